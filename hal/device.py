@@ -1,0 +1,58 @@
+"""What the loop needs of any plant, simulated or real."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+class DeviceError(Exception):
+    """The device cannot go on. `cause` is a short fixed name, such as "link" or "reset"."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class Identity(NamedTuple):
+    name: str
+    inputs: int
+    outputs: int
+    lockstep: bool  # it advances one period for each write, so a virtual clock may drive it
+
+
+class Device(ABC):
+    """Open, arm, then read and write once a sample; stop and close on every way out.
+
+    A `timeout` is in seconds of real time, and covers the whole call, retries included.
+    """
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()  # troubles that were survived, by name
+
+    @abstractmethod
+    def open(self) -> Identity:
+        """Connect and identify, moving nothing."""
+
+    @abstractmethod
+    def arm(self, safe: Array, watchdog: float | None) -> None:
+        """Store the safe values, which the device applies after `watchdog` s without a write."""
+
+    @abstractmethod
+    def read(self, timeout: float) -> Array | None:
+        """Fresh readings (NaN where a sensor has none), or None if no answer came in time."""
+
+    @abstractmethod
+    def write(self, u: Array, timeout: float) -> Array | None:
+        """Apply `u`. Return what was really applied, or None if that is unknown."""
+
+    @abstractmethod
+    def stop(self, timeout: float) -> bool:
+        """Apply the safe values and disarm. Return whether the device confirmed it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the port or socket."""

@@ -1,0 +1,66 @@
+"""A plant is one function, `(x, u, **parameters) -> (dx/dt, y)`, and a description of its signals."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Equations = Callable[..., tuple[Any, Any]]
+
+
+class Signal(NamedTuple):
+    """An input with its bounds, or an output with its expected range."""
+
+    name: str
+    low: float
+    high: float
+    unit: str = ""
+    rest: float | None = None  # an input's value at the start, and its safe value; default: low
+
+    @property
+    def start(self) -> float:
+        return self.low if self.rest is None else self.rest
+
+
+@dataclass(frozen=True)
+class Plant:
+    name: str
+    equations: Equations
+    state: tuple[float, ...]  # at time 0
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    period: float  # s; a sample period that suits the plant
+    step: float  # s; the longest Runge-Kutta step
+    delay: float  # s; dead time of every input
+    compiled: bool
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The function's keyword arguments, with their defaults."""
+        arguments = list(inspect.signature(self.equations).parameters.values())[2:]
+        return {each.name: float(each.default) for each in arguments}
+
+
+def plant(
+    *,
+    state: Sequence[float],
+    inputs: Sequence[Signal],
+    outputs: Sequence[Signal],
+    period: float,
+    step: float | None = None,
+    delay: float = 0.0,
+    compiled: bool = False,
+) -> Callable[[Equations], Plant]:
+    """Make a `Plant` of a function that returns the state's derivative and the outputs.
+
+    `step` defaults to a tenth of the period. With `compiled`, numba compiles the function.
+    """
+
+    def describe(equations: Equations) -> Plant:
+        name = equations.__name__.replace("_", "-")
+        signals = tuple(inputs), tuple(outputs)
+        return Plant(
+            name, equations, tuple(state), *signals, period, step or period / 10, delay, compiled
+        )
+
+    return describe
