@@ -1,0 +1,24 @@
+"""`python -m benchmarks [NAME ...]` prints each figure beside its target."""
+
+import importlib
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+folder = Path(__file__).parent
+every = sorted(path.stem for path in folder.glob("*.py") if "\ndef run(" in path.read_text("utf-8"))
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(every):
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(every)}")
+    for name in sys.argv[1:] or every:
+        table = Table("figure", "value", "target", "measured", title=name)
+        for figure in importlib.import_module(f"benchmarks.{name}").run():
+            limits = {"≥": figure.at_least, "≤": figure.at_most}
+            target = " ".join(f"{sign} {x:g}" for sign, x in limits.items() if x is not None)
+            verdict = target if figure.met else f"{target} MISSED"
+            table.add_row(*map(Text, (figure.name, f"{figure.value:.3g}", verdict, figure.detail)))
+        Console().print(table)
