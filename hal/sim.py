@@ -1,20 +1,17 @@
 """A simulation as a device in the loop's own process."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..plants import Simulation
 from .device import Array, Device, DeviceError, Identity
-
-if TYPE_CHECKING:
-    from ..plants import Simulation
 
 
 class SimDevice(Device):
     """Advances `simulation` by one period for each write. It has no watchdog."""
 
-    def __init__(self, simulation: "Simulation") -> None:
+    def __init__(self, simulation: Simulation) -> None:
         super().__init__()
         self.simulation = simulation
         inputs = simulation.plant.inputs
@@ -29,7 +26,9 @@ class SimDevice(Device):
         return Identity(plant.name, len(plant.inputs), len(plant.outputs), lockstep=True)
 
     def arm(self, safe: Array, watchdog: float | None) -> None:
-        self._safe, self._armed = self._clip(safe), True
+        if not np.array_equal(self._clip(safe), safe):
+            raise DeviceError("protocol", f"the safe values {safe} are outside the plant's bounds")
+        self._safe, self._armed = np.array(safe, float), True
 
     def read(self, timeout: float) -> Array:
         if self._reading is None:  # noise is drawn once a sample, however often it is read
@@ -40,6 +39,8 @@ class SimDevice(Device):
         if not self._armed:
             raise DeviceError("protocol", "the device is not armed")
         applied = self._clip(u)
+        if self._reading is None:  # as on the wire, where a read comes before each write
+            self.simulation.read()
         self.simulation.advance(applied)
         self._reading = None
         return applied
@@ -50,6 +51,6 @@ class SimDevice(Device):
         return True
 
     def _clip(self, u: Array) -> Array:
-        if len(u) != len(self._low) or not all(map(math.isfinite, u)):
+        if len(u) != len(self._low) or not all(map(math.isfinite, np.asarray(u).tolist())):
             raise DeviceError("protocol", f"expected {len(self._low)} finite inputs, not {u}")
         return np.minimum(np.maximum(u, self._low), self._high)

@@ -1,0 +1,21 @@
+"""What the protocol needs of a transport."""
+
+from abc import ABC, abstractmethod
+
+
+class Link(ABC):
+    """Carries lines, and may lose them. A link that is gone for good raises OSError."""
+
+    address: str
+    peer: list[bytes] | None = None  # on a server's socket: who sent the last line, and is answered
+
+    @abstractmethod
+    def send(self, frame: bytes) -> None:
+        """Send without waiting. A frame that cannot leave now is dropped, never queued."""
+
+    @abstractmethod
+    def receive(self, timeout: float) -> bytes | None:
+        """The next line, or None after `timeout` seconds at most."""
+
+    @abstractmethod
+    def close(self) -> None: ...

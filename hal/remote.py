@@ -1,0 +1,256 @@
+"""The host's side of the wire protocol, over a serial port or ZeroMQ."""
+
+import math
+import random
+import re
+import time
+from abc import abstractmethod
+from time import perf_counter
+
+import numpy as np
+
+from .device import Array, Device, DeviceError, Identity
+from .link import Link
+from .protocol import MAX_FRAME, MAX_SEQUENCE, VERSION, decode, encode, numbers, template
+from .serial_link import Port
+
+_ANSWERS = {b"H": b"H", b"R": b"Y", b"G": b"G", b"W": b"A", b"S": b"S"}
+_IDENTITY = re.compile(rb"%d (\d{1,3}) (\d{1,3}) (realtime|lockstep) ([ -~]+)" % VERSION)
+_REFUSALS = {
+    b"unarmed": ("reset", "is no longer armed: it was reset, or another host stopped it"),
+    b"watchdog": ("watchdog", "got no command within its watchdog time, and went safe"),
+    b"busy": ("busy", "is armed by another host"),
+    b"stale": ("stale", "answers too slowly for the watchdog time"),
+    b"arity": ("protocol", "takes another number of inputs"),
+    b"value": ("protocol", "refused a value as outside its bounds"),
+}
+_QUICK = 0.005  # s; the round trip assumed for H and S, which are cheap to repeat
+_SLOW = 0.25  # s; the round trip assumed for R, until one has been measured
+_LONGEST_WAIT = 0.25  # s; repeats slow down to this, unless the round trip itself is longer
+_STOP_ATTEMPT = 0.5  # s of silence, after which a stop suspects the connection
+_REOPEN = 0.02  # s between attempts to open a lost port
+
+
+class RemoteDevice(Device):
+    """Repeats each request until it is answered or its deadline has passed."""
+
+    patience = 5.0  # s allowed for opening, and for arming; an Arduino boots in about 2 s
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        self.address = address
+        self._link: Link | None = None
+        self._sequence = random.SystemRandom().randint(1, MAX_SEQUENCE)  # unlike the last host's
+        self._fresh = False  # the latest R was answered, and no W has used its number
+        self._answered = b""
+        self._inputs = self._outputs = 0
+        self._template = b""
+        self._round_trip = dict.fromkeys(_ANSWERS, _QUICK) | {b"R": _SLOW}
+        self._longest_wait = math.inf
+
+    @abstractmethod
+    def _connect(self) -> Link: ...
+
+    def _silent(self) -> None:
+        """Called when a stop goes unanswered."""
+
+    def open(self) -> Identity:
+        self.close()
+        try:
+            self._open_link()
+            return self._identify()
+        except BaseException:
+            self.close()
+            raise
+
+    def arm(self, safe: Array, watchdog: float | None) -> None:
+        milliseconds = max(round(watchdog * 1000), 1) if watchdog else 0
+        fields = b" %d%b" % (milliseconds, self._format(safe))
+        self._longest_wait = watchdog / 4 if watchdog else math.inf
+        deadline = perf_counter() + self.patience
+        failure = DeviceError("link", f"{self.address} did not answer while being armed")
+        while perf_counter() < deadline and self.read(deadline - perf_counter()) is not None:
+            self._round_trip[b"G"] = self._round_trip[b"W"] = self._round_trip[b"R"]
+            try:
+                if self._exchange(b"G", fields, deadline) is not None:
+                    return
+            except DeviceError as error:
+                if error.cause != "stale":
+                    raise
+                failure = DeviceError("link", str(error))
+        raise failure
+
+    def read(self, timeout: float) -> Array | None:
+        self._next()
+        fields = self._exchange(b"R", b"", perf_counter() + timeout)
+        if fields is None:
+            return None
+        y = self._parse(fields, self._outputs)
+        self._fresh = True
+        if not math.isfinite(sum(y)):
+            y = [each if math.isfinite(each) else math.nan for each in y]
+        return np.array(y)
+
+    def write(self, u: Array, timeout: float) -> Array | None:
+        deadline = perf_counter() + timeout
+        fields = self._format(u)
+        if not self._fresh and self.read(timeout) is None:  # a W needs an answered R's number
+            return None
+        self._fresh = False
+        try:
+            fields = self._exchange(b"W", fields, deadline)
+        except DeviceError as error:
+            if error.cause != "stale":
+                raise
+            self.counts["stale"] += 1
+            return None
+        if fields is None:
+            return None
+        applied = self._parse(fields, self._inputs)
+        if not all(map(math.isfinite, applied)):
+            raise DeviceError("protocol", f"{self.address} says that it applied {applied}")
+        return np.array(applied)
+
+    def stop(self, timeout: float) -> bool:
+        deadline = perf_counter() + timeout
+        attempt = max(_STOP_ATTEMPT, 4 * self._round_trip[b"R"])
+        self._next()
+        while True:
+            try:
+                if self._link is None:
+                    self._open_link()
+                    self.counts["reconnects"] += 1
+                if self._exchange(b"S", b"", min(deadline, perf_counter() + attempt)) is not None:
+                    return True
+                self._silent()
+            except DeviceError:
+                time.sleep(max(min(_REOPEN, deadline - perf_counter()), 0.0))
+            if perf_counter() >= deadline:
+                return False
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            link.close()
+
+    def _open_link(self) -> None:
+        try:
+            self._link = self._connect()
+        except (OSError, ValueError) as error:
+            raise DeviceError("link", f"cannot open {self.address}: {error}") from error
+
+    def _identify(self) -> Identity:
+        self._next()
+        fields = self._exchange(b"H", b"", perf_counter() + self.patience)
+        if fields is None:
+            garbled = self.counts["noise"] + self.counts["damaged"]
+            heard = ", only other text: check the baud rate and the firmware" if garbled else ""
+            raise DeviceError(
+                "link", f"no answer from {self.address} in {self.patience:g} s{heard}"
+            )
+        if not (match := _IDENTITY.fullmatch(fields)):
+            raise DeviceError(
+                "protocol", f"{self.address} does not speak protocol {VERSION}: it sent {fields!r}"
+            )
+        self.counts.pop("retries", None)  # greetings go unanswered while a device boots
+        self._inputs, self._outputs = int(match[1]), int(match[2])
+        self._template = template(self._inputs)
+        return Identity(match[4].decode(), self._inputs, self._outputs, match[3] == b"lockstep")
+
+    def _next(self) -> None:
+        self._sequence, self._fresh = self._sequence % MAX_SEQUENCE + 1, False
+
+    def _format(self, u: Array) -> bytes:
+        values = np.asarray(u, float).tolist()
+        if len(values) != self._inputs or not all(map(math.isfinite, values)):
+            raise DeviceError("protocol", f"expected {self._inputs} finite inputs, not {u}")
+        return self._template % tuple(values)
+
+    def _parse(self, fields: bytes, count: int) -> list[float]:
+        try:
+            if len(values := numbers(fields)) == count:
+                return values
+        except ValueError:
+            pass
+        raise DeviceError("protocol", f"{self.address} sent {fields!r}, not {count} number(s)")
+
+    def _exchange(self, command: bytes, fields: bytes, deadline: float) -> bytes | None:
+        """Return the answer's fields, or None at the deadline. A refusal raises DeviceError."""
+        link, frame = self._link, encode(b"%b %d%b" % (command, self._sequence, fields))
+        if link is None:
+            raise DeviceError("link", f"{self.address} is not open")
+        if len(frame) > MAX_FRAME:
+            raise DeviceError("protocol", f"{self._inputs} inputs do not fit in one frame")
+        try:
+            now = first = sent = perf_counter()
+            link.send(frame)
+            head = b"%b %d " % (_ANSWERS[command], self._sequence)
+            usual = self._round_trip[command]
+            wait = min(2 * usual, self._longest_wait)
+            while True:
+                line = link.receive(max(min(sent + wait, deadline) - now, 0.0))
+                now = perf_counter()
+                if line is not None:
+                    body = decode(line)
+                    if body is not None and (body + b" ").startswith(head):
+                        break
+                    self._set_aside(line, body)
+                if now >= deadline:
+                    self.counts["timeouts"] += 1
+                    return None
+                if line is None and now >= sent + wait:
+                    link.send(frame)
+                    sent = now
+                    wait = min(2 * wait, max(_LONGEST_WAIT, 2 * usual), self._longest_wait)
+                    self.counts["retries"] += 1
+        except OSError as error:
+            self.close()
+            raise DeviceError("link", f"lost {self.address}: {error}") from error
+        taken = now - sent
+        if sent == first:
+            self._round_trip[command] = min(usual + (taken - usual) / 8, 4 * taken)
+        else:  # any of the copies may have been answered, so `taken` is only a lower bound
+            self._round_trip[command] = max(1.1 * usual, taken)
+        self._answered = head
+        return body[len(head) :]
+
+    def _set_aside(self, line: bytes, body: bytes | None) -> None:
+        """Count a line that is not the awaited answer, or raise if it is a refusal."""
+        refusal = b"E %d " % self._sequence
+        if body is None:
+            self.counts["damaged" if b"*" in line[-7:] else "noise"] += 1
+        elif body.startswith(refusal):
+            reason = body[len(refusal) :]
+            cause, text = _REFUSALS.get(reason, ("protocol", f"refused a request: {reason!r}"))
+            raise DeviceError(cause, f"{self.address} {text}")
+        elif body.startswith(b"E 0 "):
+            self.counts["damaged"] += 1
+        else:
+            repeated = self._answered and (body + b" ").startswith(self._answered)
+            self.counts["repeated" if repeated else "late"] += 1
+
+
+class SerialDevice(RemoteDevice):
+    """A device on a serial port, which is opened exclusively."""
+
+    def __init__(self, port: str, baud: int = 115200) -> None:
+        super().__init__(port)
+        self.baud = baud
+
+    def _connect(self) -> Link:
+        return Port(self.address, self.baud, self.counts)
+
+
+class ZmqDevice(RemoteDevice):
+    """A device that binds a REP or ROUTER socket at `endpoint`."""
+
+    def __init__(self, endpoint: str) -> None:
+        super().__init__(endpoint)
+
+    def _connect(self) -> Link:
+        from .zmq_link import ZmqLink
+
+        return ZmqLink(self.address, bind=False)
+
+    def _silent(self) -> None:
+        self.close()  # TCP can take minutes to notice a dead connection

@@ -1,0 +1,160 @@
+"""The device's side of the wire protocol: its state, its answers and its watchdog."""
+
+import math
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from .device import Array
+from .faults import Faults, FaultySensors
+from .protocol import MAX_SEQUENCE, VERSION, numbers, template
+from .rigs import Rig
+
+OnApply = Callable[[Array, str], object]
+
+
+class _RefusalError(Exception):
+    """Its argument is the reason that goes on the wire."""
+
+
+class Responder:
+    """Times are passed in, in seconds on any steady clock."""
+
+    def __init__(self, rig: Rig, faults: Faults, on_apply: OnApply | None) -> None:
+        self._rig, self._on_apply = rig, on_apply
+        spans = [each.high - each.low for each in rig.outputs]
+        self._sensors = FaultySensors(faults, spans) if faults.on_sensors else None
+        self._bounds = [(float(each.low), float(each.high)) for each in rig.inputs]
+        self._inputs, self._outputs = template(len(rig.inputs)), template(len(rig.outputs))
+        clock = b"lockstep" if rig.lockstep else b"realtime"
+        name = re.sub(r"[^\w.-]", "-", rig.name[:64], flags=re.ASCII).encode() or b"plant"
+        self._identity = b" %d %d %d %b %b" % (VERSION, len(rig.inputs), len(spans), clock, name)
+        self._commands = {
+            b"H": self._hello,
+            b"R": self._read,
+            b"G": self._arm,
+            b"W": self._write,
+            b"S": self._stop,
+        }
+        self._safe = self._rest = [float(each.start) for each in rig.inputs]
+        self._applied: list[float] | None = None
+        self._refusal: bytes | None = b"unarmed"  # what a W is told; None while armed
+        self.watchdog = math.inf  # s
+        self.deadline = math.inf  # when the watchdog fires
+        self._read_number, self._read_at = 0, 0.0  # the latest R
+        self._sample: bytes | None = None  # in lock-step, the readings until the next W
+        self._armed_by: tuple[int, bytes] | None = None
+        self._written: tuple[int, bytes] | None = None
+        self._written_answer = b""
+
+    def answer(self, body: bytes, now: float) -> bytes:
+        """Act on a good frame's body, and return the answer's. Call `tick` before the next."""
+        if now >= self.deadline:
+            self.go_safe("watchdog")
+        command, _, rest = body.partition(b" ")
+        digits, _, fields = rest.partition(b" ")
+        number = int(digits) if digits.isdigit() else 0
+        if not 0 < number <= MAX_SEQUENCE:
+            return b"E 0 command"
+        try:
+            if command not in self._commands:
+                raise _RefusalError(b"command")
+            if fields and command in b"HRS":
+                raise _RefusalError(b"arity")
+            return self._commands[command](number, fields, now)
+        except _RefusalError as refusal:
+            return b"E %d %b" % (number, refusal.args[0])
+
+    def tick(self, now: float) -> None:
+        """Move the plant on, and fire the watchdog if it is due."""
+        self._rig.tick()
+        if self._sample is None and self._rig.lockstep:
+            self._sample = self._readings()
+        if now >= self.deadline:
+            self.go_safe("watchdog")
+
+    def boot(self, reason: str) -> None:
+        self._safe = self._rest
+        self.go_safe(reason)
+
+    def go_safe(self, reason: str) -> None:
+        news = self._refusal is None or self._applied != self._safe
+        self._refusal = b"watchdog" if reason == "watchdog" else b"unarmed"
+        self.watchdog = self.deadline = math.inf
+        self._read_number, self._armed_by, self._written = 0, None, None
+        self._rig.apply(self._safe)
+        self._applied = self._safe
+        if news and self._on_apply:
+            self._on_apply(np.array(self._safe), reason)
+
+    def _hello(self, number: int, fields: bytes, now: float) -> bytes:
+        return b"H %d%b" % (number, self._identity)
+
+    def _read(self, number: int, fields: bytes, now: float) -> bytes:
+        if number != self._read_number:
+            self._written = None
+        self._read_number, self._read_at = number, now
+        return b"Y %d%b" % (number, self._sample or self._readings())
+
+    def _arm(self, number: int, fields: bytes, now: float) -> bytes:
+        if (number, fields) != self._armed_by:
+            if self._refusal is None:
+                raise _RefusalError(b"busy")
+            milliseconds, *safe = self._values(fields, 1 + len(self._bounds))
+            if milliseconds < 0 or self._clip(safe) != safe:
+                raise _RefusalError(b"value")
+            watchdog = milliseconds / 1000 or math.inf
+            if number != self._read_number or now - self._read_at > watchdog:
+                raise _RefusalError(b"stale")
+            self._safe, self.watchdog, self.deadline = safe, watchdog, now + watchdog
+            self._refusal, self._armed_by = None, (number, fields)
+            self._rig.start()
+        return b"G %d" % number
+
+    def _write(self, number: int, fields: bytes, now: float) -> bytes:
+        if self._refusal:
+            raise _RefusalError(self._refusal)
+        if (number, fields) != self._written:
+            asked = self._values(fields, len(self._bounds))
+            if number != self._read_number or now - self._read_at > self.watchdog:
+                raise _RefusalError(b"stale")
+            u = self._clip(asked)
+            self._rig.write(u)
+            self.deadline, self._sample = now + self.watchdog, None
+            if self._on_apply and u != self._applied:
+                self._on_apply(np.array(u), "write")
+            self._applied, self._written = u, (number, fields)
+            text = b" " + fields if u == asked else self._inputs % tuple(u)
+            self._written_answer = b"A %d%b" % (number, text)
+        return self._written_answer
+
+    def _stop(self, number: int, fields: bytes, now: float) -> bytes:
+        self.go_safe("stop")
+        return b"S %d" % number
+
+    def _readings(self) -> bytes:
+        y = self._rig.read()
+        if self._sensors:
+            y = self._sensors.spoil(y, self._rig.time())
+        if not math.isfinite(sum(y)):
+            y = [each if math.isfinite(each) else math.nan for each in y]
+        return self._outputs % tuple(y)
+
+    def _clip(self, u: list[float]) -> list[float]:
+        clipped = u.copy()
+        for i, (low, high) in enumerate(self._bounds):
+            if not low <= u[i] <= high:
+                clipped[i] = low if u[i] < low else high
+        return clipped
+
+    @staticmethod
+    def _values(fields: bytes, count: int) -> list[float]:
+        if not fields or fields.count(b" ") != count - 1:
+            raise _RefusalError(b"arity")
+        try:
+            if all(map(math.isfinite, values := numbers(fields))):
+                return values
+        except ValueError:
+            pass
+        raise _RefusalError(b"value")

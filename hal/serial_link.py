@@ -1,0 +1,113 @@
+"""Serial ports and pseudo-terminals, read in bulk."""
+
+import os
+import sys
+import time
+from abc import abstractmethod
+from collections import Counter, deque
+from contextlib import suppress
+from select import select
+
+import serial
+
+from .link import Link
+from .protocol import Lines
+
+_CHUNK = 448  # bytes a read; Python allocates objects under 512 bytes fastest
+
+
+class _Stream(Link):
+    def __init__(self, counts: Counter[str]) -> None:
+        self._counts, self._lines = counts, Lines()
+        self._ready: deque[bytes] = deque()
+
+    @abstractmethod
+    def _read(self, timeout: float) -> bytes: ...
+
+    def receive(self, timeout: float) -> bytes | None:
+        if not self._ready:
+            begun = self._lines.partial
+            self._ready.extend(self._lines.feed(self._read(timeout)))
+            if not self._ready:
+                return None
+            if begun:
+                self._counts["split"] += 1
+        return self._ready.popleft()
+
+
+class _Descriptor(_Stream):
+    """Uses the file descriptor, since pyserial reconfigures the port for each new timeout."""
+
+    _fd: int
+
+    def send(self, frame: bytes) -> None:
+        try:  # noqa: SIM105 (suppress() costs a microsecond a frame)
+            os.write(self._fd, frame)
+        except BlockingIOError:
+            pass
+
+    def _read(self, timeout: float) -> bytes:
+        if not select((self._fd,), (), (), timeout)[0]:
+            return b""
+        try:
+            chunk = os.read(self._fd, _CHUNK)
+        except BlockingIOError:
+            return b""
+        if not chunk:
+            raise OSError("the port was disconnected")
+        return chunk
+
+
+class PosixPort(_Descriptor):
+    def __init__(self, port: str, baud: int, counts: Counter[str]) -> None:
+        super().__init__(counts)
+        self._port = serial.Serial(port, baud, exclusive=True)
+        self.address, self._fd = port, self._port.fileno()
+
+    def close(self) -> None:
+        self._port.close()
+
+
+class PolledPort(_Stream):
+    """For Windows, where a port has no descriptor to wait on."""
+
+    def __init__(self, port: str, baud: int, counts: Counter[str]) -> None:
+        super().__init__(counts)
+        self.address = port
+        self._port = serial.Serial(port, baud, timeout=0.001, write_timeout=0.05, exclusive=True)
+
+    def send(self, frame: bytes) -> None:
+        with suppress(serial.SerialTimeoutException):
+            self._port.write(frame)
+
+    def _read(self, timeout: float) -> bytes:
+        deadline = time.perf_counter() + timeout
+        while True:
+            chunk = self._port.read(self._port.in_waiting or 1)
+            if chunk or time.perf_counter() >= deadline:
+                return chunk
+
+    def close(self) -> None:
+        self._port.close()
+
+
+Port = PolledPort if sys.platform == "win32" else PosixPort
+
+
+class Pty(_Descriptor):
+    """The device's end of a new pseudo-terminal. A host opens `address` as a serial port."""
+
+    def __init__(self) -> None:
+        if sys.platform == "win32":
+            raise OSError("Windows has no pseudo-terminals; use ZeroMQ or a serial port")
+        import tty
+
+        super().__init__(Counter())
+        self._fd, self._far = os.openpty()  # the far end stays open, so hosts may come and go
+        tty.setraw(self._far)
+        os.set_blocking(self._fd, False)
+        self.address = os.ttyname(self._far)
+
+    def close(self) -> None:
+        os.close(self._fd)
+        os.close(self._far)
