@@ -1,0 +1,31 @@
+"""Scenarios, runs, latency checks, reports and the command line.
+
+`run` runs a scenario and returns its summary and arrays. `check_latency` is `svmpc latency`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .latency import check_latency
+    from .runner import Result, run
+    from .scenario import Scenario, ScenarioError
+    from .scenario_file import load
+
+__all__ = ["Result", "Scenario", "ScenarioError", "check_latency", "load", "run"]
+
+_MODULES = {
+    "Result": "runner",
+    "Scenario": "scenario",
+    "ScenarioError": "scenario",
+    "check_latency": "latency",
+    "load": "scenario_file",
+    "run": "runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `svmpc --help` and the recorder start quickly."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,47 @@
+"""Real and virtual time, in seconds."""
+
+from time import perf_counter, sleep
+from typing import Protocol
+
+
+class Clock(Protocol):
+    real: bool
+
+    def now(self) -> float: ...
+
+    def wait_until(self, due: float) -> None: ...
+
+
+class RealClock:
+    """Sleeps until `spin` seconds before the time is due, and busy-waits for the rest.
+
+    Spin only under SCHED_FIFO: the ordinary scheduler punishes it with long preemptions.
+    """
+
+    real = True
+    now = staticmethod(perf_counter)
+
+    def __init__(self, spin: float = 0.0) -> None:
+        self.spin = spin
+
+    def wait_until(self, due: float) -> None:
+        if (left := due - self.spin - perf_counter()) > 0:
+            sleep(left)
+        while perf_counter() < due:
+            pass
+
+
+class VirtualClock:
+    """Jumps to each time that it is asked to wait for. Add to `time` to act out a delay."""
+
+    real = False
+
+    def __init__(self) -> None:
+        self.time = 0.0
+
+    def now(self) -> float:
+        return self.time
+
+    def wait_until(self, due: float) -> None:
+        if due > self.time:
+            self.time = due

@@ -1,0 +1,69 @@
+"""Asks the operating system for real-time treatment, and works without it."""
+
+import ctypes
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+PRIORITY = 40  # below the 50 of the kernel's interrupt threads, which a link needs
+_SPIN = 200e-6  # s; more than nearly every wake-up is late by
+_MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_PR_SET_TIMERSLACK = 29
+
+
+class Granted(NamedTuple):
+    sched_fifo: bool = False
+    cpu: int | None = None  # that the loop is pinned to
+    memory_locked: bool = False
+
+    def spin(self, period: float) -> float:
+        """How long to busy-wait before a tick. Linux throttles a FIFO task that never sleeps."""
+        return min(_SPIN, period / 5) if self.sched_fifo else 0.0
+
+
+def prioritise(pid: int, priority: int = PRIORITY) -> bool:
+    """Put a process (0: this thread) under SCHED_FIFO, if allowed. Its children stay ordinary."""
+    if sys.platform != "linux" or not priority:
+        return False
+    try:
+        policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK
+        os.sched_setscheduler(pid, policy, os.sched_param(priority))
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def real_time(priority: int = PRIORITY, cpu: int | None = None) -> Iterator[Granted]:
+    """Suspend garbage collection, and take what is granted until the block ends."""
+    with ExitStack() as undo:
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
+        yield _ask(undo, priority, cpu)
+
+
+def _ask(undo: ExitStack, priority: int, cpu: int | None) -> Granted:
+    if sys.platform != "linux":
+        return Granted()
+    libc = ctypes.CDLL(None)
+    libc.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))  # ns; by default a sleep lasts 50 µs longer
+    undo.callback(libc.prctl, _PR_SET_TIMERSLACK, ctypes.c_ulong(0))  # 0 restores the default
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    fifo = prioritise(0, priority)
+    if fifo:  # only a privileged process may clear the flag again
+        undo.callback(os.sched_setscheduler, 0, policy | os.SCHED_RESET_ON_FORK, parameters)
+    # Without priority, pinning would only keep the loop from moving to an idle core.
+    wanted, pinned = libc.sched_getcpu() if fifo and cpu is None else cpu, None
+    if wanted is not None:
+        undo.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        with suppress(OSError):
+            os.sched_setaffinity(0, {wanted})
+            pinned = wanted
+    locked = libc.mlockall(_MCL_CURRENT | _MCL_ONFAULT) == 0
+    if locked:
+        undo.callback(libc.munlockall)
+    return Granted(fifo, pinned, locked)
