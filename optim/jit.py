@@ -1,0 +1,107 @@
+"""How the project uses numba: no allocation in compiled code, and a cache that notices edits."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import config, types
+from numba.extending import overload_method, register_jitable
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+Array = NDArray[np.float64]
+Records = NDArray[Any]  # structured; one of length 1 holds scalars that compiled code may change
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T", bound=type)
+
+# Without reference counting, code that allocates does not compile, and arrays pass at no cost.
+# Full fastmath would also delete the checks for NaN and infinity.
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def portable(function: F) -> F:
+    """Compile `function` into compiled callers. Called from Python, it stays plain Python."""
+    register_jitable(**_OPTIONS)(function)
+    return function
+
+
+def inlined(function: F) -> F:
+    """Like `portable`, for a small function in a hot loop."""
+    register_jitable(**_OPTIONS, forceinline=True)(function)
+    return function
+
+
+def compiled(function: F) -> F:
+    """Compile `function` for Python callers too, and keep the machine code on disk."""
+    chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
+    setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    finally:
+        setattr(config, "CACHE_DIR", chosen)  # noqa: B010
+
+
+def with_methods(named_tuple: T) -> T:
+    """Let compiled code call the methods of a named tuple, as Python code does.
+
+    Methods of one name must have the same parameters in all such tuples.
+    """
+    for name, member in vars(named_tuple).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _declare_method(name, tuple(inspect.signature(member).parameters))
+    return named_tuple
+
+
+def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..., Any]:
+    """Compile now, and fix the leading arguments. `rest` lists the types of the scalars to come.
+
+    A call then skips numba's dispatch, which takes microseconds for tuples of many arrays.
+    """
+    if not numba.extending.is_jitted(function):  # NUMBA_DISABLE_JIT, for debugging
+        return partial(function, *fixed)
+    signature = tuple(numba.typeof(each) for each in (*fixed, *(kind() for kind in rest)))
+    return partial(function.compile(signature), *fixed)
+
+
+def is_cached(function: Any) -> bool:
+    return any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbc"))
+
+
+def records(length: int = 1, **fields: type) -> Records:
+    return np.zeros(length, np.dtype(list(fields.items()), align=True))
+
+
+@cache
+def _declare_method(name: str, parameters: tuple[str, ...]) -> None:
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(getattr(self, "instance_class", None), name, None)
+
+    positional = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(each, positional) for each in parameters])
+    choose.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
+    # Declared on the base class, so that any named tuple's field of this name comes first.
+    overload_method(types.BaseTuple, name, jit_options=_OPTIONS, strict=False)(choose)
+
+
+@cache
+def _cache_folder(module: str) -> Path:
+    """numba misses edits to a callee in another file, so name the folder after all of them."""
+    project, found, waiting = __name__.partition(".")[0] + ".", set(), {module}
+    while waiting:
+        found.add(name := waiting.pop())
+        homes = (getattr(each, "__module__", None) for each in vars(sys.modules[name]).values())
+        waiting |= {home for home in homes if str(home).startswith(project)} - found
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(found))
+    root = Path(getattr(config, "CACHE_DIR", "") or user_cache_path("svmpc"))
+    return root / hashlib.sha256(b"".join(sources)).hexdigest()[:16]
