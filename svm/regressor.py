@@ -1,0 +1,74 @@
+"""ε-insensitive support vector regression that learns and forgets one sample at a time."""
+
+import math
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import validate_data
+
+from ..optim.jit import Array
+from .estimator import ROWS, OnlineEstimator
+
+
+class OnlineSVR(RegressorMixin, OnlineEstimator):
+    """After every call, the model is the exact ε-SVR of the samples that it holds.
+
+    The parameters are those of `sklearn.svm.SVR`. With `window`, it holds only so many of the
+    newest samples.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str = "rbf",
+        gamma: float = 1.0,
+        degree: int = 3,
+        coef0: float = 0.0,
+        window: int | None = None,
+    ) -> None:
+        self.C, self.epsilon, self.window = C, epsilon, window
+        self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        vars(self).pop("_window", None)
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        fresh = not self.__sklearn_is_fitted__()
+        X, y = validate_data(self, X, y, reset=fresh, y_numeric=True, **ROWS)
+        if fresh:
+            self._start(X.shape[1], 1)
+        self._window.reserve(self.n_samples_ + len(X))
+        newest = slice(-(self.window or 0), None)
+        for row, target in zip(X[newest], y[newest].tolist(), strict=True):
+            self.learn_one(row, target)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self._evaluate(X)[:, 0]
+
+    def learn_one(self, x: Any, y: float) -> None:
+        """Learn one sample, skipping scikit-learn's slow checks."""
+        if not math.isfinite(y):
+            raise ValueError(f"y must be finite, not {y}")
+        if not hasattr(self, "_window"):
+            self._start(len(x), 1)
+        window, bound = self._window, self.C
+        slot = window.put(x)
+        window.machines[0].add(slot, y, -bound, bound, self.epsilon, window.ridge(bound))
+        window.settle()
+
+    def predict_one(self, x: Any) -> float:
+        """Predict one sample. An empty model predicts 0."""
+        if not hasattr(self, "_window"):
+            return 0.0
+        prediction = self._window.evaluate_one(x).item() + self._window.machines[0].bias
+        if math.isnan(prediction):
+            raise ValueError("x holds NaN or infinity")
+        return prediction
+
+    def _start(self, features: int, machines: int) -> None:
+        if not 0 <= self.epsilon < math.inf or self.C == math.inf:
+            raise ValueError("C must be finite, and epsilon finite and not negative")
+        super()._start(features, machines)

@@ -1,0 +1,126 @@
+"""The samples that an estimator holds, oldest first, and the machines that are trained on them."""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from ..optim.jit import Array, bind
+from .dual import empty_dual
+from .kernels import Kernel, expansions, store
+from .machine import Machine
+
+MAX_SAMPLES = 12_000  # a kernel matrix and a factor of this order take 2.3 GB
+FIRST_SLOTS = 256
+RIDGE_ERROR = 1e-7  # the most that the ridge may move a sample's residual, ρ C ...
+RIDGE_RANGE = 1e-13, 1e-9  # ... while it stays within these shares of the kernel's diagonal
+
+
+class Window:
+    """Holds the newest `size` samples. `put` one, `add` it to machines, then `settle`."""
+
+    def __init__(self, kernel: Kernel, dimension: int, size: int | None, machines: int) -> None:
+        self.kernel, self.size = kernel, size
+        self.order: deque[int] = deque()  # slots, oldest first
+        self.diagonal = 0.0  # the largest k(x, x) so far
+        self.points, self.gram = np.zeros((dimension, 0)), np.zeros((0, 0))
+        self.theta = np.zeros((machines, 0))
+        self.machines: list[Machine] = []
+        self._free: list[int] = []
+        self._used = 0
+        self.reserve(FIRST_SLOTS if size is None else size)
+
+    def reserve(self, samples: int) -> None:
+        """Make room for so many samples, and one more on its way in."""
+        slots, old = min(samples, self.size or samples) + 1, len(self.gram)
+        if slots > MAX_SAMPLES + 1:
+            raise ValueError(f"{slots - 1} samples are over the limit of {MAX_SAMPLES}; set window")
+        if slots <= old:
+            return
+        self.points = _enlarged(self.points, (len(self.points), slots))
+        self.gram = _enlarged(self.gram, (slots, slots))
+        self.theta = _enlarged(self.theta, (len(self.theta), slots))
+        duals = [empty_dual(self.gram, theta) for theta in self.theta]
+        for dual, machine in zip(duals, self.machines, strict=False):
+            for larger, smaller in zip(dual[1:], machine.dual[1:], strict=True):
+                larger[tuple(map(slice, smaller.shape))] = smaller
+        self.machines = [Machine(dual) for dual in duals]
+        self._free[:0] = range(slots - 1, old - 1, -1)
+        self._bind()
+
+    def _bind(self) -> None:
+        self._x, self._out = np.zeros((1, len(self.points))), np.zeros((1, len(self.theta)))
+        self._store = bind(store, self.kernel, self.points, self.gram, self._x[0], rest=(int, int))
+        model = self.kernel, self.points, self.theta, np.zeros(len(self.gram))
+        self._expand = bind(expansions, *model, self._x, self._out, rest=(int,))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: each for name, each in vars(self).items() if not callable(each)}
+        return state | {"machines": [machine.dual for machine in self.machines]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.points, self.gram, self.theta = map(np.array, (self.points, self.gram, self.theta))
+        self.machines = [
+            Machine(dual._make(map(np.array, dual))._replace(gram=self.gram, theta=theta))
+            for dual, theta in zip(state["machines"], self.theta, strict=True)
+        ]
+        self._bind()
+
+    def put(self, x: Any) -> int:
+        """Store a sample, and return its slot."""
+        if not self._free:
+            self.reserve(max(min(2 * len(self.order), MAX_SAMPLES), len(self.order) + 1))
+        self._load(x)
+        slot = self._free[-1]
+        diagonal = self._store(slot, used := max(self._used, slot + 1))
+        if not math.isfinite(diagonal):
+            raise ValueError("x holds NaN, infinity or a value too large for the kernel")
+        self.order.append(self._free.pop())
+        self._used, self.diagonal = used, max(self.diagonal, diagonal)
+        return slot
+
+    def ridge(self, bound: float) -> float:
+        least, most = RIDGE_RANGE
+        scale = self.diagonal or 1.0
+        return min(max(RIDGE_ERROR / bound, least * scale), most * scale)
+
+    def settle(self) -> None:
+        if self.size is not None and len(self.order) > self.size:
+            return self.forget(0)
+        for machine in self.machines:
+            machine.settle()
+
+    def forget(self, index: int) -> None:
+        slot = self.order[index]
+        del self.order[index]
+        self._free.append(slot)
+        for machine in self.machines:
+            machine.forget(slot)
+            machine.settle()
+
+    def evaluate_one(self, x: Any) -> Array:
+        """Each machine's f(x), less its bias. The array is reused."""
+        self._load(x)
+        self._expand(self._used)
+        return self._out[0]
+
+    def evaluate(self, xs: Array) -> Array:
+        """f(x), with a row for each x and a column for each machine."""
+        support = np.flatnonzero(self.theta.any(axis=0))
+        model = self.points.take(support, axis=1), self.theta.take(support, axis=1)
+        out = np.empty((len(xs), len(self.machines)))
+        expansions(self.kernel, *model, np.empty(len(support)), xs, out, len(support))
+        return out + [machine.bias for machine in self.machines]
+
+    def _load(self, x: Any) -> None:
+        if len(x) != len(self.points):
+            raise ValueError(f"x has {len(x)} features, but the model has {len(self.points)}")
+        self._x[0] = x
+
+
+def _enlarged(array: Array, shape: tuple[int, int]) -> Array:
+    larger = np.zeros(shape)
+    larger[: array.shape[0], : array.shape[1]] = array
+    return larger
