@@ -1,0 +1,73 @@
+"""Online SVM-MPC as in M. Topaloğlu's thesis (2014), chapter 6.
+
+While the last one-step error is within ε, it takes one modified Newton step on the cost. Otherwise
+it learns that sample, and applies a random input. The thesis's constants are for signals that
+span 1; ours span 2.
+"""
+
+import math
+
+import numpy as np
+
+from ..optim import GoldenSection, modified_newton
+from .learner import Structure
+from .limits import Limits
+from .policy import Capacity, Policy
+
+SPAN = 2.0
+SIGMA, C, HORIZON, MOVES, MOVE_WEIGHT = 3.0, 1000.0, 10, 2, 1e-4  # given in the thesis
+LAGS, WINDOW, BARRIER, RIDGE, SEARCH_TOLERANCE = 4, 100, 1e-6, 1e-10, 1e-2  # left open there
+INSIDE = 1 - 1e-3  # the barrier is infinite at a bound
+
+
+class Classic(Policy):
+    def __init__(self, limits: Limits, seed: int, epsilon: float, hold: int) -> None:
+        if not 0 < epsilon < 1 or hold < 1:
+            raise ValueError("epsilon must lie between 0 and 1, and hold be at least 1 sample")
+        channels = sum(map(len, limits))
+        width = LAGS * channels
+        capacity = Capacity(WINDOW, LAGS, width, (1,) * MOVES, HORIZON, 1, 2 * LAGS)
+        search = GoldenSection(SEARCH_TOLERANCE)
+        newton = modified_newton(MOVES * len(limits.inputs), search, iterations=1)
+        super().__init__(limits, capacity, newton, oldest_first=True)
+        lens = np.eye(width).reshape(width, LAGS, channels) / (SPAN * SIGMA * math.sqrt(2))
+        self.learner.restart(Structure(1, lens[:0], lens))
+        self.learner.publish()
+        self.cost.moves["weight"] = MOVE_WEIGHT
+        self.cost.settings[["barrier", "exact"]] = BARRIER, True
+        self._losses = [(SPAN * C, SPAN * epsilon, RIDGE)] * len(limits.outputs)
+        self._epsilon, self._hold, self._held_until = SPAN * epsilon, hold, 0
+        self._random = np.random.default_rng(seed)
+        self._wrong = False
+
+    def sense(self, sample: int) -> None:
+        slot = sample % len(self.y)
+        self.prediction[:] = self.planner.forecast(sample)
+        error = abs(self.readings - self.prediction).max()
+        self.y[slot] = self.readings
+        if math.isnan(error):
+            np.copyto(self.y[slot], self.prediction, where=np.isnan(self.readings))
+        self._wrong = error > self._epsilon or (self.learner.count == 0 and error >= 0)
+
+    def decide(self, sample: int, rows: int) -> None:
+        if sample < self._held_until:
+            return
+        if self._wrong:
+            self.command[:] = self._random.uniform(-1, 1, len(self.command))
+            self.status, self._held_until = "probing", sample + self._hold
+            return
+        planner = self.planner
+        planner.prepare(sample, rows)
+        planner.moves[:] = planner.moves[-1].clip(-INSIDE, INSIDE)
+        solved = math.isfinite(planner.solve())
+        self.status = "control" if solved else "failed"
+        self.command[:] = planner.moves[0] if solved else self.cost.previous
+
+    def learn(self, sample: int, budget: float) -> None:
+        known = self.history.marks[(sample - 1) % len(self.y)]["known"] or sample == 0
+        if self._wrong and known and not self.learner.busy:
+            self.learner.add(sample, self._losses)
+        if self.learner.busy:
+            self.learner.work(budget)
+            if not self.learner.busy:
+                self.learner.publish()

@@ -1,0 +1,222 @@
+"""`SvmMpc`: the controller as users meet it, in their own units."""
+
+import math
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..optim.jit import Array, bind, compiled, is_cached
+from ..optim.vectors import clip
+from .adaptive import Adaptive
+from .classic import Classic
+from .history import History
+from .limits import Limits, checked_limits
+from .planner import solve
+from .policy import Policy
+from .tuning import Tuning
+
+FARTHEST = 100.0  # half-ranges from the centre, to which readings are clipped
+WORK_PER_SECOND = 1e9  # multiply-adds that learning may use, for each second of the period
+DEFAULT_PERIOD = 1e-3
+
+
+def needs_compiling() -> bool:
+    """Whether this is the first start, which compiles the controller."""
+    return not is_cached(solve)
+
+
+class SvmMpc:
+    """Learns a plant while it controls it. Call `step` once a sample.
+
+    u_bounds: (low, high) of each input. No command leaves them.
+    y_range: (low, high) of each output. This sets the scale, and is no limit.
+    u0: the inputs at the start. By default, as near to zero as their bounds allow.
+    du_max: the most that each input may change from one sample to the next.
+    soft_limits: (low, high) that each output should stay within.
+    period: seconds between samples. It only sets how much work a sample may take.
+    d_range: (low, high) of each measured disturbance.
+    tuning: settings that are otherwise measured; see `Tuning`.
+    """
+
+    def __init__(
+        self,
+        u_bounds: ArrayLike,
+        y_range: ArrayLike,
+        u0: ArrayLike | None = None,
+        seed: int = 0,
+        du_max: ArrayLike | None = None,
+        soft_limits: ArrayLike | None = None,
+        period: float | None = None,
+        d_range: ArrayLike | None = None,
+        **tuning: Any,
+    ) -> None:
+        limits = checked_limits(u_bounds, y_range, u0, du_max, soft_limits, d_range)
+        self._start(Adaptive(limits, seed, Tuning(**tuning)), period)
+
+    @classmethod
+    def classic(
+        cls,
+        u_bounds: ArrayLike,
+        y_range: ArrayLike,
+        u0: ArrayLike | None = None,
+        seed: int = 0,
+        du_max: ArrayLike | None = None,
+        period: float | None = None,
+        epsilon: float = 0.01,
+        hold: int = 1,
+    ) -> Self:
+        """The 2014 thesis's algorithm. It explores with random inputs over their whole range.
+
+        It does so, for `hold` samples, whenever it mispredicts by `epsilon` of an output's range.
+        """
+        self = cls.__new__(cls)
+        limits = checked_limits(u_bounds, y_range, u0, du_max)
+        self._start(Classic(limits, seed, epsilon, hold), period)
+        return self
+
+    def _start(self, policy: Policy, period: float | None) -> None:
+        if period is not None and not 0 < period < math.inf:
+            raise ValueError(f"period must be positive, not {period}")
+        self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
+        self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD)
+        self._sample, self._decided = 0, False
+        self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
+        self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
+        self._centre, self._half = limits.outputs["centre"], limits.outputs["half"]
+        signals = limits, policy.history, self._d, self._y, policy.ref, policy.readings
+        self._scale = bind(_scale, *signals, rest=(int, int))
+        self._emit = bind(_emit, limits, policy.command, self._u)
+        self._note = bind(_note, limits, policy.history, self._applied, self._u, rest=(int,))
+
+    @property
+    def status(self) -> str:
+        """What the last decision was: "probing", "control", "unreachable" or "failed"."""
+        return self.policy.status
+
+    @property
+    def prediction(self) -> Array:
+        """What the model expected of the latest readings."""
+        return self.policy.prediction * self._half + self._centre
+
+    @property
+    def model_size(self) -> int:
+        """The number of support vectors."""
+        return self.policy.learner.support
+
+    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        """Decide, and take it that the command is applied."""
+        u = self.decide(y, ref, d)
+        self.observe(u)
+        return u
+
+    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        """The inputs to apply now.
+
+        y: a reading of each output; NaN where there is none.
+        ref: a set point for each output, or a row of them for this and each coming sample.
+        d: a reading of each measured disturbance.
+        """
+        if self._decided:
+            self.observe(self._u)
+        _fill(self._y, y, "y")
+        if d is not None or len(self._d):
+            _fill(self._d, () if d is None else d, "d")
+        ref, outputs = np.asarray(ref), len(self._y)
+        if ref.shape[-1:] != (outputs,) and (outputs > 1 or ref.ndim > 1) or ref.ndim > 2:
+            raise ValueError(f"ref must have the shape ({outputs},) or (k, {outputs})")
+        rows = min(ref.size // outputs, self.policy.planner.reach)
+        self.policy.ref[:rows] = ref.reshape(-1, outputs)[:rows]
+        if not self._scale(self._sample, rows):
+            raise ValueError("ref must hold finite set points")
+        self.policy.sense(self._sample)
+        self.policy.decide(self._sample, rows)
+        self._decided = True
+        self._emit()
+        return self._u.copy()
+
+    def observe(self, applied: ArrayLike) -> None:
+        """Learn, given the inputs that were really applied; NaN where that is unknown."""
+        if not self._decided:
+            raise RuntimeError("observe() must follow decide()")
+        _fill(self._applied, applied, "applied")
+        self._note(self._sample)
+        self.policy.learn(self._sample, self._budget)
+        self._sample, self._decided = self._sample + 1, False
+
+    def miss(self, samples: int = 1) -> None:
+        """So many samples went by with no reading, and with the inputs held."""
+        if self._decided:
+            self.observe(self._u)
+        self._y[:], self._d[:], self._applied[:] = math.nan, math.nan, self._u
+        for _ in range(min(samples, self.lookahead)):
+            self._scale(self._sample, 1)
+            self.policy.sense(self._sample)
+            self._note(self._sample)
+            self._sample += 1
+
+    def save(self, path: str | PathLike[str]) -> None:
+        np.savez(path, version=1, **self.policy.model._asdict())
+
+
+def _fill(out: Array, values: Any, name: str) -> None:
+    if (count := 1 if isinstance(values, float) else np.size(values)) != len(out):
+        raise ValueError(f"{name} must hold {len(out)} values, not {count}")
+    out[:] = values
+
+
+@compiled
+def _scale(
+    limits: Limits,
+    history: History,
+    d: Array,
+    y: Array,
+    ref: Array,
+    out: Array,
+    sample: int,
+    rows: int,
+) -> bool:
+    """Scale the readings into `out`. Return whether the reference is usable."""
+    for row in range(rows):
+        for o in range(len(y)):
+            rows *= math.isfinite(ref[row, o])
+    slot, read = sample % len(history.rows), True
+    for j in range(len(out)):
+        signal = limits.outputs[j - len(d)] if j >= len(d) else limits.outputs[0]
+        value, centre, half = y[max(j - len(d), 0)], signal.centre, signal.half
+        if j < len(d):
+            value, centre, half = d[j], limits.disturbances[j].centre, limits.disturbances[j].half
+        out[j] = (
+            clip((value - centre) / half, -FARTHEST, FARTHEST) if math.isfinite(value) else math.nan
+        )
+        read &= math.isfinite(value)
+        if sample == 0 and math.isfinite(value):
+            for n in range(len(history.rows)):
+                history.rows[n, history.inputs + j] = out[j]
+    history.marks[slot].read = read
+    return rows > 0
+
+
+@compiled
+def _emit(limits: Limits, command: Array, u: Array) -> None:
+    """Move u to the scaled command, within the bounds and the rate limits."""
+    for i in range(len(u)):
+        signal = limits.inputs[i]
+        wanted = signal.centre + signal.half * command[i]
+        if abs(command[i]) >= 1:
+            wanted = signal.high if command[i] > 0 else signal.low
+        if math.isfinite(wanted):
+            u[i] = clip(wanted, u[i] - signal.du_max, u[i] + signal.du_max)
+        u[i] = clip(u[i], signal.low, signal.high)
+
+
+@compiled
+def _note(limits: Limits, history: History, applied: Array, u: Array, sample: int) -> None:
+    """Enter the applied inputs. Where they are unknown, the command stands in for them."""
+    slot, known = sample % len(history.rows), True
+    for i in range(len(u)):
+        known &= math.isfinite(applied[i])
+        u[i] = applied[i] if math.isfinite(applied[i]) else u[i]
+        history.rows[slot, i] = (u[i] - limits.inputs[i].centre) / limits.inputs[i].half
+    history.marks[slot].known = known

@@ -1,0 +1,104 @@
+"""Controllers without a model: PID loops, and fixed inputs."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from simple_pid import PID
+
+from ..optim.jit import Array
+from .limits import each, pairs, starting_inputs
+
+
+class Manual:
+    """Holds `u`, which may be changed at any time."""
+
+    status, lookahead, model_size = "manual", 1, 0
+
+    def __init__(self, u: ArrayLike) -> None:
+        self.u = np.array(u, float, ndmin=1)
+        self.prediction = np.full(1, math.nan)
+
+    def decide(self, y: ArrayLike, ref: ArrayLike) -> Array:
+        if len(self.prediction) != np.size(y):
+            self.prediction = np.full(np.size(y), math.nan)
+        return self.u.copy()
+
+    def observe(self, applied: ArrayLike) -> None:
+        pass
+
+    def miss(self, samples: int = 1) -> None:
+        pass
+
+    def step(self, y: ArrayLike, ref: ArrayLike) -> Array:
+        self.observe(u := self.decide(y, ref))
+        return u
+
+
+class Pid(Manual):
+    """Input i is kp e + ki ∫e dt − kd dy/dt, where e is output i's error and t is in seconds.
+
+    The integral stops while it would push an input further than it could be applied, and follows
+    the input while something else drives the plant, so that taking over causes no bump.
+    """
+
+    status = "pid"
+
+    def __init__(
+        self,
+        u_bounds: ArrayLike,
+        kp: ArrayLike,
+        ki: ArrayLike,
+        kd: ArrayLike,
+        period: float,
+        u0: ArrayLike | None = None,
+    ) -> None:
+        bounds = pairs("u_bounds", u_bounds)
+        super().__init__(starting_inputs(bounds, u0))
+        gains = [each(*gain, 0.0, len(bounds)) for gain in (("kp", kp), ("ki", ki), ("kd", kd))]
+        if not 0 < period < math.inf or not np.isfinite(gains).all():
+            raise ValueError("the period must be positive, and the gains finite")
+        self.period, self.prediction = period, np.full(len(bounds), math.nan)
+        self._bounds = bounds.tolist()
+        self._loops = [
+            PID(*gain, sample_time=None, starting_output=start)
+            for *gain, start in np.transpose([*gains, self.u]).tolist()
+        ]
+        self._since = [1] * len(bounds)  # samples since each loop's last reading
+        self._pushes = [(0.0, 0.0)] * len(bounds)  # the command wanted, and the integral's change
+
+    def decide(self, y: ArrayLike, ref: ArrayLike) -> Array:
+        readings = np.array(y, float, ndmin=1).tolist()
+        goals = np.ravel(ref)[: len(readings)].tolist()
+        for i, (loop, (low, high)) in enumerate(zip(self._loops, self._bounds, strict=True)):
+            if not math.isfinite(readings[i]):
+                self._since[i] += 1
+                continue
+            loop.setpoint, before = goals[i], loop.components[1]
+            wanted = loop(readings[i], self._since[i] * self.period) or 0.0
+            self.u[i], self._since[i] = min(max(wanted, low), high), 1
+            self._pushes[i] = wanted, loop.components[1] - before
+        return self.u.copy()
+
+    def observe(self, applied: ArrayLike) -> None:
+        for i, u in enumerate(np.ravel(applied).tolist()):
+            wanted, pushed = self._pushes[i]
+            excess = wanted - (u if math.isfinite(u) else self.u[i])
+            if pushed * excess > 0:
+                _shift(self._loops[i], -math.copysign(min(abs(pushed), abs(excess)), pushed))
+            self._pushes[i] = wanted, 0.0
+
+    def miss(self, samples: int = 1) -> None:
+        self._since = [since + samples for since in self._since]
+
+    def follow(self, applied: ArrayLike) -> None:
+        """Shift the integral so that the last decision would have been `applied`."""
+        for i, u in enumerate(np.ravel(applied).tolist()):
+            if math.isfinite(u):
+                _shift(self._loops[i], u - sum(self._loops[i].components))
+                self.u[i] = u
+
+
+def _shift(loop: PID, amount: float) -> None:
+    # simple-pid's public way to set the integral also resets the derivative.
+    loop._integral += amount  # pyright: ignore[reportAttributeAccessIssue]

@@ -1,0 +1,100 @@
+"""Finds the best plan for the model, from the present and the coming references."""
+
+import math
+
+import numpy as np
+
+from ..optim import Optimiser, Stop
+from ..optim.jit import Array, bind, compiled
+from ..optim.vectors import assign, clip
+from .cost import Cost
+from .history import History, gather
+from .limits import Limits
+from .narx import output_index, predict, row_start
+
+
+@compiled
+def solve(cost: Cost, optimiser: Optimiser, plan: Array, low: Array, high: Array) -> float:
+    """Improve the plan in place. Return its cost, or NaN if the solve failed."""
+    result = optimiser.minimise(cost, plan, low, high)
+    return math.nan if result.stop == Stop.NOT_FINITE else result.value
+
+
+@compiled
+def _load(cost: Cost, history: History, sample: int, stride: int, steps: int) -> None:
+    """Put the past into the trace, and hold the disturbances over the steps to come."""
+    model, values = cost.model, cost.trace.values
+    channels, now = model.size[0].channels, row_start(model, 0)
+    gather(history, values[row_start(model, -model.size[0].depth) : now], sample, stride)
+    for channel in range(history.inputs, channels - len(model.bias)):
+        for k in range(steps):
+            values[now + k * channels + channel] = values[now - channels + channel]
+
+
+@compiled
+def _forecast(cost: Cost, history: History, out: Array, sample: int, stride: int) -> None:
+    _load(cost, history, sample - stride, stride, 0)
+    predict(cost.model, cost.trace, 1)
+    assign(out, cost.trace.values[output_index(cost.model, 0, 0) :])
+
+
+@compiled
+def _prepare(
+    cost: Cost,
+    history: History,
+    limits: Limits,
+    ref: Array,
+    bounds: Array,
+    sample: int,
+    stride: int,
+    rows: int,
+) -> None:
+    steps, inputs = cost.settings[0].steps, history.inputs
+    _load(cost, history, sample, stride, steps)
+    for o in range(len(limits.outputs)):
+        output = limits.outputs[o]
+        for k in range(steps):
+            total = 0.0
+            for row in range(k * stride + 1, (k + 1) * stride + 1):
+                total += ref[min(row, rows - 1), o]
+            goal = cost.goals[k, o]
+            goal.reference = clip(
+                (total / stride - output.centre) / output.half, goal.low, goal.high
+            )
+    assign(cost.previous, history.rows[(sample - 1) % len(history.rows)])
+    # Later moves may go as far as the rate limit carries an input by the middle of their block.
+    move, first, middle_before = 0, 0, -1.0
+    for k in range(1, steps + 1):
+        if k == steps or cost.block[k] != move:
+            middle = first if k == steps else (first + k - 1) / 2
+            for i in range(inputs):
+                v, rate = move * inputs + i, limits.inputs[i].rate * stride
+                bounds[0, v] = clip(cost.previous[i] - rate * (middle + 1), -1.0, 1.0)
+                bounds[1, v] = clip(cost.previous[i] + rate * (middle + 1), -1.0, 1.0)
+                cost.moves[v].limit = rate * (middle - middle_before)
+            move, first, middle_before = move + 1, k, middle
+
+
+class Planner:
+    def __init__(
+        self, cost: Cost, optimiser: Optimiser, history: History, limits: Limits, ref: Array
+    ) -> None:
+        self.cost, self.stride, self.reach = cost, 1, len(ref)
+        self.plan = np.zeros(len(cost.moves))
+        self.moves = self.plan.reshape(-1, history.inputs)
+        self.bounds = np.zeros((2, len(self.plan)))
+        self.expected = np.zeros(len(limits.outputs))
+        self._prepare = bind(
+            _prepare, cost, history, limits, ref, self.bounds, rest=(int, int, int)
+        )
+        self._forecast = bind(_forecast, cost, history, self.expected, rest=(int, int))
+        self.solve = bind(solve, cost, optimiser, self.plan, *self.bounds)
+
+    def prepare(self, sample: int, rows: int) -> None:
+        """Set the problem up for this sample, with so many rows of the reference."""
+        self._prepare(sample, self.stride, rows)
+
+    def forecast(self, sample: int) -> Array:
+        """The outputs' mean over the model step that ends at this sample, predicted from before."""
+        self._forecast(sample, self.stride)
+        return self.expected

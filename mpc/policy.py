@@ -1,0 +1,66 @@
+"""What both controllers are made of: one model, one learner, one cost and one planner."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..optim import Optimiser
+from ..optim.jit import Array
+from .cost import empty_cost
+from .history import empty_history
+from .learner import Learner
+from .limits import Limits
+from .narx import empty_narx
+from .planner import Planner
+
+
+class Capacity(NamedTuple):
+    """The sizes to allocate."""
+
+    window: int  # samples in the model
+    depth: int  # rows of the past that the model may see
+    features: int
+    blocks: tuple[int, ...]  # steps of each move
+    steps: int  # of the horizon
+    stride: int  # samples in a step
+    memory: int  # samples in the history
+
+
+class Policy(ABC):
+    """Decides when to learn, when to explore and when to plan. Its signals are scaled."""
+
+    def __init__(
+        self, limits: Limits, capacity: Capacity, optimiser: Optimiser, oldest_first: bool
+    ) -> None:
+        inputs, outputs, channels = len(limits.inputs), len(limits.outputs), sum(map(len, limits))
+        self.limits, self.status = limits, "probing"
+        self.history = empty_history(capacity.memory, channels, inputs)
+        self.u, self.y = self.history.rows[:, :inputs], self.history.rows[:, -outputs:]
+        self.model = empty_narx(
+            channels, outputs, capacity.depth, capacity.features, capacity.window
+        )
+        self.learner = Learner(
+            self.history, self.model, capacity.window, capacity.features, oldest_first
+        )
+        self.cost = empty_cost(self.model, inputs, capacity.blocks, capacity.steps)
+        self.cost.goals["low"] = limits.outputs["floor"]
+        self.cost.goals["high"] = limits.outputs["ceiling"]
+        self.ref = np.zeros((capacity.steps * capacity.stride + 1, outputs))  # in the user's units
+        self.planner = Planner(self.cost, optimiser, self.history, limits, self.ref)
+        self.command = (limits.inputs["start"] - limits.inputs["centre"]) / limits.inputs["half"]
+        self.planner.moves[:] = self.u[:] = self.command
+        self.readings = np.zeros(channels - inputs)  # disturbances, then outputs; NaN: none
+        self.prediction = np.zeros(outputs)  # of the latest readings
+
+    @abstractmethod
+    def sense(self, sample: int) -> None:
+        """Enter `readings` into the history, and set `prediction`."""
+
+    @abstractmethod
+    def decide(self, sample: int, rows: int) -> None:
+        """Set `command` and `status`, given so many rows of `ref`."""
+
+    @abstractmethod
+    def learn(self, sample: int, budget: float) -> None:
+        """Learn from the history, in which this sample's inputs now stand."""
