@@ -1,10 +1,16 @@
 """Plant equations, and the simulation that integrates them with noise and loads."""
 
+from .chemical import neutralisation, van_de_vusse
 from .column import distillation_bottom, distillation_top
 from .joint import flexible_joint
 from .plant import Plant, Signal, plant
 from .simulation import Change, Load, Simulation, noise_at_snr
+from .tanks import cascaded_tanks, quadruple_tank
+from .textbook import dead_time, duffing, motor, pendulum, two_lags
 
-PLANTS = {each.name: each for each in (flexible_joint, distillation_top, distillation_bottom)}
+_THESIS = flexible_joint, distillation_top, distillation_bottom
+_PROCESSES = van_de_vusse, neutralisation, cascaded_tanks, quadruple_tank
+_TEXTBOOK = motor, duffing, dead_time, two_lags, pendulum
+PLANTS = {each.name: each for each in (*_THESIS, *_PROCESSES, *_TEXTBOOK)}
 
 __all__ = ["PLANTS", "Change", "Load", "Plant", "Signal", "Simulation", "noise_at_snr", "plant"]
