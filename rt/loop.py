@@ -98,6 +98,9 @@ class Loop:
         failure = None
         try:
             try:
+                signals.urgent = True
+                if signals.received:
+                    raise Interrupted
                 self.device.arm(np.array(safe, float), watchdog)
                 self._control(signals)
             finally:
@@ -121,7 +124,7 @@ class Loop:
         now, deadline = self.scheduler.clock.now, self.deadline
         unknown = np.full(len(supervisor.inputs), np.nan)
         for tick, due, skipped in self.scheduler:
-            if signals.received:
+            if signals.received:  # something swallowed the exception
                 raise Interrupted
             if skipped:
                 self._skip(skipped)

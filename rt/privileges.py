@@ -4,8 +4,9 @@ import ctypes
 import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 PRIORITY = 40  # below the 50 of the kernel's interrupt threads, which a link needs
@@ -24,16 +25,37 @@ class Granted(NamedTuple):
         return min(_SPIN, period / 5) if self.sched_fifo else 0.0
 
 
-def prioritise(pid: int, priority: int = PRIORITY) -> bool:
-    """Put a process (0: this thread) under SCHED_FIFO, if allowed. Its children stay ordinary."""
+def prioritise(pid: int, priority: int = PRIORITY, undo: ExitStack | None = None) -> bool:
+    """Put a process (0: this thread) under SCHED_FIFO, if allowed. Its children stay ordinary.
+
+    ZeroMQ's threads go along, since every frame passes through them.
+    """
     if sys.platform != "linux" or not priority:
         return False
     try:
-        policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK
-        os.sched_setscheduler(pid, policy, os.sched_param(priority))
-    except OSError:
-        return False
-    return True
+        names = Path("/proc", str(pid or "self"), "task").glob("*/comm")
+        helpers = [int(each.parent.name) for each in names if each.read_bytes()[:5] == b"ZMQbg"]
+    except OSError:  # a thread has just ended
+        helpers = []
+    granted = False
+    for thread in (pid, *helpers):
+        with suppress(OSError):
+            # Only a privileged process may clear this flag again, so it stays.
+            before = (
+                os.sched_getscheduler(thread) | os.SCHED_RESET_ON_FORK,
+                os.sched_getparam(thread),
+            )
+            policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK
+            os.sched_setscheduler(thread, policy, os.sched_param(priority))
+            granted |= thread == pid
+            if undo:
+                undo.callback(_attempt, os.sched_setscheduler, thread, *before)
+    return granted
+
+
+def _attempt(call: Callable[..., object], *arguments: object) -> None:
+    with suppress(OSError):
+        call(*arguments)
 
 
 @contextmanager
@@ -52,10 +74,7 @@ def _ask(undo: ExitStack, priority: int, cpu: int | None) -> Granted:
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))  # ns; by default a sleep lasts 50 µs longer
     undo.callback(libc.prctl, _PR_SET_TIMERSLACK, ctypes.c_ulong(0))  # 0 restores the default
-    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
-    fifo = prioritise(0, priority)
-    if fifo:  # only a privileged process may clear the flag again
-        undo.callback(os.sched_setscheduler, 0, policy | os.SCHED_RESET_ON_FORK, parameters)
+    fifo = prioritise(0, priority, undo)
     # Without priority, pinning would only keep the loop from moving to an idle core.
     wanted, pinned = libc.sched_getcpu() if fifo and cpu is None else cpu, None
     if wanted is not None:

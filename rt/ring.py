@@ -14,10 +14,9 @@ class Ring:
 
     def __init__(self, path: Path, row_size: int, rows: int | None = None) -> None:
         """Give `rows` on the side that comes first, to size the file."""
-        with path.open("r+b") as file:
+        with path.open("r+b", buffering=0) as file:
             if rows is not None:
-                file.write(bytes(_HEADER + rows * row_size))
-                file.flush()
+                file.write(bytes(_HEADER + rows * row_size))  # short of room, it gets fewer rows
             self._map = mmap.mmap(file.fileno(), 0)
         if rows is not None:
             self._map.write(bytes(len(self._map)))  # so that no tick meets a page fault

@@ -19,7 +19,7 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self.urgent = True
+        self.urgent = False
         self._before: dict[int, Any] = {}
 
     def __enter__(self) -> Self:

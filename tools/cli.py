@@ -1,5 +1,6 @@
 """The `svmpc` command. Each subcommand imports what it needs, so that help is quick."""
 
+import io
 import json
 import os
 import signal
@@ -302,6 +303,8 @@ def _leave(number: int, frame: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     before = signal.signal(signal.SIGTERM, _leave)  # so that servers and files are tidied away
     try:
         return app(arguments, exit_on_error=False) or 0

@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -21,8 +22,8 @@ from .scenario_file import Source, label, load
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
-_RATES = [m * 10.0**e for e in range(4, -3, -1) for m in (8, 5, 4, 3, 2, 1.5, 1)][4:]  # Hz, falling
-_TRIAL, _TRIALS, _FEWEST = 1.0, 6, 20  # s for each rate tried; rates tried; samples in a trial
+_RATES = [m * 10.0**e for e in range(4) for m in (2, 3, 4, 5, 8, 10, 15)] + [20_000.0]  # Hz
+_TRIAL, _FEWEST = 1.0, 20  # the least seconds, and samples, for each rate that is tried
 _NO_TRIPS = rt.Thresholds(math.inf, math.inf, math.inf, math.inf, math.inf, 1.0, 1.0)
 # It ends when its standard input does, so it cannot outlive us.
 _BURN = (
@@ -196,7 +197,6 @@ def _loop_trial(
         runner.opened(wired) as (device, _),
         rt.Signals() as signals,
     ):
-        signals.urgent = False  # until the loop starts, and notices
         controller, checked = build.controller(scenario), build.supervisor(scenario)
         controller_time(scenario)  # which also warms the code up
         references = build.references(scenario, controller.lookahead)
@@ -235,20 +235,19 @@ def _real_trial(scenario: Scenario, name: str, link: runner.Link | None) -> Tria
 def _highest_rate(
     measure: Callable[[float, float], Trial], first: Trial, period: float, limits: Limits
 ) -> float | None:
-    """Step down from the rate that the first trial suggests, until one holds."""
+    """Bisect the rates up to the one that the first trial suggests, with a short trial of each."""
     parts = [first.times[key] for key in ("lateness", "delay", "learn") if key in first.times]
     ceiling = 0.9 / max(sum(each.percentile(90) for each in parts), 1e-6)
     held = None if first.breaches(limits) else 1 / period
     # Above a rate that failed, a short trial could only be lucky.
     low, high = (held, ceiling) if held else (0, min(ceiling, 0.99 / period))
     rates = [each for each in _RATES if low < each <= high]
-    for attempt in range(_TRIALS):
-        index = attempt * (attempt + 1) // 2  # in ever longer strides
-        if index >= len(rates) or rates[index] < _FEWEST / (10 * _TRIAL):
-            break
-        if not measure(1 / rates[index], max(_TRIAL, _FEWEST / rates[index])).breaches(limits):
-            return rates[index]
-    return held
+
+    def fails(rate: float) -> bool:
+        return bool(measure(1 / rate, max(_TRIAL, _FEWEST / rate)).breaches(limits))
+
+    first_failure = bisect_left(rates, True, key=fails)
+    return rates[first_failure - 1] if first_failure else held
 
 
 def _asdict(granted: rt.Granted | None) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def print_latency(summary: dict[str, Any], name: str, histogram: Histogram) -> N
         "subject": f"{summary['subject']} at {summary['rate']:g} Hz",
         "real time": _granted(summary["granted"]),
         "missed deadlines": f"{summary['missed_deadlines']:,} of {summary['ticks']:,}",
-        "highest rate": f"{highest:g} Hz" if highest else "none found",
+        "highest rate": f"{highest:g} Hz" if highest else None,
         "verdict": "\n".join([summary["verdict"], *summary["reasons"]]),
     }
     console.print(bars, "", _facts(rows), sep="\n")

@@ -15,6 +15,7 @@ from .scenario import Scenario, ScenarioError
 _SAMPLES, _SECONDS = 400, 0.4  # the most that the controller is rehearsed for
 _READS, _READ_PATIENCE = 15, 2.0
 _FULLEST, _COMFORTABLE = 0.9, 0.6  # shares of a period that a typical sample may take
+_WAKING = 60e-6  # s that a suggested period leaves for waking up, and for the loop itself
 
 
 class StandIn(Device):
@@ -82,22 +83,26 @@ def exchange_time(scenario: Scenario, device: Device) -> float:
     return median(sorted(times)[: len(times) // 2 + 1]) * (1 if spare else 2)
 
 
-def check_period(scenario: Scenario, device: Device) -> None:
-    """Refuse a period or a deadline that a typical sample does not fit in."""
+def check_period(scenario: Scenario, device: Device, rehearse: bool) -> None:
+    """Refuse a period or a deadline that a typical sample does not fit in.
+
+    A controller that is not the scenario's has no spare to `rehearse`, so only the link counts.
+    """
     with rt.real_time(scenario.timing.priority):
-        link, (decide, learn) = exchange_time(scenario, device), controller_time(scenario)
+        link = exchange_time(scenario, device)
+        decide, learn = controller_time(scenario) if rehearse else (0.0, 0.0)
     whole, deadline = link + decide + learn, scenario.timing.deadline
     costs = f"the device takes {link * 1e3:.3g} ms and the controller"
     if whole > _FULLEST * scenario.period:
-        period = _round_up(whole / _COMFORTABLE)
+        period = _round_up((whole + _WAKING) / _COMFORTABLE)
         raise ScenarioError(
             f"period: {scenario.period:g} s cannot be held: {costs} {(decide + learn) * 1e3:.3g} ms"
-            f" a sample. A period of {period:g} s ({1 / period:.4g} Hz) would work"
+            f" a sample. A period of {period:g} s ({1 / period:g} Hz) would work"
         )
     if deadline and link + decide > _FULLEST * deadline:
         raise ScenarioError(
             f"timing.deadline: {deadline:g} s cannot be met: {costs} {decide * 1e3:.3g} ms."
-            f" A deadline of {_round_up((link + decide) / _COMFORTABLE):g} s would work"
+            f" A deadline of {_round_up((link + decide + _WAKING) / _COMFORTABLE):g} s would work"
         )
 
 

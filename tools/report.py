@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ def draw(scenario: Scenario, chunks: Iterable[Columns], count: int, title: str, 
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(11, sum(heights) + 0.8), layout="constrained")
-        figure.suptitle(title)
+        figure.suptitle("\n".join(fill(line, 110) for line in title.splitlines()))
         _panels(scenario, curves, list(figure.subplots(rows, sharex=True, height_ratios=heights)))
         figure.savefig(path, dpi=110)
 

@@ -98,12 +98,12 @@ def execute(
             wired = stack.enter_context(connected(scenario, fast, link, faults))
             device, lockstep = stack.enter_context(opened(wired))
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
+            own, controller = controller, controller or build.controller(scenario)
             if not fast:
-                rehearsal.check_period(wired, device)
-            controller = controller or build.controller(scenario)
+                rehearsal.check_period(wired, device, rehearse=own is None)
             supervisor = build.supervisor(scenario)
             references = build.references(scenario, controller.lookahead)
-        title = f"{name} under {scenario.controller.kind}"
+        title = f"{name} under {type(own).__name__ if own else scenario.controller.kind}"
         shown = title if say and sys.stderr.isatty() else None
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
@@ -220,8 +220,8 @@ def _summary(
             failed.append(f"mean_abs_error of {name} is {value}; the limit is {limit:g}")
     if (limit := scenario.require.missed_deadlines) is not None and (missed or 0) > limit:
         failed.append(f"missed_deadlines is {missed}; the limit is {limit}")
-    if outcome.safe_confirmed and outcome.reason.startswith("SIG"):
-        status = 128 + (received or 0)
+    if received and outcome.safe_confirmed and outcome.reason.startswith(("SIG", "done")):
+        status = 128 + received
     else:
         status = int(outcome.reason != "done" or not outcome.safe_confirmed or bool(failed))
     return {

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from itertools import pairwise
 from typing import Annotated, Literal
+from unicodedata import category
 
 from msgspec import Meta, Struct, field
 
@@ -184,7 +185,8 @@ class Scenario(Table, kw_only=True):
         for table in ("inputs", "outputs"):
             for i, each in enumerate(getattr(self, table)):
                 each.check(f"{table}[{i}]", simulated)
-                require(each.name.isprintable(), f"{table}[{i}].name", "has a control character")
+                plain = all(category(letter) != "Cc" for letter in each.name)
+                require(plain, f"{table}[{i}].name", "has a control character")
         column, uses = Counter(self.layout.columns).most_common(1)[0]
         require(uses == 1, "name", f"{column!r} would name two columns of samples.csv")
         for name in self.require.mean_abs_error:

@@ -1,0 +1,44 @@
+"""Each folder imports only from those below it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+ALLOWED = {
+    "optim": set(),
+    "svm": {"optim"},
+    "mpc": {"optim", "svm"},
+    "plants": set(),
+    "hal": {"plants"},
+    "rt": {"hal"},
+    "tools": {"optim", "svm", "mpc", "plants", "hal", "rt"},
+}
+
+
+def imported(source, package):
+    """The folders that `source`, a module of the dotted `package`, imports from."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name.split(".") for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            module = node.module.split(".") if node.module else []
+            names += [[*base, *module, alias.name] for alias in node.names]
+    return {name[1] for name in names if name[0] == "svmpc" and len(name) > 1}
+
+
+def test_every_spelling_of_an_import_is_seen():
+    source = "import svmpc.svm, os\nfrom .. import mpc\ndef f():\n from ..hal.sim import X"
+    assert imported(source, ["svmpc", "rt"]) == {"svm", "mpc", "hal"}
+
+
+@pytest.mark.parametrize("folder", ALLOWED)
+def test_import_directions(folder):
+    files = list((ROOT / folder).rglob("*.py"))
+    assert files
+    for file in files:
+        package = ["svmpc", *file.relative_to(ROOT).parent.parts]
+        assert imported(file.read_text("utf-8"), package) <= ALLOWED[folder] | {folder}, file
