@@ -1,0 +1,72 @@
+"""How soon the command line starts, and whether memory stays flat over a million samples."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from .figure import Figure
+
+SVMPC = str(Path(sys.executable).with_name("svmpc"))
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def first_sample(folder, cache):
+    """Seconds from the command to the first row on disk, with compiled code kept in `cache`."""
+    environment = os.environ | {"XDG_CACHE_HOME": cache, "NUMBA_CACHE_DIR": cache}
+    command = [SVMPC, "run", "flexible-joint", "--duration", "0.2", "--out", folder]
+    start, csv = time.perf_counter(), Path(folder, "samples.csv")
+    with subprocess.Popen(command, env=environment, **QUIET) as process:
+        while not (csv.exists() and csv.read_bytes().count(b"\n") > 1):
+            assert process.poll() is None, "the run ended with no sample"
+            time.sleep(0.005)
+        return time.perf_counter() - start
+
+
+def help_time():
+    start = time.perf_counter()
+    subprocess.run([SVMPC, "--help"], check=True, **QUIET)
+    return time.perf_counter() - start
+
+
+def resident(pid):
+    """Megabytes that a process and its children hold (Linux)."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6 + sum(map(resident, children))
+
+
+def memory(folder, samples):
+    """Loop and recorder together, after a tenth of the samples and after all of them."""
+    command = [SVMPC, "run", "flexible-joint-noisy", "--fast", "--duration", "1e9", "--out", folder]
+    csv, rows, sizes = Path(folder, "samples.csv"), 0, []
+    with subprocess.Popen(command, **QUIET) as process:
+        try:
+            while not csv.exists() and process.poll() is None:
+                time.sleep(0.1)
+            with csv.open("rb") as file:
+                for goal in (samples // 10, samples):
+                    while rows < goal:
+                        assert process.poll() is None, "the run ended early"
+                        time.sleep(0.1)
+                        rows += file.read().count(b"\n")
+                    sizes.append(resident(process.pid))
+        finally:
+            process.terminate()
+    detail = f"{sizes[0]:.1f} MB, then {sizes[1]:.1f} MB"
+    return Figure(
+        f"memory growth over {samples:,} samples", sizes[1] / sizes[0], detail, None, 1.02
+    )
+
+
+def run(samples=1_000_000) -> list[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        first, *later = (first_sample(f"{folder}/{i}", f"{folder}/cache") for i in range(4))
+        return [
+            Figure("first start, s to the first sample", first, "empty cache", at_most=60),
+            Figure("later starts, s to the first sample", sorted(later)[1], "median", at_most=3),
+            Figure("svmpc --help, s", min(help_time() for _ in range(5)), "best", at_most=0.3),
+            memory(f"{folder}/long", samples),
+        ]
