@@ -1,6 +1,7 @@
 """ZeroMQ sockets: the host is a DEALER, and the device a ROUTER that acts as a REP socket."""
 
 from select import select
+from typing import Any
 
 import zmq
 from zmq.backend import Socket
@@ -10,7 +11,8 @@ from .link import Link
 # Plain integers, and the backend's methods: pyzmq's enums and wrappers cost microseconds a frame.
 _EVENTS, _READABLE, _HAS_MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
 _NOW, _MORE_NOW = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
-_send, _receive, _get = Socket.send, Socket.recv, Socket.get
+_send, _receive = Socket.send, Socket.recv
+_get: Any = Socket.get
 
 _MAX_MESSAGE = 8192  # bytes; a peer that sends more is disconnected
 _MAX_QUEUE = 64  # messages
