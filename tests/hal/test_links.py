@@ -1,0 +1,198 @@
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from svmpc.hal import DeviceError, Faults, SerialDevice, Server, SimDevice, ZmqDevice, served
+from svmpc.hal.protocol import MAX_FRAME, Lines, decode, encode, numbers, template
+from svmpc.plants import PLANTS, Signal, Simulation
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs ptys and POSIX signals")
+
+DEVICES = {"zmq": ZmqDevice, "serial": SerialDevice}
+SAFE, PATIENCE = np.array([0.25]), 10
+each_link = pytest.mark.parametrize("link", DEVICES)
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+def joint():
+    return Simulation(PLANTS["flexible-joint"], 0.002, noise=0.01)
+
+
+def trajectory(device, samples=300):
+    device.arm(SAFE, 5.0)
+    rows = []
+    for k in range(samples):
+        y = device.read(PATIENCE)
+        if k % 7 == 0:
+            np.testing.assert_array_equal(device.read(PATIENCE), y)
+        rows.append([*y, *device.write(np.nan_to_num(1.1 - 3 * y), PATIENCE)])
+    return np.array(rows)
+
+
+@contextmanager
+def connected(link, **faults):
+    events = []
+    where = {"pty": True} if link == "serial" else {"zmq": "tcp://127.0.0.1:*"}
+    note = lambda u, reason: events.append((u[0], reason))  # noqa: E731
+    server = Server(joint(), lockstep=True, faults=Faults(**faults), on_apply=note, **where)
+    thread = threading.Thread(target=server.serve_forever)
+    thread.start()
+    try:
+        with closing(DEVICES[link](server.address)) as device:
+            device.open()
+            yield device, events
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+def cause(call, *arguments):
+    with pytest.raises(DeviceError) as caught:
+        call(*arguments)
+    return caught.value.cause
+
+
+@each_link
+def test_a_bad_link_gives_the_in_process_trajectory(link):
+    with connected(link, loss=0.05, corruption=0.05, delay=2e-4, jitter=2e-4) as (device, _):
+        np.testing.assert_array_equal(trajectory(device), trajectory(SimDevice(joint())))
+        assert device.counts["retries"] and device.counts["damaged"]
+
+
+@each_link
+def test_reset_and_watchdog(link):
+    with connected(link, reset_at=0.01) as (device, events):
+        assert cause(trajectory, device, 6) == "reset"
+        assert events[-1] == (0, "reset")
+        device.arm(SAFE, 0.2)
+        while events[-1] != (0.25, "watchdog"):
+            time.sleep(0.01)
+        assert cause(device.write, SAFE, PATIENCE) == "watchdog"
+
+
+@each_link
+def test_a_stop_outlasts_a_disconnection(link):
+    with connected(link, disconnect_at=0.01, disconnect_for=0.7) as (device, events):
+        trajectory(device, 5)
+        assert device.read(0.01) is None
+        assert device.stop(PATIENCE)
+        assert events[-1] == (0.25, "stop")
+
+
+@each_link
+def test_a_new_host_cannot_arm_but_can_stop(link):
+    with connected(link) as (first, events), closing(DEVICES[link](first.address)) as second:
+        trajectory(first, 2)
+        if link == "serial":
+            assert cause(second.open) == "link"
+        first.close()
+        second.open()
+        assert cause(second.arm, SAFE, 1.0) == "busy"
+        assert second.stop(PATIENCE)
+        assert events[-1] == (0.25, "stop")
+
+
+def test_sensor_faults():
+    with connected("serial", nan=0.1, spike=0.1, stuck_at=0.4, nan_at=0.5) as (device, _):
+        y = trajectory(device)[:, 0]
+    assert 5 < np.isnan(y[:200]).sum() < 40
+    assert 5 < ((y[:200] < -0.3) | (y[:200] > 1.1)).sum() < 40
+    assert np.ptp(y[200:250]) == 0
+    assert np.isnan(y[250:]).all()
+
+
+@each_link
+def test_a_served_process_outlives_ctrl_c_and_its_death_is_noticed(link):
+    with pytest.raises(DeviceError, match="did not start"), served(dict, link, lockstep=True):
+        pass
+    signals = [Signal("x", 0, 2, rest=0)]
+    rig = partial(SimpleNamespace, inputs=signals, outputs=signals, apply=len)
+    with (
+        served(partial(rig, read=partial(float, 1.5)), link, lockstep=False) as server,
+        closing(DEVICES[link](server.address)) as host,
+    ):
+        host.open()
+        os.kill(server.process.pid, signal.SIGINT)
+        assert host.read(PATIENCE)[0] == 1.5
+        server.process.kill()
+        server.process.join()
+        assert host.read(0.05) is None if link == "zmq" else cause(host.read, 1) == "link"
+        assert not host.stop(0.1)
+
+
+SERVER = """
+from svmpc.hal import Server
+from svmpc.plants import Signal
+
+class Rig:
+    inputs, outputs = [Signal("u", 0, 1, rest=0)], [Signal("y", 0, 1)]
+    def read(self): return 1 / (self.u != 1)
+    def apply(self, u): self.u = u.item(); print(self.u, flush=True)
+
+with Server(Rig(), pty=True) as server:
+    print(server.address, flush=True)
+    server.serve_forever()
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", None])
+def test_a_server_leaves_its_instrument_safe(name):
+    command = [sys.executable, "-c", f"import signal; signal.signal(1, signal.SIG_DFL)\n{SERVER}"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        assert process.stdout.readline() == "0.0\n"
+        with closing(SerialDevice(process.stdout.readline().strip())) as device:
+            device.open()
+            device.arm(SAFE, None)
+            device.write(np.ones(1), PATIENCE)
+            if name:
+                process.send_signal(getattr(signal, name))
+            else:
+                assert cause(device.read, PATIENCE) == "link"
+        assert process.communicate(timeout=PATIENCE)[0].split() == ["1.0", "0.25"]
+        assert process.returncode == (128 + getattr(signal, name) if name else 1)
+    finally:
+        process.kill()
+
+
+@pytest.mark.parametrize(
+    "bad", [{"loss": 1.5}, {"delay": math.inf}, {"nan_at": math.nan}, {"seed": 0.5}, {"spike": "1"}]
+)
+def test_bad_faults_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        Faults(**bad)
+
+
+def test_the_standard_check_value():
+    assert encode(b"123456789") == b"123456789*29B1\n"
+
+
+@seeded
+@given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=19), st.integers(0, 10**6))
+def test_numbers_round_trip_and_a_flipped_bit_is_noticed(values, bit):
+    frame = encode((template(len(values)) % tuple(values))[1:])
+    assert numbers(decode(frame)) == values
+    damaged = bytearray(frame)
+    damaged[bit // 8 % len(frame)] ^= 1 << bit % 8
+    assert decode(bytes(damaged)) is None
+
+
+@seeded
+@given(st.lists(st.tuples(st.binary(), st.integers(1, 200))), st.integers(0, 9))
+def test_any_stream_is_bounded_and_the_next_frame_is_found(chunks, cut):
+    lines, frame = Lines(), b"\n" + encode(b"R 1")
+    for chunk, copies in chunks:
+        assert all(decode(line) in (None, b"") for line in lines.feed(chunk * copies))
+        assert len(lines.partial) <= MAX_FRAME
+    assert decode((lines.feed(frame[:cut]) + lines.feed(frame[cut:]))[-1]) == b"R 1"
