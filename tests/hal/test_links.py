@@ -196,3 +196,27 @@ def test_any_stream_is_bounded_and_the_next_frame_is_found(chunks, cut):
         assert all(decode(line) in (None, b"") for line in lines.feed(chunk * copies))
         assert len(lines.partial) <= MAX_FRAME
     assert decode((lines.feed(frame[:cut]) + lines.feed(frame[cut:]))[-1]) == b"R 1"
+
+
+HOST = """
+import os, signal
+from functools import partial
+from types import SimpleNamespace
+from svmpc.hal import ZmqDevice, served
+from svmpc.plants import Signal
+
+signals = [Signal("x", 0, 1, rest=0)]
+rig = partial(SimpleNamespace, inputs=signals, outputs=signals, apply=len, read=float)
+with served(rig, "zmq", lockstep=False, on_apply=print) as server:
+    device = ZmqDevice(server.address)
+    device.open()
+    device.arm([0.25], 0.5)
+    device.write([1.0], 10)
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_an_orphaned_server_goes_safe_and_leaves():
+    # The server shares the output pipe, so this returns only when it has gone.
+    done = subprocess.run([sys.executable, "-c", HOST], capture_output=True, text=True, timeout=30)
+    assert done.stdout.splitlines() == ["[0.] start", "[1.] write", "[0.25] watchdog"]
