@@ -25,6 +25,7 @@ def staircase(period, duration):
     levels = [level for _, level in scenario.outputs[0].steps]
     steps = range(int(duration / 4) + 1)
     scenario.outputs[0].setpoint = [(4.0 * i, levels[i % len(levels)]) for i in steps]
+    scenario.controller.classic.hold = 20 * period  # held for 1 s, it would hardly ever solve
     return scenario
 
 
@@ -58,7 +59,8 @@ def held(name, rate, seconds, **options):
     share = 100 * summary["missed_deadlines"] / (rate * seconds) if done else np.nan
     detail = (
         f"{summary['message']}; delay p50 {delay['p50']:.0f} µs, p99 {delay['p99']:.0f} µs; "
-        f"{summary['recording']['dropped']} samples unrecorded; troubles {summary['troubles']}"
+        f"{summary['recording']['dropped']} samples unrecorded; {summary['statuses']}; "
+        f"model size {summary['model_size']}; troubles {summary['troubles']}"
     )
     return Figure(f"% of deadlines missed: {name}", share, detail, at_most=0.1)
 

@@ -13,20 +13,21 @@ class Clock(Protocol):
 
 
 class RealClock:
-    """Sleeps until `spin` seconds before the time is due, and busy-waits for the rest.
+    """Sleeps until `spin` seconds before the time is due, and then busy-waits.
 
-    Spin only under SCHED_FIFO: the ordinary scheduler punishes it with long preemptions.
+    It spins less rather than sleep for under `rest` seconds. Spin only under SCHED_FIFO: the
+    ordinary scheduler punishes it with long preemptions.
     """
 
     real = True
     now = staticmethod(perf_counter)
 
-    def __init__(self, spin: float = 0.0) -> None:
-        self.spin = spin
+    def __init__(self, spin: float = 0.0, rest: float = 0.0) -> None:
+        self.spin, self.rest = spin, rest
 
     def wait_until(self, due: float) -> None:
-        if (left := due - self.spin - perf_counter()) > 0:
-            sleep(left)
+        if (left := due - perf_counter()) > 0:
+            sleep(max(left - self.spin, min(left, self.rest)))
         while perf_counter() < due:
             pass
 

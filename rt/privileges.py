@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .clock import RealClock
+
 PRIORITY = 40  # below the 50 of the kernel's interrupt threads, which a link needs
 _SPIN = 200e-6  # s; more than nearly every wake-up is late by
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
@@ -20,9 +22,9 @@ class Granted(NamedTuple):
     cpu: int | None = None  # that the loop is pinned to
     memory_locked: bool = False
 
-    def spin(self, period: float) -> float:
-        """How long to busy-wait before a tick. Linux throttles a FIFO task that never sleeps."""
-        return min(_SPIN, period / 5) if self.sched_fifo else 0.0
+    def clock(self, period: float) -> RealClock:
+        """The clock that suits. Linux throttles a FIFO task that hardly ever sleeps."""
+        return RealClock(_SPIN, rest=period / 5) if self.sched_fifo else RealClock()
 
 
 def prioritise(pid: int, priority: int = PRIORITY, undo: ExitStack | None = None) -> bool:

@@ -53,9 +53,11 @@ def run(
 ) -> int:
     """Run a scenario, and keep its samples, summary, model and plot.
 
+    Built-ins: flexible-joint, distillation-top, distillation-bottom.
+    The suffix -noisy adds sensor noise to each.
+
     Args:
-        scenario: A TOML file, or flexible-joint, distillation-top or distillation-bottom, each
-            also with the suffix -noisy.
+        scenario: A TOML file, or a built-in name.
         fast: Run as fast as possible, on the virtual clock. Only for simulators.
         duration: Seconds to run, in place of the scenario's.
         seed: Seed of the noise and the controller, in place of the scenario's.
@@ -123,9 +125,10 @@ def serve(
 ) -> None:
     """Serve a plant as a device, until stopped. Prints its address once it listens.
 
+    NAME may be a @plant function, a Simulation, or an instrument or its class.
+
     Args:
-        plant: A built-in plant such as flexible-joint, FILE.py with one @plant function, or
-            FILE.py:NAME for a plant, a simulation or an instrument.
+        plant: A built-in such as flexible-joint, FILE.py with one @plant, or FILE.py:NAME.
         zmq: The endpoint to bind, such as tcp://127.0.0.1:5555.
         serial: The serial port to serve on.
         baud: The serial port's speed.

@@ -194,7 +194,7 @@ def clock_for(scenario: Scenario, fast: bool) -> Iterator[tuple[rt.Clock, rt.Gra
         yield rt.VirtualClock(), None
         return
     with rt.real_time(scenario.timing.priority, scenario.timing.cpu) as granted:
-        yield rt.RealClock(granted.spin(scenario.period)), granted
+        yield granted.clock(scenario.period), granted
 
 
 @contextmanager

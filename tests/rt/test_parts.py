@@ -91,7 +91,7 @@ def test_privileges_are_reported_truly_and_given_back(monkeypatch, refused):
     assert state() == before
     assert (granted.sched_fifo, collecting) == (policy == os.SCHED_FIFO, False)
     assert cpus == ({granted.cpu} if granted.sched_fifo else before[1])
-    assert (granted.spin(1e-3) > 0) == granted.sched_fifo
+    assert (granted.clock(1e-3).spin > 0) == granted.sched_fifo
 
 
 def test_the_ring_keeps_order_and_counts_what_it_drops(tmp_path):
