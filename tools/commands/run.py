@@ -1,0 +1,75 @@
+"""`svmpc run`"""
+
+import json
+import os
+import sys
+import time
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Literal
+
+from . import Json, Link, parse_faults, say
+
+
+def command(
+    scenario: str,
+    /,
+    *,
+    fast: bool = False,
+    duration: float | None = None,
+    seed: int | None = None,
+    period: float | None = None,
+    controller: Literal["svm-mpc", "classic", "pid", "manual"] | None = None,
+    link: Link | None = None,
+    fault: list[str] | None = None,
+    out: Path | None = None,
+    as_json: Json = False,
+) -> int:
+    """Run a scenario, and keep its samples, summary, model and plot.
+
+    Built-ins: flexible-joint, distillation-top, distillation-bottom.
+    The suffix -noisy adds sensor noise to each.
+
+    Args:
+        scenario: A TOML file, or a built-in name.
+        fast: Run as fast as possible, on the virtual clock. Only for simulators.
+        duration: Seconds to run, in place of the scenario's.
+        seed: Seed of the noise and the controller, in place of the scenario's.
+        period: Seconds between samples, in place of the scenario's.
+        controller: The kind of controller, in place of the scenario's.
+        link: Serve the simulated plant from another process, and control it over this link.
+        fault: NAME=VALUE, a fault to inject with --link, such as loss=0.05. May be repeated.
+        out: The run's folder. Default: a new one in runs/.
+        as_json: Print the summary as one JSON object.
+    """
+    from ..printing import print_run
+    from ..runner import execute
+    from ..scenario_file import load
+
+    with redirect_stdout(sys.stderr):  # a user's plant may print
+        loaded = load(scenario, duration=duration, seed=seed, period=period, controller=controller)
+        folder, faults = out or _new_folder(Path(scenario).stem), parse_faults(fault, loaded.seed)
+        result = execute(loaded, scenario, folder, fast, link, faults, say=say)
+    summary, recording = result.summary, result.summary["recording"]
+    with suppress(OSError):  # after SIGHUP there is no terminal
+        if as_json:
+            print(json.dumps(summary))
+        else:
+            print_run(summary, {each.name: each.unit for each in loaded.outputs})
+    if result.error:
+        sys.excepthook(type(result.error), result.error, result.error.__traceback__)
+    elif summary["stop_reason"] != "done" and not summary["signal"]:
+        say(f"svmpc: tripped ({summary['stop_reason']}): {summary['message']}")
+    if not summary["safe_confirmed"]:
+        say("svmpc: the device did NOT confirm its safe values: check the plant")
+    if recording["error"]:
+        lost = f"{recording['dropped']:,} samples lost"
+        say(f"svmpc: the recording is incomplete ({lost}): {recording['error']}")
+    for failure in summary["failed_requirements"]:
+        say(f"svmpc: requirement failed: {failure}")
+    return summary["exit_status"]
+
+
+def _new_folder(name: str) -> Path:
+    first = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+    return first.with_name(f"{first.name}-{os.getpid()}") if first.exists() else first
