@@ -1,0 +1,187 @@
+"""Reads users' tables as loggers and spreadsheets write them.
+
+pandas does the reading. The first lines settle what it must be told: the separator, the decimal
+mark, and where the header and the data are.
+"""
+
+import csv
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+HEAD = 300  # lines that settle the layout
+MAX_BYTES, MAX_COLUMNS = 1 << 30, 10_000
+SEPARATORS = "\t", ";", "|", ",", " "  # a tie goes to the earlier, as "1,5;2,5" needs
+MISSING = ["", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL"]
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # 1,234 may be either kind of number
+UNIT = re.compile(r"[\[(].*[\])]|\S{0,5}")
+
+Rows = list[list[str]]
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    """The table in a text or Excel file, indexed by line. Columns with no header are 1, 2, …
+
+    Raises ValueError for a file that holds no table, and OSError for one that cannot be read.
+    """
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 30} GB")
+        table, header = _read_excel(path) if zipfile.is_zipfile(path) else _read_text(path)
+    except (ValueError, csv.Error, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path}: {str(error).strip()}") from error
+    names = dict(enumerate(header))
+    table = table.loc[:, [bool(names.get(c)) or table[c].notna().any() for c in table]]
+    if header and table.columns[-1] >= len(header):
+        raise ValueError(f"{path}: its rows have more cells than the header's {len(header)}")
+    table.columns = [names.get(c) or str(c + 1) for c in table.columns]
+    return table.dropna(how="all")
+
+
+def pick(table: pd.DataFrame, names: str | Iterable[str | int]) -> pd.DataFrame:
+    """Columns by name or by number from 1, in a list or separated by commas.
+
+    Letter case and spaces do not matter, and a unit in brackets may be left out.
+    """
+    if isinstance(names, str):
+        names = [names] if names in table.columns else names.split(",")
+    return table.iloc[:, [_position(list(table.columns), str(name).strip()) for name in names]]
+
+
+def numbers(table: pd.DataFrame) -> np.ndarray:
+    """The cells as floats, with NaN for the empty ones. Text is an error that names its place."""
+    values = np.empty(table.shape)
+    for c, (name, column) in enumerate(table.items()):
+        values[:, c] = pd.to_numeric(column, errors="coerce")
+        bad = column[~np.isfinite(values[:, c]) & column.notna()]
+        if len(bad):
+            place = f"line {bad.index[0]} of column {name!r}"
+            raise ValueError(f"{place} holds {str(bad.iloc[0])[:40]!r}, which is not a number")
+    return values
+
+
+def _position(columns: Sequence[str], name: str) -> int:
+    def plain(text: str) -> str:
+        return "".join(text.casefold().split())
+
+    for spelling in (str, plain, lambda text: plain(re.split(r"[\[(]", text)[0])):
+        found = [c for c, text in enumerate(columns) if spelling(text) in (name, plain(name))]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            places = " and ".join(str(c + 1) for c in found)
+            raise ValueError(f"columns {places} are all called {name!r}: give a number instead")
+    if name.isdecimal() and 1 <= int(name) <= len(columns):
+        return int(name) - 1
+    raise ValueError(f"there is no column {name!r}; the columns are {', '.join(columns[:40])}")
+
+
+def _read_excel(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise ValueError("it is an archive, but no .xlsx workbook")
+        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+            raise ValueError(f"unpacked, it is larger than {MAX_BYTES >> 30} GB")
+    sheet = pd.read_excel(path, header=None, na_values=MISSING, keep_default_na=False)
+    start, header = _layout(sheet.head(HEAD).astype(object).fillna("").map(str).values.tolist())
+    sheet.index += 1
+    return sheet.iloc[start:].infer_objects(), header
+
+
+def _read_text(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
+        lines = list(islice(iter(lambda: file.readline(100 * MAX_COLUMNS), ""), HEAD))
+        if any("\0" in line for line in lines):
+            raise ValueError("it is neither UTF-8 text nor an .xlsx workbook: save it as one")
+        separator = max(SEPARATORS, key=lambda s: _regularity(_split(lines, s)))
+        rows = _split(lines, separator)
+        start, header = _layout(rows)
+        file.seek(0)
+        for _ in range(start):
+            file.readline()
+        table = pd.read_csv(
+            file,
+            sep=r"\s+" if separator == " " else separator,
+            names=range(max(map(len, [header, *rows[start:]]))),
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            na_values=MISSING,
+            keep_default_na=False,
+            low_memory=False,
+            **_marks([cell for row in rows[start:] for cell in row], separator),
+        )
+    table.index += start + 1
+    return table, header
+
+
+def _split(lines: list[str], separator: str) -> Rows:
+    if separator == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _regularity(rows: Rows) -> float:
+    """The share of the later rows that have the same number of cells, and a number among them."""
+    rows = [row for row in rows if any(row)]
+    rows = rows[len(rows) // 2 :]
+    widths = Counter(len(row) for row in rows if len(row) > 1 and any(map(NUMBER.fullmatch, row)))
+    return round(max(widths.values(), default=0) / max(len(rows), 1) * 2)
+
+
+def _layout(rows: Rows) -> tuple[int, list[str]]:
+    """The first row of data, and the header if there is one."""
+    filled = [r for r, row in enumerate(rows) if any(row)]
+    if max(map(len, rows), default=0) > MAX_COLUMNS:
+        raise ValueError(f"it has more than {MAX_COLUMNS} columns")
+    body = [rows[r] for r in filled[len(filled) // 2 :]]
+    counts = Counter(c for row in body for c, cell in enumerate(row) if NUMBER.fullmatch(cell))
+
+    def is_data(row: list[str]) -> bool:
+        cells = [cell for c, cell in enumerate(row) if c in counts and cell not in MISSING]
+        return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+
+    data = [is_data(rows[r]) for r in filled]
+    first = next((k for k in range(len(data)) if data[k] and all(data[k : k + 2])), None)
+    if first is None:
+        raise ValueError("it holds no rows of numbers")
+
+    def names(row: list[str]) -> int:
+        return sum(c in counts and cell not in MISSING for c, cell in enumerate(row))
+
+    while first and not names(rows[filled[first - 1]]) and len(rows[filled[first - 1]]) > 1:
+        first -= 1  # a row whose readings are all missing
+    above = [rows[r] for r in filled[max(first - 2, 0) : first]]
+    if len(above) == 2 and names(above[0]) == len(counts) and all(map(UNIT.fullmatch, above[1])):
+        above.pop()
+    if not above or 2 * names(above[-1]) <= len(counts):
+        return filled[first], []
+    return filled[first], [name.lstrip("# ") for name in above[-1]]
+
+
+def _marks(cells: list[str], separator: str) -> dict[str, Any]:
+    """The decimal mark, and the thousands' mark if one is used."""
+    marked = [cell for cell in cells if NUMBER.fullmatch(cell) and re.search("[.,]", cell)]
+    plain = [cell for cell in marked if not GROUPED.fullmatch(cell)]
+    last = [re.findall("[.,]", cell)[-1] for cell in plain if 1 in map(cell.count, ".,")]
+    used = {mark for mark in ".," for cell in marked if mark in cell}
+    if last:
+        decimal = Counter(last).most_common(1)[0][0]
+    elif "," in used and separator != ";":
+        example = next(cell for cell in marked if "," in cell)
+        raise ValueError(f"{example!r} may have a decimal or a thousands' comma: save it without")
+    else:
+        decimal = "," if separator == ";" and used != {"."} else "."
+    other = ".,".replace(decimal, "")
+    wholes = [cell.partition(decimal)[0] for cell in marked if other in cell]
+    grouped = wholes and all(map(GROUPED.fullmatch, wholes))
+    return {"decimal": decimal, "thousands": other if grouped else None}
