@@ -1,218 +1,229 @@
-"""The default controller."""
+"""The default controller: probe once, then plan on a model that keeps itself up to date."""
 
 import math
+from collections.abc import Generator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..optim import BoxSettings, box_solver
-from .learner import Structure
-from .limits import Limits
+from .. import optim
+from ..optim import BoxSettings, Optimiser, box_solver
+from ..optim.jit import Array, bind, compiled
+from . import observer
+from .cost import Cost
+from .features import DEPTH, feature_counts, rescale
+from .limits import Limits, each
+from .modeller import Modeller, loss
+from .observer import Observer, empty_observer, recall
 from .policy import Capacity, Policy
 from .probe import probe
-from .survey import MAX_DELAY, MAX_STRIDE, Survey, survey
-from .tuning import Tuning
+from .screen import empty_sensors
+from .survey import CONVINCING, Survey, survey
+from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
+from .watch import CHANGED, FLAT, UNREACHABLE, WRONG, Watch
+
+RECENT = 50  # steps from which a changed plant is learned afresh
+LOOK_EVERY = 40  # samples between surveys, while something else drives and there is no model
+MOST_ATTEMPTS = 4  # probes in a row that give no model to trust
+BLOCKS = 1, 1, 1, 2, 2, 3, 5, 13  # steps that each move of a plan lasts
+MEMORY = 1 << 16  # samples of history
+ITERATIONS = 3  # of Box, from the shifted last plan
+# The penalty on a move, relative to the square of its effect in one step.
+MOVING_PENALTY = 0.02
+RESTING_PENALTY = 0.5  # added as the error falls to ...
+NEAR = 5.0  # ... so many noise deviations
+LATER_WEIGHT = 0.01  # by which an error's weight grows with each step
 
 
-class P:
-    blocks = (1, 1, 1, 2, 2, 3, 5, 10)
-    horizon = 28
-    upools = (1, 1, 1, 1, 2, 2, 3, 4)
-    ypools = (1, 1, 1, 1, 2, 2)
-    level, diff, ydecay, push, udecay = 0.15, 1.0, 0.7, 1.0, 0.8
-    gy, gdy, gu, gw = 0.7, 0.5, 0.5, 1.0
-    gupools = (1, 1, 2, 4)
-    plastic, load, fade, fade_load = 0.1, 0.1, 0.002, 0.01
-    ridge, floor, eps, huber, active = 1.0, 3e-4, 0.05, 3.0, 0.03
-    gain, gain2 = 0.1, 0.3
-    lam, lam2, lamk = 0.05, 3.0, 5.0
-    iters = 3
-    jump, jump_load = 0.02, 0.3
-    gate = 5.0
-    l1 = 0.0
-
-
-def pools(widths, delay, depth):
-    rows, lag = np.zeros((len(widths), depth)), delay
-    for row, width in zip(rows, widths, strict=True):
-        row[lag : lag + width], lag = 1 / width, lag + width
-    return rows[:, ::-1]
-
-
-def structure(found: Survey, outputs: int) -> Structure:
-    drivers = len(found.delays)
-    channels, depth = drivers + outputs, max(max(found.delays) + sum(P.upools), sum(P.ypools))
-    push = max(found.push.max(), 1e-3)
-    rate = min(push, 1.0)
-    linear, gaussian = [], []
-
-    def put(where, channel, rows):
-        block = np.zeros((len(rows), depth, channels))
-        block[:, :, channel] = rows
-        where.append(block)
-
-    for i, delay in enumerate(found.delays):
-        rows = pools(P.upools, delay, depth)
-        put(linear, i, rows * P.push * push * P.udecay ** np.arange(len(rows))[:, None])
-        put(
-            gaussian, i, pools(P.gupools, delay, depth) * P.gu / math.sqrt(len(P.gupools) * drivers)
-        )
-    for o in range(drivers, channels):
-        rows = pools(P.ypools, 0, depth)
-        steps = rows[:-1] - rows[1:]
-        put(linear, o, rows[:1] * P.level)
-        put(linear, o, steps * P.diff * P.ydecay ** np.arange(len(steps))[:, None])
-        put(
-            gaussian,
-            o,
-            np.array([rows[0] * P.gy, (rows[0] - rows[2]) * P.gdy]) / math.sqrt(outputs),
-        )
-    return Structure(
-        found.stride,
-        np.vstack(linear),
-        np.vstack(gaussian),
-        (P.gw * rate) ** 2,
-        P.plastic,
-        (P.load * rate) ** 2,
-        True,
-    )
+@compiled
+def _set_cost(
+    estimate: Observer, cost: Cost, plan: Array, push: Array, weights: Array, delay: int
+) -> None:
+    """Start from the estimates and the last plan, one step on, and weigh errors and moves."""
+    recall(estimate, cost)
+    far, inputs, move = 0.0, len(push), 0
+    for o in range(len(weights)):
+        for k in range(cost.settings[0].steps):
+            goal = cost.goals[k, o]
+            goal.weight = weights[o] * (1 + LATER_WEIGHT * min(max(k - delay, 0), 10))
+            if delay <= k < delay + 6:
+                error = (goal.reference - estimate.state[1, o]) / estimate.outputs[o].noise
+                far = max(far, weights[o] * (error / NEAR) ** 2)
+    for k in range(1, len(cost.block)):
+        if cost.block[k - 1] == move:
+            for i in range(inputs):
+                v = move * inputs + i
+                plan[v] = plan[cost.block[k] * inputs + i]
+                cost.moves[v].weight = (MOVING_PENALTY + RESTING_PENALTY / (1 + far)) * push[i]
+            move += 1
 
 
 class Adaptive(Policy):
     def __init__(self, limits: Limits, seed: int, tuning: Tuning) -> None:
-        channels, inputs, outputs = sum(map(len, limits)), len(limits.inputs), len(limits.outputs)
-        depth = MAX_DELAY + sum(P.upools)
-        capacity = Capacity(
-            tuning.window,
-            depth,
-            10 * channels,
-            P.blocks,
-            P.horizon + MAX_DELAY,
-            MAX_STRIDE,
-            1 << 15,
+        inputs, disturbances, outputs = map(len, limits)
+        features = feature_counts(inputs + disturbances, outputs)
+        blocks = tuple(
+            b for b, end in zip(BLOCKS, np.cumsum(BLOCKS), strict=True) if end - b < tuning.horizon
         )
-        settings = BoxSettings(
-            max_iterations=P.iters,
-            max_evaluations=P.iters + 2,
-            max_inner_iterations=8 * inputs * 4,
-            decrease_tolerance=1e-3,
-            inner_accuracy=1e-3,
-            initial_radius=2.0,
-        )
-        super().__init__(limits, capacity, box_solver(len(P.blocks) * inputs, settings), False)
-        self.tuning, self.random = tuning, np.random.default_rng(seed)
-        self.probe = probe(limits, self.command.copy(), self.random)
-        next(self.probe)
-        self.job = self.found = self.next_found = None
-        self.ready, self.cursor, self.decided, self.next_survey = False, 0, -1, math.inf
-        self.spread, self.residual, self.drift = (
-            np.full(outputs, 0.01),
-            np.zeros(outputs),
-            np.zeros(outputs),
-        )
-        self.mask = len(self.y) - 1
-        self.notes = np.zeros((len(self.y), 2))
-        self.suspect, self.last_ref = None, np.zeros(outputs)
-        self.lspread = self.spread
+        horizon = blocks, tuning.horizon + MAX_DELAY, MAX_STRIDE
+        capacity = Capacity(tuning.window, MAX_DELAY + DEPTH, *features, *horizon, MEMORY)
+        solver = _optimiser(tuning, len(blocks) * inputs)
+        super().__init__(limits, capacity, solver, partial(loss, tuning.epsilon))
+        self.learner.samples.state["increments"] = True
+        self.tuning, self._random = tuning, np.random.default_rng(seed)
+        self.sensors = empty_sensors(disturbances + outputs)
+        self._noise = self.sensors["noise"][-outputs:]
+        noise = each("noise", tuning.noise, 0.0, outputs)
+        self.sensors["stated"][-outputs:] = noise / limits.outputs["half"]
+        self.observer = estimate = empty_observer(inputs, disturbances, outputs)
+        self.modeller = Modeller(self.history, self.sensors, self.learner, tuning, self._publish)
+        self.found: Survey | None = None  # the structure of the model in use
+        self._push, self._weights = np.zeros(inputs), each("weights", tuning.weights, 1.0, outputs)
+        self._weights /= self._weights.max()
+        signals = estimate, self.cost, self.history
+        inflow = self.sensors, self.readings, self.expected
+        self._sense = bind(observer.sense, *signals, *inflow, rest=(int, int, bool))
+        self._restart = bind(observer.restart, *signals, rest=(int, int))
+        self._rebase = bind(observer.rebase, estimate, self.cost, rest=(bool,))
+        weighing = self.planner.plan, self._push, self._weights
+        self._set_cost = bind(_set_cost, estimate, self.cost, *weighing, rest=(int,))
+        self._watch = Watch(estimate, self.cost, self.planner.plan, self._push)
+        self._stepped = self._settled = 0  # the latest model step, and reading beyond doubt
+        self._since = self._next_look = 0  # where probing or watching began, and when to survey it
+        self._probe: Generator[Array, None, int] | None = None
+        self._now, self._attempts = np.zeros(outputs), 0
+        for _ in survey(self.history, outputs, 0, 30, 1, tuning):  # numpy's first calls are slow
+            pass
 
     def sense(self, sample: int) -> None:
-        y, mask, s = self.y, self.mask, self.planner.stride
-        outputs = y.shape[1]
-        reading, last = self.readings[-outputs:], y[(sample - 1) & mask]
-        if self.ready:
-            expected = self.planner.forecast(sample).copy()
-            before = self.cost.trace.values[: self.model.linear.shape[1]][-outputs:]
-            change = expected - before
-            self.prediction[:] = last + change / s
-        else:
-            self.prediction[:] = last
-        y[sample & mask] = np.where(np.isnan(reading), self.prediction, reading)
-        if not self.ready:
-            return
-        mean = y[np.arange(sample - s + 1, sample + 1) & mask].mean(axis=0)
-        r = mean - expected
-        self.spread *= np.exp(0.03 / s * np.sign(abs(r) - 0.675 * self.spread))
-        self.spread[:] = np.maximum(self.spread, 1e-5)
-        scale = np.hypot(np.maximum(self.spread, P.floor), 0.1 * change)
-        self.drift += (r / scale - self.drift) * 0.4 / s
-        alarm = np.clip(abs(self.drift) - 1.0, 0, 1)
-        self.model.offset[:] += (P.gain + P.gain2 * alarm) / s * r
-        self.notes[sample & mask] = min((abs(change) / scale).max() / 3, 1) ** 2, alarm.max()
+        stride = self.planner.stride
+        step_ends = self.found is not None and sample >= self._stepped + stride
+        if not self._sense(sample, stride, step_ends):
+            self._settled = sample
+        if step_ends:
+            self._stepped = sample
+        elif sample == 0 and self.found:
+            self._restart(sample, stride)
 
     def decide(self, sample: int, rows: int) -> None:
-        if self.probe is not None:
-            try:
-                self.command[:] = self.probe.send(self.y[sample & self.mask])
+        planner = self.planner
+        jumped = planner.follow()
+        if self._explore(sample) or self.found is None:
+            self.status = "probing" if self._attempts <= MOST_ATTEMPTS else "failed"
+            return
+        if sample != self._stepped:
+            if not jumped:
                 return
-            except StopIteration as stop:
-                self.pace, self.noise = stop.value
-                self.probe, self.next_survey = None, sample
-                self.command[:] = self.u[0]
-        if not self.ready:
-            return
-        planner, cost = self.planner, self.cost
-        s = planner.stride
-        if (
-            sample < self.decided + s
-            and not (abs(self.ref[0] - self.last_ref) > 0.02 * self.limits.outputs["half"]).any()
-        ):
-            return
-        self.last_ref[:] = self.ref[0]
-        self.decided = sample
+            self._restart(sample, planner.stride)
+            self.modeller.rephase(sample)
+            self._stepped = sample
         planner.prepare(sample, rows)
-        steps = cost.settings["steps"][0]
-        planner.moves[:] = planner.moves[cost.block[np.cumsum((1, *P.blocks[:-1]))]]
-        delay = min(self.found.delays)
-        error = abs(cost.goals["reference"][delay : delay + 8] - self.y[sample & self.mask]).max(
-            axis=0
-        )
-        calm = 1 / (1 + ((error / (P.lamk * np.maximum(self.spread, P.floor))) ** 2).max())
-        push = self.found.push.max(axis=0)[: len(self.command)]
-        cost.moves["weight"] = np.tile((P.lam + P.lam2 * calm) * push**2, len(P.blocks))
-        solved = math.isfinite(planner.solve())
-        self.status = "control" if solved else "failed"
-        self.command[:] = planner.moves[0] if solved else cost.previous
+        self._set_cost(min(self.found.delays))
+        if not planner.solve(sample):
+            self.status, self.command[:] = "failed", self.cost.previous
+            self.observer.state[0] = 0.0
+            self._restart(sample, planner.stride)
+            return
+        self.command[:] = planner.moves[0]
+        verdict = self._watch.judge(jumped, self.driving)
+        self.status = "unreachable" if verdict == UNREACHABLE else "control"
+        self.trusted = self._watch.trusted
+        self._attempts *= not self.trusted
+        if verdict == CHANGED:
+            since = max(sample - RECENT * planner.stride, 0)
+            self.modeller.start_over(since, planner.stride, CONVINCING)
+        elif verdict == WRONG and self.driving or verdict == FLAT:
+            self._start_probe(sample)
 
     def learn(self, sample: int, budget: float) -> None:
-        if self.job is None and sample >= self.next_survey:
-            self.job = survey(
-                self.history, self.y.shape[1], sample, sample, max(1, self.pace // 30)
-            )
-            self.next_survey = 2 * sample if sample < 600 * self.planner.stride else math.inf
-        if self.job is not None:
-            try:
-                for _ in range(4):
-                    next(self.job)
-            except StopIteration as stop:
-                self.job, self.next_found = None, stop.value
-                self.learner.restart(structure(stop.value, self.y.shape[1]))
-                self.cursor = max(sample - 400 * stop.value.stride, 2 * stop.value.stride)
-                self.lspread = stop.value.spread.copy()
-        found = self.next_found or self.found
-        if found is None:
-            return
-        learner, s = self.learner, found.stride
-        while budget > 0 and (learner.busy or self.cursor <= sample):
-            if not learner.busy:
-                n = self.cursor
-                change = abs(self.y[n & self.mask] - self.y[(n - s) & self.mask])
-                sigma = np.hypot(np.maximum(self.lspread, P.floor), P.active * change)
-                ridge = P.ridge * sigma**2
-                activity, alarm = (0.3, 0) if self.next_found else self.notes[n & self.mask]
-                losses = zip(P.huber * sigma / ridge, P.eps * sigma, ridge, strict=True)
-                learner.add(
-                    n,
-                    list(losses),
-                    math.exp(-P.fade * activity - P.jump * alarm),
-                    math.exp(-P.fade_load - P.jump_load * alarm),
-                )
-                self.cursor += s
-            budget = learner.work(budget - 2e4)
-        if not learner.busy and self.cursor > sample:
-            learner.publish()
-            if self.next_found:
-                self.found, self.next_found, self.ready = found, None, True
-                self.spread = self.lspread
-                self.planner.stride = s
-                self.model.offset[:] = 0
-                self.cost.settings["steps"] = P.horizon + max(found.delays)
-                self.planner.reach = (P.horizon + max(found.delays)) * s + 1
+        self.modeller.work(sample, self._settled, budget)
+
+    def _explore(self, sample: int) -> bool:
+        """Gather data for a new model, by probing or by watching. Return whether it is probing."""
+        if not self.driving:
+            self._probe = None
+        if self.modeller.found is None and self._probe is None and not self.modeller.reviewing:
+            if self.driving:
+                self._start_probe(sample)
+            elif sample >= self._next_look:
+                self._next_look = sample + LOOK_EVERY + min(sample // 4, 10 * LOOK_EVERY)
+                if sample >= LOOK_EVERY * len(self.command):
+                    self.modeller.start_over(0, 1, 2 * CONVINCING)
+        if self._probe is None:
+            return False
+        self._now[:] = self.y[sample % len(self.y)]
+        try:
+            self.command[:] = next(self._probe)
+        except StopIteration as stop:
+            self._probe, self.command[:] = None, self._home
+            self.modeller.start_over(self._since, min(stop.value // 24 + 1, MAX_STRIDE), -math.inf)
+            self.found = None
+        return True
+
+    def _start_probe(self, sample: int) -> None:
+        self._home, self._since = self.u[(sample - 1) % len(self.u)].clip(-1, 1), sample
+        self._probe = probe(self.limits, self._home, self._now, self._noise, self._random)
+        self._attempts, self.trusted = self._attempts + 1, False
+
+    def _publish(self, found: Survey, sample: int) -> None:
+        old, state = self.found, self.learner.samples.state
+        if old and found[:2] == old[:2] and state["modelled"][0]:
+            self._rebase(False)
+            self.learner.publish()
+            self._rebase(True)
+        else:
+            self.learner.publish()
+            state["modelled"], self._stepped, self.observer.state[0] = True, sample, 0.0
+            steps = self.cost.settings["steps"] = self.tuning.horizon + max(found.delays)
+            self.planner.stride, self.planner.reach = found.stride, steps * found.stride + 1
+            self._restart(sample, found.stride)
+            self.modeller.rephase(sample)
+            self._watch.reset()
+        if found is not old:
+            push = (self._weights @ found.push**2)[: len(self._push)]
+            self.found = found
+            self._push[:] = np.maximum(push, 1e-2 * push.max() + 1e-10) * self.tuning.smoothness
+
+    def remembered(self) -> dict[str, Any]:
+        found = self.modeller.found
+        return {**found._asdict(), "weights": self.learner.samples.weights.every} if found else {}
+
+    def resume(self, stored: Mapping[str, Array]) -> None:
+        stretch, weights = stored["stretch"], self.learner.samples.weights
+        drivers, outputs = np.split(stretch, [-len(self._now)])
+        stride, delays = int(stored["stride"]), tuple(map(int, stored["delays"]))
+        within = 0 < stride <= MAX_STRIDE and 0 <= min(delays) <= max(delays) <= MAX_DELAY
+        if not within or len(delays) != len(drivers) or stored["weights"].min() <= 0:
+            raise ValueError("its settings are out of range")
+        push = stored["push"] * outputs[:, None] / drivers
+        found = Survey(stride, delays, float(stored["response"]), push, float(stored["evidence"]))
+        weights.every[:] = stored["weights"]
+        rescale(weights, stretch)
+        tuned = weights.every.copy()
+        self._noise[:] = self.learner.samples.noise[self.learner.newest] * math.sqrt(stride)
+        for _ in range(3):  # the samples' shared noise follows from the model that they give
+            self.modeller.resume(found, tuned)
+            self.modeller.work(0, 0, math.inf)
+        self._watch.trusted = self.trusted = True
+
+    def settings(self) -> dict[str, Any]:
+        measured: dict[str, Any] = {"noise": (self._noise * self.limits.outputs["half"]).tolist()}
+        if found := self.found:
+            measured["stride"] = found.stride
+            measured["dead_time"] = [delay * found.stride for delay in found.delays]
+            measured["response_time"] = found.response * found.stride
+        return measured | {"spikes": int(self.sensors["spikes"].sum())}
+
+
+def _optimiser(tuning: Tuning, variables: int) -> Optimiser:
+    if tuning.optimiser != "box":
+        return optim.optimiser(tuning.optimiser, variables, 3 * ITERATIONS, tuning.line_search)
+    settings = BoxSettings(
+        max_iterations=ITERATIONS,
+        max_evaluations=ITERATIONS + 2,
+        max_inner_iterations=4 * variables,
+        decrease_tolerance=1e-3,
+        inner_accuracy=1e-3,
+    )
+    return box_solver(variables, settings)

@@ -6,11 +6,13 @@ span 1; ours span 2.
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..optim import GoldenSection, modified_newton
-from .learner import Structure
+from ..optim.jit import Array
+from .kernel import GAUSSIAN
 from .limits import Limits
 from .policy import Capacity, Policy
 
@@ -26,16 +28,17 @@ class Classic(Policy):
             raise ValueError("epsilon must lie between 0 and 1, and hold be at least 1 sample")
         channels = sum(map(len, limits))
         width = LAGS * channels
-        capacity = Capacity(WINDOW, LAGS, width, (1,) * MOVES, HORIZON, 1, 2 * LAGS)
+        capacity = Capacity(WINDOW, LAGS, 0, width, (1,) * MOVES, HORIZON, 1, 2 * LAGS)
         search = GoldenSection(SEARCH_TOLERANCE)
         newton = modified_newton(MOVES * len(limits.inputs), search, iterations=1)
-        super().__init__(limits, capacity, newton, oldest_first=True)
-        lens = np.eye(width).reshape(width, LAGS, channels) / (SPAN * SIGMA * math.sqrt(2))
-        self.learner.restart(Structure(1, lens[:0], lens))
-        self.learner.publish()
+        loss = SPAN * C, SPAN * epsilon, RIDGE
+        super().__init__(limits, capacity, newton, lambda ridge, noise: loss)
+        samples, self.learner.oldest_first = self.learner.samples, True
+        samples.gaussian_map[:], samples.state["depth"] = np.eye(width), LAGS
+        samples.weights.sharpness[:] = 0.5 / (SPAN * SIGMA) ** 2
+        samples.weights.terms[:, GAUSSIAN] = 1.0
         self.cost.moves["weight"] = MOVE_WEIGHT
         self.cost.settings[["barrier", "exact"]] = BARRIER, True
-        self._losses = [(SPAN * C, SPAN * epsilon, RIDGE)] * len(limits.outputs)
         self._epsilon, self._hold, self._held_until = SPAN * epsilon, hold, 0
         self._random = np.random.default_rng(seed)
         self._wrong = False
@@ -47,7 +50,7 @@ class Classic(Policy):
         self.y[slot] = self.readings
         if math.isnan(error):
             np.copyto(self.y[slot], self.prediction, where=np.isnan(self.readings))
-        self._wrong = error > self._epsilon or (self.learner.count == 0 and error >= 0)
+        self._wrong = error > self._epsilon or (self.learner.used == 0 and error >= 0)
 
     def decide(self, sample: int, rows: int) -> None:
         if sample < self._held_until:
@@ -59,14 +62,20 @@ class Classic(Policy):
         planner = self.planner
         planner.prepare(sample, rows)
         planner.moves[:] = planner.moves[-1].clip(-INSIDE, INSIDE)
-        solved = math.isfinite(planner.solve())
-        self.status = "control" if solved else "failed"
+        solved = planner.solve(sample)
+        self.status, self.trusted = "control" if solved else "failed", solved
         self.command[:] = planner.moves[0] if solved else self.cost.previous
+
+    def resume(self, stored: Mapping[str, Array]) -> None:
+        self.learner.rebuild()
+        self.learner.work(math.inf)
+        self.learner.publish()
 
     def learn(self, sample: int, budget: float) -> None:
         known = self.history.marks[(sample - 1) % len(self.y)]["known"] or sample == 0
         if self._wrong and known and not self.learner.busy:
-            self.learner.add(sample, self._losses)
+            self.learner.samples.state["step_clock"] += 1
+            self.learner.add(sample, 1, 1.0)
         if self.learner.busy:
             self.learner.work(budget)
             if not self.learner.busy:

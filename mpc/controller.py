@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..optim.jit import Array, bind, compiled, is_cached
 from ..optim.vectors import clip
+from . import storage
 from .adaptive import Adaptive
 from .classic import Classic
 from .history import History
@@ -18,7 +19,7 @@ from .policy import Policy
 from .tuning import Tuning
 
 FARTHEST = 100.0  # half-ranges from the centre, to which readings are clipped
-WORK_PER_SECOND = 1e9  # multiply-adds that learning may use, for each second of the period
+WORK_PER_SECOND = 7e8  # multiply-adds that learning may use, for each second of the period
 DEFAULT_PERIOD = 1e-3
 
 
@@ -80,7 +81,7 @@ class SvmMpc:
         if period is not None and not 0 < period < math.inf:
             raise ValueError(f"period must be positive, not {period}")
         self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
-        self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD)
+        self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD * len(limits.outputs))
         self._sample, self._decided = 0, False
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
         self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
@@ -104,6 +105,36 @@ class SvmMpc:
     def model_size(self) -> int:
         """The number of support vectors."""
         return self.policy.learner.support
+
+    @property
+    def inputs(self) -> Array:
+        """As last applied or, between `decide` and `observe`, as commanded."""
+        return self._u.copy()
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the model has proved that it predicts the plant's moves."""
+        return self.policy.trusted
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What it has measured of the plant, with times in samples."""
+        return self.policy.settings()
+
+    @property
+    def path(self) -> tuple[Array, Array] | None:
+        """The latest plan's samples ahead, and the outputs that it predicts there."""
+        if self.status not in ("control", "unreachable"):
+            return None
+        ahead, outputs = self.policy.planner.path()
+        return ahead, outputs * self._half + self._centre
+
+    def planned(self) -> Array | None:
+        """After a failed decision: what the last good plan has for now, while it lasts."""
+        scaled, inputs = self.policy.planner.planned(self._sample), self.policy.limits.inputs
+        if scaled is None:
+            return None
+        return (inputs["centre"] + inputs["half"] * scaled).clip(inputs["low"], inputs["high"])
 
     def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         """Decide, and take it that the command is applied."""
@@ -157,7 +188,14 @@ class SvmMpc:
             self._sample += 1
 
     def save(self, path: str | PathLike[str]) -> None:
-        np.savez(path, version=1, **self.policy.model._asdict())
+        """Store what has been learned. An existing file is replaced whole, or not at all."""
+        storage.save(self.policy, path)
+
+    def load(self, path: str | PathLike[str]) -> None:
+        """Start from a stored model of the same plant, with no probing."""
+        if self._sample or self._decided:
+            raise RuntimeError("load() must come before the first sample")
+        storage.load(self.policy, path)
 
 
 def _fill(out: Array, values: Any, name: str) -> None:

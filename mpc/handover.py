@@ -1,19 +1,54 @@
-"""Who drives: the controller, its previous plan, or a fallback PID."""
+"""Who drives: a person, a PID, or the learning controller, which learns whoever does."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..optim.jit import Array
+from .controller import SvmMpc
 from .pid import Pid
+
+MODES = "manual", "shadow", "automatic"
+EASE = 8  # model steps over which the inputs pass from one driver to the next
 
 
 class Handover:
-    def __init__(self, controller: Any, fallback: Pid | None = None) -> None:
-        self.controller, self.fallback = controller, fallback
+    """A controller whose `mode` may be changed at any time, without a bump.
+
+    manual: hold the inputs in `manual`, which start as those last applied.
+    shadow: `fallback` drives; without one, as in manual.
+    automatic: `controller` drives. If its solve fails it follows its last plan, then gives way to
+        `fallback`, and with nothing left returns NaN. `fallback` also drives while a model that
+        had proved itself is no longer trusted.
+
+    With `take_over`, shadow turns into automatic once the model has proved itself.
+    """
+
+    def __init__(
+        self,
+        controller: SvmMpc,
+        fallback: Pid | None = None,
+        mode: str = "automatic",
+        take_over: bool = False,
+    ) -> None:
+        self.controller, self.fallback, self.take_over = controller, fallback, take_over
         self.lookahead, self.status = controller.lookahead, controller.status
+        self._inputs = controller.policy.limits.inputs
+        self._last = self._inputs["start"].copy()
+        self._driver, self._proved, self._easing = "", False, 0
+        self.mode = mode
+
+    @property
+    def mode(self) -> str:
+        return self._mode
+
+    @mode.setter
+    def mode(self, mode: str) -> None:
+        if mode not in MODES:
+            raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+        if mode != getattr(self, "_mode", None):
+            self._mode, self.manual = mode, self._last.copy()
 
     @property
     def prediction(self) -> Array:
@@ -23,21 +58,52 @@ class Handover:
     def model_size(self) -> int:
         return self.controller.model_size
 
-    def decide(self, y: ArrayLike, ref: ArrayLike) -> Array:
-        u = self.controller.decide(y, ref)
-        self.status = self.controller.status
-        backup = self.fallback.decide(y, ref) if self.fallback else np.full(len(u), math.nan)
-        if self.status == "failed":
-            self.status = "pid" if self.fallback else "failed"
-            return backup
+    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        self.observe(u := self.decide(y, ref, d))
+        return u
+
+    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        mpc = self.controller
+        self._proved |= mpc.trusted
+        if self._mode == "shadow" and self.take_over and mpc.trusted:
+            self.mode = "automatic"
+        doubted = self.fallback is not None and self._proved and not mpc.trusted
+        mpc.policy.driving = self._mode == "automatic" and not doubted
+        u, self.status, driver = mpc.decide(y, ref, d), mpc.status, "mpc"
+        backup = self.fallback.decide(y, ref) if self.fallback else None
+        if self._mode != "automatic":
+            self.status, driver = self._mode, "pid"
+            if self._mode == "manual" or backup is None:
+                backup, driver = np.resize(np.array(self.manual, float), len(u)), "person"
+        elif doubted or self.status == "failed":
+            if not doubted and (planned := mpc.planned()) is not None:
+                self.status, driver, backup = "plan", "plan", planned
+            elif backup is not None:
+                self.status, driver = "pid", "pid"
+        if driver == "mpc" and self.status == "failed":
+            return u * math.nan
+        if driver == "mpc" and self._driver in ("pid", "person"):
+            self._easing = EASE * mpc.policy.planner.stride
+        self._driver = driver
+        if driver != "mpc" and backup is not None:
+            return self._within_limits(backup)
+        if self._easing:
+            u = self._last + (u - self._last) / self._easing
+            self._easing -= 1
         return u
 
     def observe(self, applied: ArrayLike) -> None:
         self.controller.observe(applied)
+        self._last[:] = self.controller.inputs
         if self.fallback:
-            (self.fallback.observe if self.status == "pid" else self.fallback.follow)(applied)
+            (self.fallback.observe if self._driver == "pid" else self.fallback.follow)(applied)
 
     def miss(self, samples: int = 1) -> None:
         self.controller.miss(samples)
         if self.fallback:
             self.fallback.miss(samples)
+
+    def _within_limits(self, u: Array) -> Array:
+        limits, u = self._inputs, np.where(np.isfinite(u), u, self._last)
+        u = u.clip(self._last - limits["du_max"], self._last + limits["du_max"])
+        return u.clip(limits["low"], limits["high"])

@@ -1,208 +1,267 @@
-"""Fits the NARX model online: one support vector machine for each output, on shared samples.
-
-With l = Lφ and z = Gφ, the kernel between a new sample and an older sample i is
-
-    (l·lᵢ + g exp(−|z − zᵢ|²)) (1 + p freshᵢ) + s recentᵢ
-
-`fresh` and `recent` start at 1 and fade as samples arrive, each by a factor common to all, which
-makes them kernels too. They let the plant's dynamics (p) and an unmeasured load (s) drift: old
-samples then explain the shape of the plant, and new ones its present state.
-"""
+"""Fits the NARX model online: one support vector machine for each output, on shared samples."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..optim.jit import Array, Records, bind, compiled, records
-from ..optim.vectors import add_rows, assign, dot, exp, fill, multiply
+from ..optim.vectors import add_rows, dot, fill, multiply
 from ..svm.dual import empty_dual
-from ..svm.kernels import squared_distances
 from ..svm.machine import Machine
 from .history import History, gather
-from .narx import LANES, Narx
+from .kernel import (
+    GAUSSIAN,
+    LAGS,
+    LOAD,
+    LOAD_CLOCK,
+    PLANT_CLOCK,
+    PLASTICITY,
+    RIDGE,
+    STEP_CLOCK,
+    Points,
+    Row,
+    Weights,
+    empty_points,
+    empty_row,
+    empty_weights,
+    kernel_row,
+)
+from .narx import LANES, Narx, Trace, differentiate, empty_trace, output_index, predict, row_start
 
-FADED = 1e-12
+Loss = Callable[[float, float], tuple[float, float, float]]  # ridge, noise → C, ε, ridge
 
-
-class Structure(NamedTuple):
-    """What the model sees. L and G have the shape (features, depth, channels), oldest row first."""
-
-    stride: int  # samples in a model step
-    linear: Array  # L
-    gaussian: Array  # G
-    gaussian_weight: float = 1.0  # g
-    plasticity: float = 0.0  # p
-    load_weight: float = 0.0  # s
-    increments: bool = False  # learn each output's change, rather than its value
+INSTALL_WORK = 300  # multiply-adds that a kernel entry is worth
+STALE_WORTH = 0.02
+YOUNG = 10.0  # steps over which a new sample's protection from eviction wears off
+PERSISTENCE = 0.9  # an output's assumed slope on its last value, before there is a model
+MODEL_ERROR = 0.01  # of each step's change
+FLOOR = 0.3  # of the sensor noise: the part of the error that is independent
 
 
 class Samples(NamedTuple):
-    linear_map: Array  # (features, depth * channels) L
+    """What was seen, and all that is derived from it."""
+
+    rows: Array  # (slots, (past + 1) * channels) φ at full depth, then the row that it predicts
+    noise: Array  # (slots, outputs) the sensors' standard deviation
+    points: Points
+    linear_map: Array  # (features, past * channels) L, on the newest `depth` rows
     gaussian_map: Array  # G
-    linear: Array  # (features, slots) l
-    gaussian: Array  # z
-    fresh: Array  # (slots,)
-    recent: Array  # (slots,)
+    weights: Weights
     nearest: Array  # (slots,) the squared distance, in the kernel's terms, to a newer sample
-    lengths: Array  # (slots,) l·l + g
-    gram: Array  # (slots, slots)
+    lengths: Array  # (outputs, slots) the plant's kernel of each sample with itself
+    gram: Array  # (outputs, slots, slots)
     theta: Array  # (outputs, slots)
-    rows: Array  # ((depth + 1) * channels,) φ of the newest sample, then the row that it predicts
-    targets: Array  # (outputs,) of the newest sample
-    work: Array  # (3, the longer of slots and features)
+    row: Row
     state: Records
 
 
 @compiled
-def _enter(
-    samples: Samples, history: History, sample: int, slot: int, fade: float, fade_load: float
-) -> None:
-    state, channels = samples.state[0], history.rows.shape[1]
-    used, width = max(state.used, slot + 1), state.depth * channels
-    rows = samples.rows[: width + channels]
-    gather(history, rows, sample, state.stride)
-    for o in range(len(samples.targets)):
-        j = len(rows) - len(samples.targets) + o
-        samples.targets[o] = rows[j] - (rows[j - channels] if state.increments else 0.0)
-    linear, gaussian = samples.work[0, : state.linear], samples.work[1, : state.gaussian]
-    multiply(linear, samples.linear_map, rows[:width], 0)
-    multiply(gaussian, samples.gaussian_map, rows[:width], 0)
-    for f in range(len(linear)):
-        samples.linear[f, slot] = linear[f]
-    for f in range(len(gaussian)):
-        samples.gaussian[f, slot] = gaussian[f]
-    kernel, fresh, recent = samples.gram[slot, :used], samples.fresh, samples.recent
-    squared_distances(kernel, samples.gaussian, gaussian)
-    weight, plasticity, load_weight = state.gaussian_weight, state.plasticity, state.load_weight
-    for i in range(used):
-        kernel[i] = weight * exp(-kernel[i])
-        fresh[i] = fresh[i] * fade if fresh[i] > FADED else 0.0
-        recent[i] = recent[i] * fade_load if recent[i] > FADED else 0.0
-    add_rows(kernel, linear, samples.linear)
-    length = samples.lengths[slot] = kernel[slot]
-    fresh[slot] = recent[slot] = 1.0
-    for i in range(used):
-        samples.nearest[i] = min(samples.nearest[i], length + samples.lengths[i] - 2 * kernel[i])
-        kernel[i] = kernel[i] * (1 + plasticity * fresh[i]) + load_weight * recent[i]
-    for i in range(used):
-        samples.gram[i, slot] = kernel[i]
-    samples.nearest[slot], state.used = math.inf, used
+def _install(samples: Samples, model: Narx, trace: Trace, slot: int, count: int) -> None:
+    """Work out a stored sample's features, and its kernel with the first `count` slots."""
+    state, points, row, size = samples.state[0], samples.points, samples.row, model.size[0]
+    rows, outputs, end = samples.rows[slot], len(model.bias), row_start(model, 0)
+    phi = rows[end - state.depth * size.channels : end]
+    for features, lens in (
+        (points.linear, samples.linear_map),
+        (points.gaussian, samples.gaussian_map),
+    ):
+        for f in range(len(features)):
+            features[f, slot] = dot(phi, lens[f])
+    if state.modelled:
+        for j in range(end):
+            trace.values[j] = rows[j]
+        predict(model, trace, 1)
+        differentiate(model, trace, 1)
+    distances = samples.nearest[len(samples.rows) :]
+    fill(distances, 0.0)
+    for o in range(outputs):
+        y, noise = output_index(model, 0, o), samples.noise[slot, o]
+        change = rows[y] - rows[y - size.channels]
+        points.targets[o, slot] = change if state.increments else rows[y]
+        points.ridge[o, slot] = (FLOOR * noise) ** 2 + (MODEL_ERROR * change) ** 2
+        points.noise[o, 0, slot] = noise
+        for lag in range(1, LAGS + 1):
+            slope = PERSISTENCE if lag == 1 else 0.0
+            if state.modelled:
+                index = output_index(model, -lag, o) - row_start(model, -size.depth)
+                slope = trace.gradients[0, o, index]
+            points.noise[o, lag, slot] = -noise * slope
+        kernel_row(row, points, samples.weights, o, slot, count)
+        gram, lengths = samples.gram[o], samples.lengths[o]
+        lengths[slot] = row.plant[slot]
+        for j in range(count):
+            gram[slot, j] = gram[j, slot] = row.total[j]
+            distances[j] += (lengths[slot] + lengths[j] - 2 * row.plant[j]) / noise**2
+    steps, samples.nearest[slot] = points.clocks[STEP_CLOCK], math.inf
+    for j in range(count):
+        if j != slot and j != state.free:
+            older = j if steps[j] < steps[slot] else slot
+            samples.nearest[older] = min(samples.nearest[older], distances[j])
 
 
 @compiled
-def _most_redundant(samples: Samples) -> int:
-    """The older of the two most alike samples, with a lean towards stale ones."""
-    victim, least = 0, math.inf
-    for i in range(samples.state[0].used):
-        worth = samples.nearest[i] * (samples.fresh[i] + 0.01) / (1.0001 - samples.recent[i])
+def _most_redundant(samples: Samples, newest: int) -> int:
+    """The older of the two most alike samples, with a lean towards those of a plant that was."""
+    victim, least, steps = 0, math.inf, samples.points.clocks[STEP_CLOCK]
+    for j in range(len(samples.rows)):
+        youth = 1 + (YOUNG / (steps[newest] - steps[j] + 1e-9)) ** 2
+        worth = (samples.nearest[j] + 1e-3) * (samples.row.fresh[j] + STALE_WORTH) * youth
         if worth < least:
-            victim, least = i, worth
+            victim, least = j, worth
     return victim
 
 
 @compiled
-def _publish(samples: Samples, model: Narx) -> int:
+def _publish(samples: Samples, model: Narx, newest: int, count: int) -> int:
     """Copy the support vectors to the model, and fold the other terms into its weights."""
     state, size, theta = samples.state[0], model.size[0], samples.theta
-    size.depth, size.features, count = state.depth, state.gaussian, 0
-    width, outputs = state.depth * size.channels, len(theta)
-    weights, linear = samples.work[0, : state.used], samples.work[1, : state.linear]
-    support = samples.work[2]
-    for i in range(state.used):
-        support[count], active = i, False
-        for o in range(outputs):
-            active |= theta[o, i] != 0
-        count += active
-    size.vectors = -(-count // LANES) * LANES
+    points, weights, row = samples.points, samples.weights, samples.row
+    kernel_row(row, points, weights, 0, newest, count)
+    support, shares, vectors = row.total, row.plant[:count], 0
+    for j in range(count):
+        support[vectors], active = j, False
+        for o in range(len(theta)):
+            active |= theta[o, j] != 0
+        vectors += active
+    size.depth, size.features = state.depth, len(weights.sharpness)
+    size.vectors, width = -(-vectors // LANES) * LANES, state.depth * size.channels
     fill(model.norms, 0.0)
-    for f in range(state.gaussian):
-        assign(model.lens[f, :width], samples.gaussian_map[f])
-        for j in range(count):
-            model.centres[f, j] = samples.gaussian[f, int(support[j])]
+    for f in range(size.features):
+        scale = math.sqrt(weights.sharpness[f])
+        for j in range(width):
+            model.lens[f, j] = scale * samples.gaussian_map[f, j]
+        for j in range(vectors):
+            model.centres[f, j] = scale * points.gaussian[f, int(support[j])]
             model.norms[j] += model.centres[f, j] ** 2
-        fill(model.centres[f, count : size.vectors], 0.0)
-    for o in range(outputs):
-        for i in range(state.used):
-            weights[i] = theta[o, i] * (1 + state.plasticity * samples.fresh[i])
+        fill(model.centres[f, vectors:], 0.0)
+    for o in range(len(theta)):
+        terms, linear = weights.terms[o], row.scratch[: len(points.linear)]
         for j in range(count):
-            model.alpha[o, j] = state.gaussian_weight * weights[int(support[j])]
-        fill(model.alpha[o, count:], 0.0)
-        multiply(linear, samples.linear, weights, 0)
+            shares[j] = theta[o, j] * (1 + terms[PLASTICITY] * row.fresh[j])
+        for j in range(vectors):
+            model.alpha[o, j] = terms[GAUSSIAN] * shares[int(support[j])]
+        fill(model.alpha[o, vectors:], 0.0)
+        multiply(linear, points.linear, shares, 0)
+        for f in range(len(linear)):
+            linear[f] *= weights.linear[o, f]
         fill(model.linear[o], 0.0)
-        model.linear[o, width - outputs + o] = state.increments
+        model.linear[o, width - len(theta) + o] = state.increments
         add_rows(model.linear[o, :width], linear, samples.linear_map)
-        model.bias[o] += state.load_weight * dot(theta[o, : state.used], samples.recent)
-    return count
+        model.bias[o] += terms[LOAD] * dot(theta[o, :count], row.recent)
+    return vectors
+
+
+@compiled
+def _store(samples: Samples, history: History, slot: int, sample: int, stride: int) -> None:
+    gather(history, samples.rows[slot], sample, stride)
+    state, clocks = samples.state[0], samples.points.clocks
+    clocks[PLANT_CLOCK, slot], clocks[LOAD_CLOCK, slot] = state.plant_clock, state.load_clock
+    clocks[STEP_CLOCK, slot] = state.step_clock
 
 
 class Learner:
-    """`add` a sample, `work` until it is learned, then `publish` the model."""
+    """`add` a sample, `work` until it is no longer `busy`, then `publish` the model."""
 
     def __init__(
-        self, history: History, model: Narx, window: int, features: int, oldest_first: bool
+        self,
+        history: History,
+        model: Narx,
+        window: int,
+        linear: int,
+        loss: Loss,
     ) -> None:
-        (outputs, width), slots = model.linear.shape, window + 1
-        state = records(
-            **dict.fromkeys(("stride", "depth", "linear", "gaussian", "used"), int),
-            **dict.fromkeys(("gaussian_weight", "plasticity", "load_weight"), float),
-            increments=bool,
+        (outputs, width), gaussian, slots = model.linear.shape, len(model.lens), window + 1
+        points = empty_points(linear, gaussian, outputs, slots)
+        clocks = dict.fromkeys(("plant_clock", "load_clock", "step_clock"), float)
+        self.samples = samples = Samples(
+            np.zeros((slots, width + history.rows.shape[1])),
+            np.ones((slots, outputs)),
+            points,
+            np.zeros((linear, width)),
+            np.zeros((gaussian, width)),
+            empty_weights(linear, gaussian, outputs),
+            np.zeros(2 * slots),  # the second half is scratch
+            np.zeros((outputs, slots)),
+            np.zeros((outputs, slots, slots)),
+            np.zeros((outputs, slots)),
+            empty_row(points),
+            records(**clocks, depth=int, free=int, increments=bool, modelled=bool),
         )
-        shapes = [(features, width)] * 2 + [(features, slots)] * 2 + [slots] * 4
-        shapes += [(slots, slots), (outputs, slots), width + history.rows.shape[1], outputs]
-        arrays = [*map(np.zeros, shapes), np.zeros((3, max(slots, features))), state]
-        self.samples = samples = Samples(*arrays)
-        self.machines = [Machine(empty_dual(samples.gram, theta)) for theta in samples.theta]
-        self.model, self.window, self._oldest_first = model, window, oldest_first
-        self._enter = bind(_enter, samples, history, rest=(int, int, float, float))
-        self._most_redundant = bind(_most_redundant, samples)
-        self._publish = bind(_publish, samples, model)
-        self.count = self.free = self.support = 0
-        self.busy = False
+        duals = map(empty_dual, samples.gram, samples.theta)
+        self.machines, self.model, self._loss = [Machine(dual) for dual in duals], model, loss
+        self._store = bind(_store, samples, history, rest=(int, int, int))
+        self._install = bind(_install, samples, model, empty_trace(model, 1, 0), rest=(int, int))
+        self._most_redundant = bind(_most_redundant, samples, rest=(int,))
+        self._publish = bind(_publish, samples, model, rest=(int, int))
+        self._free, self.oldest_first = samples.state["free"], False
+        self.clear()
 
-    def restart(self, structure: Structure) -> None:
+    @property
+    def held(self) -> list[int]:
+        """The slots that hold a sample, oldest first."""
+        order = np.argsort(self.samples.points.clocks[STEP_CLOCK, : self.used]).tolist()
+        return [slot for slot in order if slot != self._free[0]]
+
+    def clear(self) -> None:
         """Forget every sample. The published model stays until the next `publish`."""
-        samples, (stride, linear, gaussian, *weights) = self.samples, structure
-        depth, channels = gaussian.shape[1:]
-        for store, rows in ((samples.linear_map, linear), (samples.gaussian_map, gaussian)):
-            store[: len(rows), : depth * channels] = rows.reshape(len(rows), depth * channels)
-        samples.state[0] = stride, depth, len(linear), len(gaussian), 0, *weights
+        self.used = self.newest = self.support = self._free[0] = 0
+        self.rebuild()
+
+    def hold(self, rows: Array, noise: Array, clocks: Array) -> None:
+        """Take the newest of these samples, given oldest first, in place of all that it has."""
+        samples, count = self.samples, min(len(rows), len(self.samples.rows) - 1)
+        samples.rows[:count], samples.noise[:count] = rows[-count:], noise[-count:]
+        samples.points.clocks[:, :count] = clocks[:, -count:]
+        samples.state[["plant_clock", "load_clock", "step_clock"]] = tuple(clocks[:, -1])
+        self.used, self.newest, self._free[0] = count, count - 1, count
+
+    def rebuild(self) -> None:
+        """Start to learn the samples again, after a change to the maps or the weights."""
         for machine in self.machines:
             machine.clear()
-        self.count = self.free = 0
-        self.busy = False
+        self._installed, self.busy = 0, self.used > 0
 
-    def add(
-        self,
-        sample: int,
-        losses: Sequence[tuple[float, float, float]],
-        fade: float = 1.0,
-        fade_load: float = 0.0,
-    ) -> None:
-        """Start to learn the step that ends at this sample, with each output's C, ε and ridge."""
-        slot = self.free
-        self._enter(sample, slot, fade, fade_load)
-        targets = self.samples.targets.tolist()
-        for machine, y, (c, epsilon, ridge) in zip(self.machines, targets, losses, strict=True):
-            machine.add(slot, y, -c, c, epsilon, ridge)
-        self.count, self.busy = self.count + 1, True
-        self.free = self.count % (self.window + 1)
-        if self.count > self.window:
-            if not self._oldest_first:
-                self.free = self._most_redundant()
+    def add(self, sample: int, stride: int, noise: Array | float) -> None:
+        """Start to learn the model step that ends at this sample."""
+        slots, slot = len(self.samples.rows), self._free.item()
+        self._store(slot, sample, stride)
+        self.samples.noise[slot] = noise
+        self.newest, self.busy, self._free[0] = slot, True, slot + 1
+        self.used = self._installed = max(self.used, slot + 1)
+        if self.used == slots:
+            self._free[0] = -1
+        self._enter(slot)
+        if self.used == slots:
+            victim = (slot + 1) % slots if self.oldest_first else self._most_redundant(slot)
+            self._free[0] = victim
             for machine in self.machines:
-                machine.forget(self.free)
+                machine.forget(victim)
 
     def work(self, budget: float) -> float:
         """Spend about `budget` multiply-adds, and return what is left."""
-        for machine in self.machines:
-            if (budget := machine.settle(budget)) < 0:
+        while True:
+            for machine in self.machines:
+                if (budget := machine.settle(budget)) < 0:
+                    return budget
+            self.busy = self._installed < self.used
+            if not self.busy or budget <= 0:
                 return budget
-        self.busy = False
-        return budget
+            slot, self._installed = self._installed, self._installed + 1
+            if slot != self._free[0]:
+                self._enter(slot)
+            budget -= INSTALL_WORK * self._installed * len(self.machines)
 
     def publish(self) -> None:
         for o, machine in enumerate(self.machines):
             self.model.bias[o] = machine.bias
-        self.support = self._publish()
+        self.support = self._publish(self.newest, self.used)
+
+    def _enter(self, slot: int) -> None:
+        self._install(slot, self._installed)
+        samples = self.samples
+        for o, machine in enumerate(self.machines):
+            ridge = samples.points.ridge.item(o, slot) * samples.weights.terms.item(o, RIDGE)
+            c, epsilon, ridge = self._loss(ridge, samples.noise.item(slot, o))
+            machine.add(slot, samples.points.targets.item(o, slot), -c, c, epsilon, ridge)

@@ -5,12 +5,30 @@ import math
 import numpy as np
 
 from ..optim import Optimiser, Stop
-from ..optim.jit import Array, bind, compiled
+from ..optim.jit import Array, Records, bind, compiled, records
 from ..optim.vectors import assign, clip
 from .cost import Cost
 from .history import History, gather
 from .limits import Limits
 from .narx import output_index, predict, row_start
+
+TREND_STEPS = 12  # for which a steadily moving set point is taken to go on
+PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
+JUMP = 0.01  # of an output's range; a set point that moves more has jumped
+
+
+@compiled
+def _follow(trends: Records, limits: Limits, ref: Array) -> bool:
+    """Track the set points' slopes. Return whether one has jumped."""
+    jumped = False
+    for o in range(len(trends)):
+        trend, move = trends[o], ref[0, o] - trends[o].last
+        steady = move * trend.move > 0 and abs(move - trend.move) < 0.5 * abs(move + trend.move)
+        trend.streak = trend.streak + 1 if steady else 0
+        trend.slope = move if trend.streak >= 2 else 0.0
+        jumped |= not steady and abs(move) > JUMP * 2 * limits.outputs[o].half
+        trend.last, trend.move = ref[0, o], move
+    return jumped
 
 
 @compiled
@@ -21,7 +39,7 @@ def solve(cost: Cost, optimiser: Optimiser, plan: Array, low: Array, high: Array
 
 
 @compiled
-def _load(cost: Cost, history: History, sample: int, stride: int, steps: int) -> None:
+def load(cost: Cost, history: History, sample: int, stride: int, steps: int) -> None:
     """Put the past into the trace, and hold the disturbances over the steps to come."""
     model, values = cost.model, cost.trace.values
     channels, now = model.size[0].channels, row_start(model, 0)
@@ -33,7 +51,7 @@ def _load(cost: Cost, history: History, sample: int, stride: int, steps: int) ->
 
 @compiled
 def _forecast(cost: Cost, history: History, out: Array, sample: int, stride: int) -> None:
-    _load(cost, history, sample - stride, stride, 0)
+    load(cost, history, sample - stride, stride, 0)
     predict(cost.model, cost.trace, 1)
     assign(out, cost.trace.values[output_index(cost.model, 0, 0) :])
 
@@ -44,19 +62,21 @@ def _prepare(
     history: History,
     limits: Limits,
     ref: Array,
+    trends: Records,
     bounds: Array,
     sample: int,
     stride: int,
     rows: int,
 ) -> None:
     steps, inputs = cost.settings[0].steps, history.inputs
-    _load(cost, history, sample, stride, steps)
+    load(cost, history, sample, stride, steps)
     for o in range(len(limits.outputs)):
         output = limits.outputs[o]
         for k in range(steps):
             total = 0.0
             for row in range(k * stride + 1, (k + 1) * stride + 1):
-                total += ref[min(row, rows - 1), o]
+                beyond = clip(row - rows + 1, 0, TREND_STEPS * stride) if rows == 1 else 0
+                total += ref[min(row, rows - 1), o] + beyond * trends[o].slope
             goal = cost.goals[k, o]
             goal.reference = clip(
                 (total / stride - output.centre) / output.half, goal.low, goal.high
@@ -84,15 +104,35 @@ class Planner:
         self.moves = self.plan.reshape(-1, history.inputs)
         self.bounds = np.zeros((2, len(self.plan)))
         self.expected = np.zeros(len(limits.outputs))
-        self._prepare = bind(
-            _prepare, cost, history, limits, ref, self.bounds, rest=(int, int, int)
-        )
+        trends = records(len(limits.outputs), last=float, move=float, slope=float, streak=int)
+        problem = cost, history, limits, ref, trends, self.bounds
+        self._prepare = bind(_prepare, *problem, rest=(int, int, int))
+        self.follow = bind(_follow, trends, limits, ref)
         self._forecast = bind(_forecast, cost, history, self.expected, rest=(int, int))
-        self.solve = bind(solve, cost, optimiser, self.plan, *self.bounds)
+        self._solve = bind(solve, cost, optimiser, self.plan, *self.bounds)
+        self._good, self._made = self.plan.copy(), -(1 << 40)
 
     def prepare(self, sample: int, rows: int) -> None:
         """Set the problem up for this sample, with so many rows of the reference."""
         self._prepare(sample, self.stride, rows)
+
+    def solve(self, sample: int) -> bool:
+        """Improve the plan. If that fails, the last good plan is kept."""
+        if solved := math.isfinite(self._solve()):
+            self._good[:], self._made = self.plan, sample
+        else:
+            self.plan[:] = self._good
+        return solved
+
+    def planned(self, sample: int) -> Array | None:
+        step = (sample - self._made) // self.stride
+        return self.moves[self.cost.block[int(step)]] if step < PLAN_LIFE else None
+
+    def path(self) -> tuple[Array, Array]:
+        model, steps = self.cost.model, int(self.cost.settings["steps"][0])
+        channels, past = model.size[["channels", "past"]].item()
+        rows = self.cost.trace.values.reshape(-1, channels)[past : past + steps]
+        return np.arange(1.0, steps + 1) * self.stride, rows[:, -len(model.bias) :]
 
     def forecast(self, sample: int) -> Array:
         """The outputs' mean over the model step that ends at this sample, predicted from before."""

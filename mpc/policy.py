@@ -1,7 +1,8 @@
 """What both controllers are made of: one model, one learner, one cost and one planner."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..optim import Optimiser
 from ..optim.jit import Array
 from .cost import empty_cost
 from .history import empty_history
-from .learner import Learner
+from .learner import Learner, Loss
 from .limits import Limits
 from .narx import empty_narx
 from .planner import Planner
@@ -20,7 +21,8 @@ class Capacity(NamedTuple):
 
     window: int  # samples in the model
     depth: int  # rows of the past that the model may see
-    features: int
+    linear: int  # features
+    gaussian: int
     blocks: tuple[int, ...]  # steps of each move
     steps: int  # of the horizon
     stride: int  # samples in a step
@@ -31,18 +33,18 @@ class Policy(ABC):
     """Decides when to learn, when to explore and when to plan. Its signals are scaled."""
 
     def __init__(
-        self, limits: Limits, capacity: Capacity, optimiser: Optimiser, oldest_first: bool
+        self, limits: Limits, capacity: Capacity, optimiser: Optimiser, loss: Loss
     ) -> None:
         inputs, outputs, channels = len(limits.inputs), len(limits.outputs), sum(map(len, limits))
         self.limits, self.status = limits, "probing"
+        self.trusted = False  # the model has proved itself
+        self.driving = True  # the commands are being applied, so probing makes sense
         self.history = empty_history(capacity.memory, channels, inputs)
         self.u, self.y = self.history.rows[:, :inputs], self.history.rows[:, -outputs:]
         self.model = empty_narx(
-            channels, outputs, capacity.depth, capacity.features, capacity.window
+            channels, outputs, capacity.depth, capacity.gaussian, capacity.window
         )
-        self.learner = Learner(
-            self.history, self.model, capacity.window, capacity.features, oldest_first
-        )
+        self.learner = Learner(self.history, self.model, capacity.window, capacity.linear, loss)
         self.cost = empty_cost(self.model, inputs, capacity.blocks, capacity.steps)
         self.cost.goals["low"] = limits.outputs["floor"]
         self.cost.goals["high"] = limits.outputs["ceiling"]
@@ -51,7 +53,8 @@ class Policy(ABC):
         self.command = (limits.inputs["start"] - limits.inputs["centre"]) / limits.inputs["half"]
         self.planner.moves[:] = self.u[:] = self.command
         self.readings = np.zeros(channels - inputs)  # disturbances, then outputs; NaN: none
-        self.prediction = np.zeros(outputs)  # of the latest readings
+        self.expected = np.zeros_like(self.readings)
+        self.prediction = self.expected[-outputs:]
 
     @abstractmethod
     def sense(self, sample: int) -> None:
@@ -64,3 +67,14 @@ class Policy(ABC):
     @abstractmethod
     def learn(self, sample: int, budget: float) -> None:
         """Learn from the history, in which this sample's inputs now stand."""
+
+    @abstractmethod
+    def resume(self, stored: Mapping[str, Array]) -> None:
+        """Go on from the learner's samples, given what `remembered` returned with them."""
+
+    def remembered(self) -> dict[str, Any]:
+        """What must be stored beside the samples."""
+        return {}
+
+    def settings(self) -> dict[str, Any]:
+        return {}

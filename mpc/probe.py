@@ -1,5 +1,6 @@
 """Gentle probing: listen, nudge each input until the plant answers, then wiggle them all."""
 
+import math
 from collections.abc import Generator
 
 import numpy as np
@@ -8,44 +9,60 @@ from ..optim.jit import Array
 from .limits import Limits
 
 LISTEN = 10  # samples
-FIRST, LARGEST = 0.04, 1.0  # amplitudes; an input's range is 2
-GROW_EVERY, GROWTH = 3, 1.6
-CLEAR, SMALLEST_ANSWER = 12.0, 0.01  # noise deviations; scaled output
-BAND = 0.3  # how far the outputs may stray, scaled
-PATIENCE = 2000  # samples to wait for an answer
-WIGGLES = 30
+FIRST = 0.04  # scaled, so 2% of an input's range
+GROWTH = 3.0  # samples in which a nudge first grows by about as much again
+HALF_RANGE, STUBBORN = 1.0, 100  # a nudge stops here for so many samples before it grows on
+PATIENCE = 1500  # samples; then it tries the other direction, and then gives up on that input
+CLEAR = 12.0  # noise deviations that an answer must reach ...
+FAINTEST, LOUDEST = 0.01, 0.15  # ... within these scaled sizes
+BAND = 0.3  # scaled; how far the outputs may stray before the wiggle pushes them back
+WIGGLES = 30  # samples for each input
 
 
 def probe(
-    limits: Limits, start: Array, random: np.random.Generator
-) -> Generator[Array, Array, tuple[int, Array]]:
-    """Yields inputs and is sent outputs. Returns the longest wait for an answer, and the noise."""
-    heard = []
-    for _ in range(LISTEN):
-        heard.append((yield start).copy())
-    noise = np.sqrt(np.mean(np.diff(heard, 2, axis=0) ** 2, axis=0) / 6)
-    home, y = np.mean(heard[-4:], axis=0), heard[-1]
-    clear = np.maximum(CLEAR * noise, SMALLEST_ANSWER)
-    inward = np.where(start > 0, -1.0, 1.0)
-    sizes, waits, effects = np.zeros_like(start), [], []
+    limits: Limits, start: Array, y: Array, noise: Array, random: np.random.Generator
+) -> Generator[Array, None, int]:
+    """Yield inputs, and return the longest wait for an answer. `y` and `noise` are kept current."""
+    level = y.copy()
+    for k in range(LISTEN):
+        level += (y - level) / min(k + 1, 4)
+        yield start
+    floor, ceiling = limits.outputs["floor"], limits.outputs["ceiling"]
+    margin = np.minimum((ceiling - floor) / 4, BAND / 3)
+    least = np.maximum(level - BAND, np.minimum(floor + margin, level))
+    most = np.minimum(level + BAND, np.maximum(ceiling - margin, level))
+    nudges, effects, pace = np.zeros_like(start), np.zeros((len(start), len(y))), 1
     for i in range(len(start)):
-        before, u, wait, loud = y.copy(), start.copy(), 0, 0
-        while loud < 1 and wait < PATIENCE:
-            sizes[i] = min(FIRST * (1 + wait / GROW_EVERY) ** 1.4, LARGEST)
-            u[i] = start[i] + inward[i] * sizes[i]
-            y, wait = (yield u), wait + 1
-            loud = loud + 1 if (abs(y - before) > clear).any() else 0
-        waits.append(wait)
-        effects.append(inward[i] * (y - before))
-    pace = max(waits)
-    low, high = (start - sizes).clip(-1, 1), (start + sizes).clip(-1, 1)
-    up, due = inward > 0, np.zeros_like(start)
+        for sign in (-1, 1) if start[i] > 0 else (1, -1):
+            wait, nudges[i], effects[i] = yield from _nudge(start, i, sign, y, noise)
+            if effects[i].any():
+                pace = max(pace, wait)
+                break
+    low, high = (start - abs(nudges)).clip(-1, 1), (start + abs(nudges)).clip(-1, 1)
+    up, due = nudges > 0, np.zeros_like(start)
     for k in range(max(WIGGLES * len(start), 2 * pace)):
         flip = k >= due
         up ^= flip
-        due[flip] = k + random.uniform(0.15, 0.7, flip.sum()) * max(pace, 6)
-        stray = y - y.clip(home - BAND, home + BAND)
-        if stray.any():
-            up = np.array(effects) @ stray < 0
-        y = yield np.where(up, high, low)
-    return pace, noise
+        due[flip] = k + 1 + random.uniform(0.1, 0.7, flip.sum()) * max(pace, 6)
+        if (stray := y - y.clip(least, most)).any():
+            up = effects @ stray < 0
+        yield np.where(up, high, low)
+    return pace
+
+
+def _nudge(
+    start: Array, i: int, sign: int, y: Array, noise: Array
+) -> Generator[Array, None, tuple[int, float, Array]]:
+    """Return the wait, the nudge that was reached, and its effect on each output, or zeros."""
+    before, smooth, u, room = y.copy(), y.copy(), start.copy(), 1 - sign * start[i]
+    for wait in range(1, PATIENCE if room > FIRST else 0):
+        size = min(
+            FIRST * (1 + (wait - 1) / GROWTH) ** 1.4,
+            HALF_RANGE * math.sqrt(max(wait / STUBBORN, 1)),
+        )
+        u[i] = start[i] + sign * min(size, room)
+        yield u
+        smooth += (y - smooth) / (1 + wait / 10)
+        if (abs(smooth - before) > (CLEAR * noise).clip(FAINTEST, LOUDEST)).any():
+            return wait, u[i] - start[i], sign * (smooth - before)
+    return PATIENCE, sign * FIRST, 0 * y

@@ -12,11 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..optim.jit import Array
 from .history import History, gather
+from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
 
-MAX_STRIDE, MAX_DELAY = 64, 26  # samples in a step; steps of dead time
-ROWS, FEWEST_ROWS = 300, 24
+ROWS, FEWEST_ROWS = 400, 24
 ORDER = 3  # lags of each signal in a fit
-RESPONSE_STEPS = 8.0  # model steps in the response time
+CONVINCING = 15.0  # nats of evidence
+SURVEY_WORK = 200_000  # multiply-adds that each slice is worth
+RESPONSE_STEPS = 11.0  # model steps in the response time
 LONGEST = 64  # steps of the step response
 
 
@@ -25,28 +27,31 @@ class Survey(NamedTuple):
     delays: tuple[int, ...]  # steps, of each input and disturbance
     response: float  # steps
     push: Array  # (outputs, drivers) the steepest step of each unit step response
-    spread: Array  # (outputs,) of the one-step residual
     evidence: float  # that the inputs matter, in nats
 
 
 def survey(
-    history: History, outputs: int, newest: int, count: int, stride: int
-) -> Generator[None, None, Survey]:
-    """Look at the last `count` samples, with ever longer steps from `stride` on."""
+    history: History, outputs: int, newest: int, count: int, stride: int, tuning: Tuning
+) -> Generator[float, None, Survey]:
+    """Look at the last `count` samples, trying other strides until one suits the response."""
+    stride, tried = tuning.stride or max(stride, (tuning.dead_time or 0) // MAX_DELAY + 1), set()
     while True:
-        found = yield from _fit(history, outputs, newest, count, stride)
-        wanted = min(int(stride * found.response / RESPONSE_STEPS), 3 * stride)
-        if found.evidence < 10 or max(found.delays[: history.inputs]) >= MAX_DELAY - 2:
+        found = yield from _fit(history, outputs, newest, count, stride, tuning.dead_time)
+        delay = max(found.delays[: history.inputs])
+        wanted = min(stride * found.response / RESPONSE_STEPS, 3 * stride)
+        wanted = max(wanted, stride * delay / (MAX_DELAY - 6))
+        if found.evidence < CONVINCING or delay >= MAX_DELAY - 2:
             wanted = 2 * stride
-        wanted = min(wanted, MAX_STRIDE, count // (FEWEST_ROWS * history.inputs))
-        if wanted < 1.2 * stride:
+        wanted = max(int(min(wanted, MAX_STRIDE, count / FEWEST_ROWS / history.inputs)), 1)
+        tried.add(stride)
+        if tuning.stride or wanted in tried or 0.6 * stride < wanted < 1.4 * stride:
             return found
         stride = wanted
 
 
 def _fit(
-    history: History, outputs: int, newest: int, count: int, stride: int
-) -> Generator[None, None, Survey]:
+    history: History, outputs: int, newest: int, count: int, stride: int, dead_time: int | None
+) -> Generator[float, None, Survey]:
     channels, depth = history.rows.shape[1], MAX_DELAY + ORDER + 1
     drivers, rows = channels - outputs, min(count // stride, ROWS)
     flat = np.empty((rows + depth - 1) * channels)
@@ -56,7 +61,7 @@ def _fit(
     used = np.concatenate([column[1:, :drivers], column[: ORDER + 1, drivers:]], axis=None)
     data = lagged[:, used]
     data -= data.mean(axis=0)
-    yield
+    yield SURVEY_WORK
     gram = data.T @ data
     gram[np.diag_indices_from(gram)] += 1e-9 * rows
     pushes = np.arange((depth - 1) * drivers).reshape(-1, drivers)
@@ -74,29 +79,29 @@ def _fit(
 
     delays = np.zeros(drivers, int)
     for driver in [*range(drivers)] * min(drivers, 2):
-        yield
+        yield SURVEY_WORK
         candidates = np.tile(delays, (MAX_DELAY + 1, 1))
         candidates[:, driver] = np.arange(MAX_DELAY + 1)
         scores = misfit(chosen(candidates, 2))
         delays[driver] = np.flatnonzero(scores <= scores.min() + 3)[0]
-    yield
+    yield SURVEY_WORK
     delays = np.maximum(delays - 1, 0)
+    if dead_time is not None:
+        delays[: history.inputs] = min(dead_time // stride, MAX_DELAY)
     taps = chosen(delays, ORDER + 1)
     evidence = float(misfit(taps[None, :0])[0] - misfit(taps[None])[0]) - taps.size * outputs
     index = np.append(taps, lags)
     weights = np.linalg.solve(gram[np.ix_(index, index)], gram[np.ix_(index, targets)])
-    residuals = data[:, targets] - data[:, index] @ weights
-    spread = 1.48 * np.median(abs(residuals), axis=0) * math.sqrt(rows / max(rows - len(index), 1))
-    yield
+    yield SURVEY_WORK
     forced = weights[: taps.size].reshape(-1, drivers, outputs).cumsum(axis=0)
     steps = np.zeros((drivers, ORDER + LONGEST, outputs))
     for k in range(LONGEST):
         past = steps[:, k : k + ORDER][:, ::-1].reshape(drivers, -1)
         steps[:, k + ORDER] = forced[min(k, ORDER)] + past @ weights[taps.size :]
         if k % 16 == 15:
-            yield
+            yield SURVEY_WORK
     size = abs(steps[: history.inputs, ORDER:]).sum(axis=0)
     reached = size >= np.minimum(0.63 * size.max(axis=0), 0.5)
     response = int(reached.argmax(axis=0).min()) + 1
     push = abs(np.diff(steps[:, : ORDER + response + 2], axis=1)).max(axis=1).T
-    return Survey(stride, tuple(delays.tolist()), response, push, spread, evidence)
+    return Survey(stride, tuple(delays.tolist()), response, push, evidence)

@@ -1,10 +1,51 @@
-"""Settings that the controller measures for itself, unless an expert gives them."""
+"""Settings that the controller measures or chooses for itself, unless an expert gives them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from .. import optim
+
+MAX_STRIDE, MAX_DELAY = 64, 26  # samples in a model step; steps of dead time
+_WHOLE_NUMBERS = {
+    "window": (20, 4000),
+    "horizon": (2, 200),
+    "stride": (1, MAX_STRIDE),
+    "dead_time": (0, MAX_STRIDE * (MAX_DELAY - 6)),
+}
 
 
 @dataclass(frozen=True)
 class Tuning:
-    window: int = 200
-    stride: int | None = None
-    dead_time: int | None = None
+    weights: Sequence[float] | None = None  # of each output's squared error, measured in its range
+    smoothness: float = 1.0  # a factor on the penalty for moving the inputs
+    window: int = 200  # samples that the model holds
+    horizon: int = 28  # model steps that a plan looks ahead, after the dead time
+    stride: int | None = None  # samples in a model step, and so between decisions
+    dead_time: int | None = None  # samples
+    noise: float | Sequence[float] | None = None  # each output's standard deviation
+    epsilon: float | None = None  # the SVM's tube, as a share of each output's range
+    optimiser: str = "box"
+    line_search: str = "golden-section"  # for the optimisers that have one
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _WHOLE_NUMBERS.items():
+            value = getattr(self, name)
+            if value is None and getattr(Tuning, name) is None:
+                continue
+            if not isinstance(value, Integral) or not least <= int(value) <= most:
+                raise ValueError(f"{name} must be a whole number from {least} to {most}")
+        for name in ("weights", "smoothness", "noise", "epsilon"):
+            value = getattr(self, name)
+            numbers = np.array(1.0 if value is None else value, float)
+            if not ((numbers >= 0) & (numbers < math.inf)).all():
+                raise ValueError(f"{name} must be finite and not negative, not {value}")
+            if name in ("weights", "smoothness") and not numbers.any():
+                raise ValueError(f"{name} cannot be zero throughout")
+        if self.optimiser != "box" and self.optimiser not in optim.OPTIMISERS:
+            raise ValueError(f"optimiser must be one of {', '.join(optim.OPTIMISERS)}")
+        if self.line_search != "golden-section" and self.line_search not in optim.LINE_SEARCHES:
+            raise ValueError(f"line_search must be one of {', '.join(optim.LINE_SEARCHES)}")

@@ -1,0 +1,92 @@
+"""What the default model sees of the past, and how much it expects each part to matter.
+
+Older lags are pooled into averages, which covers a long memory with few dimensions. Outputs enter
+as a level and its differences, because successive levels are nearly equal.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..optim.jit import Array
+from .kernel import GAUSSIAN, LAGS, LOAD, Weights
+
+INPUT_POOLS = 1, 1, 1, 1, 2, 2, 4  # widths, newest first
+OUTPUT_POOLS = 1, 1, 1, 1, LAGS - 4
+GAUSSIAN_POOLS = 1, 1, 4  # of each input; an output gives its level and its slope
+DEPTH = sum(INPUT_POOLS)  # rows that the model sees, after the dead time
+
+# Expected sizes of the coefficients; those of inputs are relative to their measured effect.
+INPUT_SIZE = 0.6
+INPUT_DECAY = 0.6
+LEVEL_SIZE = 0.15
+DIFFERENCE_SIZE = 0.7
+DIFFERENCE_DECAY = 0.5
+GAUSSIAN_SIZE = 0.6
+LOAD_SIZE = 0.1
+PLASTIC = 0.1
+# Inverse widths of the Gaussian.
+INPUT_SHARPNESS = 0.25
+LEVEL_SHARPNESS = 0.9
+SLOPE_SHARPNESS = 0.5
+# How far the evidence may move a weight, in natural logarithms.
+LINEAR_SPREAD = 3.0
+SHARPNESS_SPREAD = 2.0
+GAUSSIAN_SPREAD = 3.0
+PLASTIC_SPREAD = 1.5
+LOAD_SPREAD = 2.0
+NOISE_SPREAD = 0.7
+RIDGE_SPREAD = 1.5
+
+
+def feature_counts(drivers: int, outputs: int) -> tuple[int, int]:
+    """Of the linear and the Gaussian term. Drivers are inputs and measured disturbances."""
+    linear = drivers * len(INPUT_POOLS) + outputs * len(OUTPUT_POOLS)
+    return linear, drivers * len(GAUSSIAN_POOLS) + outputs * 2
+
+
+def write_maps(linear: Array, gaussian: Array, delays: Sequence[int], outputs: int) -> int:
+    """Fill in L and G for these dead times, and return the rows that they span."""
+    depth, channels = max(delays) + DEPTH, len(delays) + outputs
+    levels = _pools(OUTPUT_POOLS, 0, depth)
+    differences = np.vstack([levels[0], levels[:-1] - levels[1:]])
+    slope = np.vstack([levels[0], levels[0] - levels[2]])
+    for out, pools, own in ((linear, INPUT_POOLS, differences), (gaussian, GAUSSIAN_POOLS, slope)):
+        out[:], row = 0.0, 0
+        for c, rows in enumerate([_pools(pools, d, depth) for d in delays] + [own] * outputs):
+            out[row : row + len(rows), c : depth * channels : channels] = rows
+            row += len(rows)
+    return depth
+
+
+def write_prior(prior: Weights, spread: Weights, push: Array) -> None:
+    """`push` is how far a unit step of each driver moves each output in one model step."""
+    outputs, drivers = push.shape
+    most = push.max(axis=1, keepdims=True).clip(1e-4)
+    driven = np.kron(INPUT_SIZE * (push + most) / 2, INPUT_DECAY ** np.arange(len(INPUT_POOLS)))
+    own = DIFFERENCE_SIZE * DIFFERENCE_DECAY ** np.arange(-1.0, len(OUTPUT_POOLS) - 1)
+    own[0] = LEVEL_SIZE
+    coupling = np.where(np.eye(outputs), 1.0, 0.3)
+    prior.linear[:] = np.hstack([driven, np.kron(coupling, own)]) ** 2
+    widths = [INPUT_SHARPNESS] * len(GAUSSIAN_POOLS) * drivers
+    prior.sharpness[:] = np.square(widths + [LEVEL_SHARPNESS, SLOPE_SHARPNESS] * outputs) / outputs
+    for terms, size in zip(prior.terms, most.ravel().clip(max=1), strict=True):
+        terms[:] = (GAUSSIAN_SIZE * size) ** 2, PLASTIC, (LOAD_SIZE * size) ** 2, 1, 1
+    spread.linear[:], spread.sharpness[:] = LINEAR_SPREAD, SHARPNESS_SPREAD
+    spread.terms[:] = GAUSSIAN_SPREAD, PLASTIC_SPREAD, LOAD_SPREAD, NOISE_SPREAD, RIDGE_SPREAD
+
+
+def rescale(weights: Weights, stretch: Array) -> None:
+    """Make the weights give the same model after each channel is multiplied by its `stretch`."""
+    drivers, outputs = np.split(stretch**2, [-len(weights.terms)])
+    linear = np.r_[drivers.repeat(len(INPUT_POOLS)), outputs.repeat(len(OUTPUT_POOLS))]
+    weights.linear[:] *= outputs[:, None] / linear
+    weights.sharpness[:] /= np.r_[drivers.repeat(len(GAUSSIAN_POOLS)), outputs.repeat(2)]
+    weights.terms[:, [GAUSSIAN, LOAD]] *= outputs[:, None]
+
+
+def _pools(widths: Sequence[int], delay: int, depth: int) -> Array:
+    rows, end = np.zeros((len(widths), depth)), depth - delay
+    for row, width in zip(rows, widths, strict=True):
+        row[end - width : end], end = 1 / width, end - width
+    return rows
