@@ -27,7 +27,8 @@ def simc_gains(case):
     model, gains = case.plant, []
     time = np.arange(200.0)
     for i, signal in enumerate(model.inputs):
-        simulation, u = Simulation(model), np.array([s.start for s in model.inputs], float)
+        simulation = Simulation(model, parameters=case.parameters)
+        u = simulation.input.copy()
         size, before, response = 0.1 * (signal.high - signal.low), simulation.output[i], []
         u[i] += size
         for _ in time:
@@ -68,10 +69,9 @@ def searched_gains(case, seeds, **conditions):
 
 
 @cache
-def _rollouts(model):
-    integrate = integrator(model)
-    steps = min(round(model.period / model.step), 10)
-    h, outputs = model.period / steps, len(model.outputs)
+def _rollouts(integrate, period, step, outputs):
+    steps = min(round(period / step), 10)
+    h = period / steps
 
     @njit
     def rollouts(state, inputs, parameters):
@@ -97,7 +97,8 @@ class ExactMpc:
 
     def __init__(self, simulation):
         told, model = given(simulation), simulation.plant
-        self.simulation, self.rollouts = simulation, _rollouts(model)
+        self.simulation, integrate = simulation, integrator(model.equations, compiled=True)
+        self.rollouts = _rollouts(integrate, model.period, model.step, len(model.outputs))
         self.low, self.span = np.min(told["u_bounds"], axis=1), np.ptp(told["u_bounds"], axis=1)
         self.scale = np.ptp(told["y_range"], axis=1)
         self.plan = np.tile((told["u0"] - self.low) / self.span, (len(self.BLOCKS), 1))

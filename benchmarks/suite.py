@@ -61,6 +61,7 @@ class Case(NamedTuple):
     apart: float = 1.0  # how far two outputs' set points may differ, as a share of their span
     changes: tuple = ()  # (parameter, value) from the middle of the run
     simulator: type = Simulation
+    parameters: dict | None = None
 
 
 CASES = {
@@ -135,6 +136,7 @@ def run(trial, make):
         seed=trial.seed,
         noise=noise_at_snr(levels, trial.snr),
         quantum=y_span / trial.levels if trial.levels else 0.0,
+        parameters=case.parameters,
         events=events,
     )
     draw = np.random.default_rng([trial.seed, 2])

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from .plant import Plant
+from .plant import Equations
 
 Array = NDArray[np.float64]
 Integrator = Callable[[Array, Array, tuple[float, ...], float, int, Array], None]
@@ -16,9 +16,8 @@ _WEIGHTS = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 
 
 @cache
-def integrator(plant: Plant) -> Integrator:
+def integrator(equations: Equations, compiled: bool) -> Integrator:
     """Return `integrate(x, u, parameters, h, steps, y)`, which updates `x` and `y` in place."""
-    equations = plant.equations
 
     def integrate(
         x: Array, u: Array, parameters: tuple[float, ...], h: float, steps: int, y: Array
@@ -37,7 +36,7 @@ def integrator(plant: Plant) -> Integrator:
         for i in range(len(y)):
             y[i] = outputs[i]
 
-    if not plant.compiled:
+    if not compiled:
         return integrate
     from numba import njit
     from numba.extending import register_jitable

@@ -63,7 +63,7 @@ class Simulation:
         self._quantum = np.broadcast_to(quantum, self.output.shape).astype(float)
         self._stepped = np.flatnonzero(self._quantum).tolist()
         self._random = np.random.default_rng(seed)
-        self._integrate = integrator(plant)
+        self._integrate = integrator(plant.equations, plant.compiled)
         self._order = itertools.count()
         self._due: list[tuple[float, int, Load | Change | Array]] = []
         for event in (*(Change(0.0, *each) for each in (parameters or {}).items()), *events):
