@@ -1,0 +1,138 @@
+"""Fits the controller's model to a log, and tests it on data that it has not seen."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..optim.jit import Array
+from . import identify_arx
+from .controller import SvmMpc
+from .identify_record import WARM_UP, Model, Record, rms, without_spikes
+from .identify_search import Search
+from .limits import MAX_CHANNELS
+from .tuning import Tuning
+
+FEWEST_SAMPLES = 120
+STILL = 1e-9  # of a signal's size; a smaller movement is rounding
+
+
+class Errors(NamedTuple):
+    """How one model did, in the outputs' units."""
+
+    free_run: Array  # (samples, outputs) NaN where it did not run
+    step_errors: Array  # (samples, outputs) at the end of each model step, and NaN between
+    free_run_rmse: Array  # (outputs,)
+    one_step_rmse: Array
+
+
+class Assessment(NamedTuple):
+    readings: Array  # (samples, outputs) without spikes
+    svm: Errors
+    arx: Errors
+
+
+@dataclass(frozen=True)
+class Identified:
+    """`mpc` is a controller that holds the model, with the log's extremes as its bounds."""
+
+    mpc: SvmMpc
+    svm: Model
+    arx: identify_arx.Arx
+    centre: Array  # of each channel
+    half: Array
+    spikes: int  # readings that were left out
+
+    def assess(
+        self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, start: int = 0
+    ) -> Assessment:
+        """Test both models on the samples from `start` on, which must not have been fitted.
+
+        A free run is given 50 readings: those before `start`, or else the first.
+        """
+        record = _record(u, y, d)
+        if record.rows.shape[1] != len(self.half) or record.outputs != len(self.svm.narx.bias):
+            raise ValueError("the validation data must have the signals that were fitted")
+        readings = record.y.copy()
+        record.rows[:] = (record.rows - self.centre) / self.half
+        if not any(np.isfinite(record.y[a:b]).any() for _, a, b in record.spans(start)):
+            raise ValueError(f"the validation data need more than {WARM_UP} readings in a row")
+        svm, arx = (self._errors(model, record, start) for model in (self.svm, self.arx.model))
+        return Assessment(readings, svm, arx)
+
+    def _errors(self, model: Model, record: Record, start: int) -> Errors:
+        stride, outputs = self.svm.stride, record.outputs
+        free, stepped = np.full((2, *record.y.shape), math.nan)
+        for span in record.spans(start):
+            free[span.start : span.stop] = model.free_run(record, span)
+            ahead = model.one_step(record, span, stride)
+            stop = span.start + len(ahead) * stride
+            read = record.y[span.start : stop].reshape(-1, stride, outputs).mean(axis=1)
+            stepped[span.start + stride - 1 : stop : stride] = ahead - read
+        centre, half = self.centre[-outputs:], self.half[-outputs:]
+        rmse = rms(free - record.y) * half, rms(stepped) * half
+        return Errors(free * half + centre, stepped * half, *rmse)
+
+
+def identify(
+    u: ArrayLike,
+    y: ArrayLike,
+    d: ArrayLike | None = None,
+    *,
+    period: float | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+    **tuning: Any,
+) -> Identified:
+    """Fit to evenly spaced samples, one a row, with NaN for what is unknown.
+
+    A row of `u` is applied after that row of `y` is read. `d` holds measured disturbances.
+    `tuning` may fix the `window`, the `stride` or the `dead_time`.
+    """
+    if unknown := set(tuning) - {"window", "stride", "dead_time"}:
+        raise ValueError(f"identify has no setting {', '.join(sorted(unknown))}")
+    record, settings = _record(u, y, d), Tuning(**tuning)
+    inputs, outputs = record.inputs, record.outputs
+    spikes = int(np.isfinite(np.asarray(y, float)).sum() - np.isfinite(record.y).sum())
+    usable = sum(np.isfinite(record.y[a:b]).all(axis=1).sum() for _, a, b in record.spans())
+    if usable < FEWEST_SAMPLES - WARM_UP:
+        raise ValueError(
+            f"a fit needs at least {FEWEST_SAMPLES} samples with every signal and no long gap"
+        )
+    if still := np.flatnonzero(~moves(record.rows)).tolist():
+        raise ValueError(f"signal {still[0] + 1} of u, d and y never moves, so it teaches nothing")
+    ranges = np.column_stack([np.nanmin(record.rows, axis=0), np.nanmax(record.rows, axis=0)])
+    centre, half = ranges.mean(axis=1), np.diff(ranges).ravel() / 2
+    record.rows[:] = (record.rows - centre) / half
+
+    search = Search(record, settings)
+    best = search.best(lambda share: progress(0.9 * share))
+    d_range = ranges[inputs:-outputs] if d is not None else None
+    mpc = SvmMpc(ranges[:inputs], ranges[-outputs:], period=period, d_range=d_range, **tuning)
+    mpc.policy.learner.hold(*search.samples(best))
+    stored = {name: np.array(value) for name, value in best.found._asdict().items()}
+    mpc.policy.resume(stored | {"weights": best.weights, "stretch": np.ones(len(half))})
+    arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
+    progress(1.0)
+    model = mpc.policy.model._make(array.copy() for array in mpc.policy.model)
+    return Identified(mpc, Model(model, best.found.stride), arx, centre, half, spikes)
+
+
+def moves(signals: Array) -> Array:
+    """Whether each column ever changes."""
+    low, high = np.fmin.reduce(signals, initial=np.inf), np.fmax.reduce(signals, initial=-np.inf)
+    return high - low > STILL * np.maximum(abs(low), abs(high))
+
+
+def _record(u: ArrayLike, y: ArrayLike, d: ArrayLike | None) -> Record:
+    parts = [np.column_stack([np.asarray(each, float)]) for each in (u, d, y) if each is not None]
+    if len({len(part) for part in parts}) > 1:
+        raise ValueError("u, y and d must have a row for each sample, and equally many")
+    if not all(0 < part.shape[1] <= MAX_CHANNELS for part in parts):
+        raise ValueError(f"there must be 1 to {MAX_CHANNELS} signals of each kind")
+    rows, outputs = np.hstack(parts), parts[-1].shape[1]
+    rows[~np.isfinite(rows)] = math.nan
+    rows[:, -outputs:] = without_spikes(rows[:, -outputs:])
+    return Record(rows, parts[0].shape[1], outputs)

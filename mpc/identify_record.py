@@ -1,0 +1,147 @@
+"""A log of a plant, made ready for fitting, and what a model predicts of it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+from ..optim.jit import Array, compiled
+from ..optim.vectors import assign, clip
+from .history import History, empty_history, gather
+from .narx import Narx, Trace, empty_trace, output_index, predict, row_start
+from .tuning import MAX_STRIDE
+
+WARM_UP = 50  # readings that a free run starts from
+LONGEST_GAP = 10  # samples over which unknown inputs are taken to have held
+PAST = 64  # model steps before a sample, more than any model looks back
+FARTHEST = 10.0  # scaled; where a free run that diverges is held
+SPIKE = 10.0  # times the distance from the running median that 95% of the readings keep within
+SMALLEST_SPIKE = 0.05  # of the range
+
+Indices = NDArray[np.int64]
+
+
+class Span(NamedTuple):
+    """Samples to predict, with no long gap from `origin` on."""
+
+    origin: int
+    start: int
+    stop: int
+
+
+class Record:
+    """Evenly spaced rows of inputs, disturbances and outputs, with NaN for what is unknown.
+
+    A long gap in the inputs or the disturbances splits it into `pieces`.
+    """
+
+    def __init__(self, rows: Array, inputs: int, outputs: int) -> None:
+        self.rows, self.inputs, self.outputs = rows, inputs, outputs
+        self.y = rows[:, -outputs:]
+        known = np.flatnonzero(np.isfinite(rows[:, :-outputs]).all(axis=1))
+        runs = np.split(known, np.flatnonzero(np.diff(known) > LONGEST_GAP + 1) + 1)
+        self.pieces = [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
+
+    def spans(self, start: int = 0, stop: float = math.inf) -> list[Span]:
+        """The parts of this stretch that a free run can cover."""
+        spans = (Span(a, max(a + WARM_UP, start), int(min(b, stop))) for a, b in self.pieces)
+        return [span for span in spans if span.start < span.stop]
+
+
+class Model(NamedTuple):
+    narx: Narx
+    stride: int  # samples in each of its steps
+
+    def free_run(self, record: Record, span: Span) -> Array:
+        """The outputs over the span, from the inputs and the `WARM_UP` readings before it."""
+        stride, rows, lead = self.stride, *_excerpt(record, span, self.stride)
+        rows[: lead - WARM_UP, -record.outputs :] = rows[lead:, -record.outputs :] = math.nan
+        history = history_of(rows, record.inputs, record.outputs)
+        means = np.empty((len(rows) + stride - lead + 1, record.outputs))
+        means[:1] = steps(history, lead - 1, 1, stride)[:, -record.outputs :]
+        for phase in range(stride):
+            own = means[1 + phase :: stride]
+            own[:] = self._simulate(history, lead + phase, len(own), len(own))
+        centres, samples = np.arange(len(means)) - (stride + 1) / 2, np.arange(len(rows) - lead)
+        return np.column_stack([np.interp(samples, centres, each) for each in means.T])
+
+    def one_step(self, record: Record, span: Span, stride: int) -> Array:
+        """The mean of each `stride` readings in the span, from all the readings before them."""
+        rows, lead = _excerpt(record, span, self.stride)
+        count, each = (len(rows) - lead) // stride, stride // self.stride
+        history = history_of(rows, record.inputs, record.outputs)
+        means = self._simulate(history, lead + self.stride - 1, count * each, each)
+        return means.reshape(count, each, record.outputs).mean(axis=1)
+
+    def _simulate(self, history: History, first: int, count: int, every: int) -> Array:
+        rows = steps(history, first + (count - 1) * self.stride, PAST + count, self.stride)
+        out = np.empty((count, len(self.narx.bias)))
+        _simulate(self.narx, empty_trace(self.narx, 1, 0), rows.ravel(), out, every)
+        return out
+
+
+@compiled
+def _simulate(model: Narx, trace: Trace, rows: Array, out: Array, every: int) -> None:
+    """Predict the rows after the first `PAST`, going back to their readings `every` so many."""
+    channels, present, values = model.size[0].channels, row_start(model, 0), trace.values
+    for k in range(len(out)):
+        start = (PAST + k) * channels
+        if k % every == 0:
+            assign(values[:present], rows[start - present : start])
+        else:
+            for j in range(present):
+                values[j] = values[j + channels]
+        assign(values[present:], rows[start : start + channels])
+        predict(model, trace, 1)
+        for o in range(len(model.bias)):
+            j = output_index(model, 0, o)
+            out[k, o] = values[j] = clip(values[j], -FARTHEST, FARTHEST)
+
+
+def history_of(rows: Array, inputs: int, outputs: int) -> History:
+    """A history of these rows, steady before and after them. Inputs hold over their gaps."""
+    history = empty_history(len(rows) + (PAST + 4) * MAX_STRIDE, rows.shape[1], inputs)
+    end = len(rows) + 2 * MAX_STRIDE
+    samples = np.arange(end)
+    for c, column in enumerate(rows.T):
+        known = np.flatnonzero(np.isfinite(column))
+        if len(known):
+            held = known[np.maximum(np.searchsorted(known, samples, "right") - 1, 0)]
+            at = samples if c >= rows.shape[1] - outputs else held
+            history.rows[:end, c] = np.interp(at, known, column[known])
+    history.rows[end:] = history.rows[0]
+    return history
+
+
+def steps(history: History, newest: int, count: int, stride: int) -> Array:
+    """The rows of so many model steps, the last of which is at sample `newest`."""
+    rows = np.empty((count, history.rows.shape[1]))
+    gather(history, rows.reshape(-1), newest, stride)
+    return rows
+
+
+def without_spikes(y: Array) -> Array:
+    """The readings, with NaN for each that stands far and alone from its neighbours."""
+    y = y.copy()
+    for column in y.T:
+        read = np.flatnonzero(np.isfinite(column))
+        if len(read):
+            median = median_filter(column[read], 5, mode="mirror")
+            distance = abs(column[read] - median)
+            limit = SPIKE * np.quantile(distance, 0.95) + SMALLEST_SPIKE * np.ptp(median)
+            column[read[distance > limit]] = math.nan
+    return y
+
+
+def rms(errors: Array) -> Array:
+    """Of each column, leaving out NaN. NaN if that leaves nothing."""
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(np.nansum(errors**2, axis=0) / np.isfinite(errors).sum(axis=0))
+
+
+def _excerpt(record: Record, span: Span, stride: int) -> tuple[Array, int]:
+    """A copy of the span's rows and of the past that matters, and the length of that past."""
+    first = max(span.origin, span.start - PAST * stride)
+    return record.rows[first : span.stop].copy(), span.start - first

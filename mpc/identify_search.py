@@ -1,0 +1,250 @@
+"""Chooses the model's lags and kernel from a log.
+
+For each stride, the survey proposes dead times, the learner keeps the samples that differ most, and
+the evidence weighs the kernel's terms. The evidence judges one step ahead, and a plan looks many,
+so the last word goes to cross-validation: each part of the log is run freely by a model of the rest.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..optim.jit import Array
+from .evidence import Evidence
+from .features import DEPTH, feature_counts, write_maps, write_prior
+from .identify_record import Indices, Model, Record, Span, history_of, rms, steps
+from .kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
+from .learner import Learner
+from .modeller import LOAD_TICK, QUIETEST, loss
+from .narx import empty_narx
+from .screen import MEDIAN_BEND, QUANTUM_NOISE
+from .survey import ROWS, Survey, survey
+from .tuning import MAX_DELAY, Tuning
+
+STRIDES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64
+FOLDS = 8
+LONGEST_TEST = 4000  # samples of a fold that are run freely
+FEWEST_STEPS = 30
+BLOCK, BLOCKS = 25, 4  # a long log offers, for each sample of the window, 4 steps in runs of 25
+ROUNDS = 20  # of the evidence's search
+FINALISTS = 3
+HOPELESS = 2.0  # times the least error; two such strides in a row end the search
+GAIN = 0.98  # the share of the error that a change must at least bring it down to ...
+DRIFT_GAIN = 0.85  # ... and a drifting load, which stakes the model on the log's last minutes
+RIDGE_FACTOR, KERNEL_FACTOR = 4.0, 4.0
+
+T = TypeVar("T")
+
+
+class Candidate(NamedTuple):
+    found: Survey
+    kept: Indices  # the samples at which its steps end
+    weights: Array
+    drift: float = 0.0  # how far the load's clock runs in a step
+    error: float = math.inf
+
+
+class Search:
+    """The record is scaled, and holds nothing but estimation data."""
+
+    def __init__(self, record: Record, tuning: Tuning) -> None:
+        channels, outputs, depth = record.rows.shape[1], record.outputs, MAX_DELAY + DEPTH
+        linear, gaussian = feature_counts(channels - outputs, outputs)
+        self.record, self.tuning, self.noise = record, tuning, _noise(record.y)
+        self.history = history_of(record.rows, record.inputs, outputs)
+        narx = empty_narx(channels, outputs, depth, gaussian, tuning.window)
+        self._learner = Learner(self.history, narx, tuning.window, linear, partial(loss, None))
+        self._learner.samples.state["increments"] = True
+        self._evidence = Evidence(self._learner.samples.points)
+        self._empty_weights = partial(empty_weights, linear, gaussian, outputs)
+        rows = self.history.rows[: len(record.rows)]
+        tested = np.concatenate([np.arange(span.start, span.stop) for span in record.spans()])
+        edges = [*(int(part[0]) for part in np.array_split(tested, FOLDS)), len(rows)]
+        self.folds = [self._test(start, stop) for start, stop in pairwise(edges)]
+
+    def best(self, advance: Callable[[float], None]) -> Candidate:
+        """`advance` is told the share of the work that is done."""
+        strides = [self.tuning.stride] if self.tuning.stride else STRIDES
+        tried: list[Candidate] = []
+        for k, stride in enumerate(strides):
+            tried += [min(each, key=_error)] if (each := [*self._candidates(stride)]) else []
+            advance(0.7 * (k + 1) / len(strides))
+            if len(tried) > 4 and min(map(_error, tried[-2:])) > HOPELESS * min(map(_error, tried)):
+                break
+        if not tried:
+            raise ValueError(f"the log has fewer than {FEWEST_STEPS} usable steps to learn from")
+        finalists = []
+        for candidate in sorted(tried, key=_error)[:FINALISTS]:
+            finalists.append(self._refine(candidate))
+            advance(0.7 + 0.3 * len(finalists) / FINALISTS)
+        return min(finalists, key=_error)
+
+    def samples(self, candidate: Candidate, after: int = 0) -> tuple[Array, Array, Array]:
+        """What `Learner.hold` takes, as if the log began at the sample `after` and came round."""
+        stride, width = candidate.found.stride, self._learner.samples.rows.shape[1]
+        ages = np.sort((candidate.kept - after) % len(self.record.rows))
+        kept, depth = (ages + after) % len(self.record.rows), width // self.history.rows.shape[1]
+        rows = np.array([steps(self.history, n, depth, stride).ravel() for n in kept.tolist()])
+        clocks = np.zeros((3, len(kept)))
+        clocks[STEP_CLOCK], clocks[LOAD_CLOCK] = kept // stride, ages // stride * candidate.drift
+        return rows, np.tile(self._step_noise(stride), (len(kept), 1)), clocks
+
+    def error(self, models: Callable[[Span], Model]) -> float:
+        """The free-run error: its mean over the folds, and geometric mean over the outputs."""
+        record = self.record
+        errors = [
+            rms(models(span).free_run(record, span) - record.y[span.start : span.stop])
+            for span in self.folds
+        ]
+        return float(np.exp(np.log(np.nanmean(errors, axis=0) + QUIETEST).mean()))
+
+    def usable(self, stride: int, delay: int) -> Indices:
+        """The samples that end a step, where it and the steps just before it were read."""
+        reads = np.cumsum(np.r_[0, np.isfinite(self.record.y).all(axis=1)])
+        ends = np.arange(stride - 1, len(self.record.rows), stride)
+        unread = np.convolve(reads[ends + 1] == reads[ends + 1 - stride], [1, 1, 1])[: len(ends)]
+        inside = np.zeros(len(self.record.rows), bool)
+        for k, (start, stop) in enumerate(self.record.pieces):
+            inside[start + (delay + (DEPTH if k else LAGS // 2)) * stride : stop] = True
+        return ends[inside[ends] & (unread == 0)]
+
+    def _candidates(self, stride: int) -> Iterator[Candidate]:
+        if len(self.usable(stride, 0)) < FEWEST_STEPS:
+            return
+        start, stop = max(self.record.pieces, key=lambda piece: piece[1] - piece[0])
+        start, stop = self._liveliest(start, stop, ROWS * stride)
+        surveys: dict[tuple[int, ...], Survey] = {}
+        for dead_time in (None, 0) if self.tuning.dead_time is None else (self.tuning.dead_time,):
+            extent = stop - 1, stop - start, stride, Tuning(stride=stride, dead_time=dead_time)
+            found = _finish(survey(self.history, self.record.outputs, *extent))
+            surveys[found.delays] = found
+        for found in surveys.values():
+            if len(offered := self._offered(found)) >= FEWEST_STEPS:
+                prior = self._beliefs(found)[0]
+                tuned = self._tune(self._thin(Candidate(found, offered, prior)))
+                yield self._descend(self._judge(tuned), RIDGE, RIDGE_FACTOR)
+
+    def _refine(self, best: Candidate) -> Candidate:
+        if len(offered := self._offered(best.found)) > len(best.kept):
+            best = min(best, self._judge(self._thin(best._replace(kept=offered))), key=_error)
+        drifting = self._judge(self._tune(best._replace(drift=LOAD_TICK)))
+        drifting = self._descend(drifting, RIDGE, RIDGE_FACTOR)
+        best = drifting if drifting.error < DRIFT_GAIN * best.error else best
+        for term in (GAUSSIAN, None, RIDGE):
+            best = self._descend(best, term, KERNEL_FACTOR)
+            best = self._descend(best, term, 1 / KERNEL_FACTOR)
+        return best
+
+    def _descend(self, best: Candidate, term: int | None, factor: float) -> Candidate:
+        """Multiply a term's weight, or else the Gaussian's sharpness, for as long as that helps."""
+        for _ in range(4):
+            weights = self._empty_weights()
+            weights.every[:] = best.weights
+            (weights.sharpness if term is None else weights.terms[:, term])[:] *= factor
+            trial = self._judge(best._replace(weights=weights.every))
+            if not trial.error < GAIN * best.error:
+                break
+            best = trial
+        return best
+
+    def _judge(self, candidate: Candidate) -> Candidate:
+        def model(span: Span) -> Model:
+            kept = candidate.kept
+            rest = kept[(kept < span.start) | (kept >= span.stop + candidate.found.stride)]
+            self._learn(candidate._replace(kept=rest if len(rest) else kept[:1]), span.stop)
+            return Model(self._learner.model, candidate.found.stride)
+
+        self._learn(candidate, afresh=True)
+        return candidate._replace(error=self.error(model))
+
+    def _tune(self, candidate: Candidate) -> Candidate:
+        learner, (prior, spread) = self._learner, self._beliefs(candidate.found)
+        self._learn(candidate, afresh=True)
+        self._learn(candidate)
+        held = learner.samples.points, learner.held
+        _finish(self._evidence.improve(*held, prior, prior, spread, ROUNDS))
+        return candidate._replace(weights=self._evidence.weights.copy())
+
+    def _thin(self, candidate: Candidate) -> Candidate:
+        """Keep the samples that the learner would, had it seen them go by."""
+        learner, stride = self._learner, candidate.found.stride
+        if len(candidate.kept) <= self.tuning.window:
+            return candidate
+        self._learn(candidate._replace(kept=candidate.kept[:1]), afresh=True)
+        learner.samples.state["modelled"] = False
+        for n in candidate.kept[1:].tolist():
+            learner.samples.state["step_clock"] = n // stride
+            learner.add(n, stride, self._step_noise(stride))
+            learner.work(math.inf)
+        held = learner.samples.points.clocks[STEP_CLOCK, learner.held].astype(np.int64)
+        return candidate._replace(kept=held * stride + stride - 1)
+
+    def _learn(self, candidate: Candidate, after: int = 0, afresh: bool = False) -> None:
+        """Unless `afresh`, the samples' shared noise follows from the model learned before."""
+        learner, samples = self._learner, self._learner.samples
+        maps = samples.linear_map, samples.gaussian_map
+        samples.state["depth"] = write_maps(*maps, candidate.found.delays, self.record.outputs)
+        samples.state["modelled"], samples.weights.every[:] = not afresh, candidate.weights
+        learner.hold(*self.samples(candidate, after))
+        learner.rebuild()
+        learner.work(math.inf)
+        learner.publish()
+
+    def _offered(self, found: Survey) -> Indices:
+        """The usable steps or, of too many, the liveliest runs in each part of the log."""
+        usable = self.usable(found.stride, max(found.delays))
+        runs = BLOCKS * self.tuning.window // BLOCK + 1
+        if len(usable) <= runs * BLOCK:
+            return usable
+        blocks = usable[len(usable) % BLOCK :].reshape(-1, BLOCK)
+        liveliness = self.history.rows[blocks].std(axis=1).sum(axis=1)
+        parts = np.array_split(np.arange(len(blocks)), runs)
+        return blocks[[part[liveliness[part].argmax()] for part in parts]].ravel()
+
+    def _test(self, start: int, stop: int) -> Span:
+        span = max(self.record.spans(start, stop), key=lambda each: each.stop - each.start)
+        return Span(span.origin, *self._liveliest(span.start, span.stop, LONGEST_TEST))
+
+    def _liveliest(self, start: int, stop: int, length: int) -> tuple[int, int]:
+        """The part of this stretch, of at most this length, in which the signals vary most."""
+        if stop - start <= length:
+            return start, stop
+        starts = np.arange(stop - length, start - 1, -(length // 2))
+        spread = [self.history.rows[n : n + length].std(axis=0).sum() for n in starts]
+        return (best := int(starts[np.argmax(spread)])), best + length
+
+    def _beliefs(self, found: Survey) -> tuple[Array, Array]:
+        prior, spread = self._empty_weights(), self._empty_weights()
+        write_prior(prior, spread, found.push)
+        return prior.every, spread.every
+
+    def _step_noise(self, stride: int) -> Array:
+        return np.maximum(self.noise / math.sqrt(stride), QUIETEST)
+
+
+def _error(candidate: Candidate) -> float:
+    return candidate.error
+
+
+def _noise(y: Array) -> Array:
+    """Each sensor's deviation, measured as the controller does, but over the whole log."""
+    noise = []
+    for column in y.T:
+        changes = np.diff(column[np.isfinite(column)])
+        quantum = abs(changes[changes != 0]).min(initial=math.inf)
+        quantised = QUANTUM_NOISE * quantum if quantum < 0.1 else 0.0
+        noise.append(max(np.median(abs(np.diff(changes))) / MEDIAN_BEND, quantised))
+    return np.array(noise)
+
+
+def _finish(job: Generator[Any, None, T] | Iterator[Any]) -> T:
+    """Do at once the work that the controller spreads over many samples."""
+    try:
+        while True:
+            next(job)
+    except StopIteration as stop:
+        return stop.value
