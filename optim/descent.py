@@ -1,104 +1,93 @@
 """Descent methods: x ← x + s p, where a rule gives the direction p and a line search the step s.
 
-Bounds are kept by projecting the line onto them.
+A variable that the gradient presses against its bound is held there, and the line ends at the
+next bound, so it is straight and feasible. A rule starts afresh when the set of held variables
+changes.
 """
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-import numpy as np
-
-from . import cholesky
-from .jit import Array, with_methods
+from .directions import Rule, downhill
+from .jit import Array, portable, with_methods
 from .line_search import Search
-from .problem import Objective, Result, Stop
-from .quadratic import split_gradient
-from .vectors import assign, clip
-
-LONGEST_STEP = 2.0  # in units of p
-FIRST_SHIFT = 1e-3  # of the Hessian's largest entry
+from .problem import NOISE, UNBOUNDED, Objective, Result, Stop
+from .ray import Ray, Trail, bracket, confine
+from .vectors import assign, clip, dot
 
 
-class Rule(Protocol):
-    def direct(self, objective: Any, gradient: Array, p: Array) -> None: ...
-
-
-@with_methods
-class ModifiedNewton(NamedTuple):
-    """p = −(H + μI)⁻¹ g, where μ grows from 0 until that matrix is positive definite."""
-
-    factor: Array  # (variables, variables)
-
-    def direct(self, objective: Any, gradient: Array, p: Array) -> None:
-        hessian, shift, largest, row = objective.hessian, 0.0, 1e-300, 0
-        for entry in hessian.flat:
-            largest = max(largest, abs(entry))
-        while row < len(p) and math.isfinite(shift):
-            assign(p[:row], hessian[row])
-            cholesky.solve_lower(self.factor, p[:row])
-            if cholesky.append(self.factor, p[:row], hessian[row, row] + shift, 0.0) > 0:
-                row += 1
-            else:
-                shift, row = max(2 * shift, FIRST_SHIFT * largest), 0
-        for i in range(len(p)):
-            p[i] = -gradient[i]
-        cholesky.solve_lower(self.factor, p)
-        cholesky.solve_upper(self.factor, p)
-
-
-@with_methods
-class _Ray(NamedTuple):
-    objective: Objective
-    x: Array
-    p: Array
-    low: Array
-    high: Array
-    point: Array
-
-    def height(self, s: float) -> float:
-        for i in range(len(self.x)):
-            self.point[i] = clip(self.x[i] + s * self.p[i], self.low[i], self.high[i])
-        return self.objective.value(self.point)
+class DescentSettings(NamedTuple):
+    max_iterations: int = 1000
+    gradient_tolerance: float = 1e-8  # on the projected gradient's norm
+    decrease_tolerance: float = 0.0  # on a move's decrease, relative to |f|
+    step_tolerance: float = 0.0  # on a move's length
 
 
 @with_methods
 class Descent(NamedTuple):
+    settings: DescentSettings
     rule: Rule
     line_search: Search
-    max_iterations: int
-    gradient_tolerance: float
-    gradient: Array
-    p: Array
-    trial: Array
+    trail: Trail
 
     def minimise(self, objective: Objective, x: Array, low: Array, high: Array) -> Result:
-        gradient, p = self.gradient, self.p
+        settings, trail, state = self.settings, self.trail, self.trail.state[0]
+        ray = Ray(objective, x, low, high, trail)
         for i in range(len(x)):
             x[i] = clip(x[i], low[i], high[i])
-        value, evaluations = objective.value(x), 1
-        for iteration in range(self.max_iterations):
-            objective.expand(x, gradient)
-            inside, chopped = split_gradient(x, gradient, low, high)
-            if not math.isfinite(value + inside + chopped):
-                return Result(Stop.NOT_FINITE, value, iteration, evaluations)
-            if math.sqrt(inside + chopped) <= self.gradient_tolerance:
-                return Result(Stop.STATIONARY, value, iteration, evaluations)
-            self.rule.direct(objective, gradient, p)
-            reach = 0.0  # beyond this step, the projected point no longer moves
-            for i in range(len(x)):
-                if p[i] != 0:
-                    reach = max(reach, ((high[i] if p[i] > 0 else low[i]) - x[i]) / p[i])
-            ray = _Ray(objective, x, p, low, high, self.trial)
-            step, used = self.line_search.search(ray, 0.0, min(reach, LONGEST_STEP))
-            reached = ray.height(step)
-            evaluations += used + 1
-            if not reached < value:
-                return Result(Stop.STALLED, value, iteration, evaluations)
-            value = reached
-            assign(x, self.trial)
-        return Result(Stop.ITERATIONS, value, self.max_iterations, evaluations)
+        state.value, state.evaluations, state.age = objective.value(x), 1, 0
+        stop, moves = Stop.ITERATIONS, 0
+        while stop == Stop.ITERATIONS and moves < settings.max_iterations:
+            norm, before = _hold(ray), state.value
+            if not math.isfinite(before + norm):
+                stop = Stop.NOT_FINITE
+            elif norm <= settings.gradient_tolerance:
+                stop = Stop.STATIONARY
+            else:
+                stop = _move(self, ray)
+                moves += 1 if state.value < before or stop == Stop.ITERATIONS else 0
+        return Result(stop, state.value, moves, state.evaluations)
 
 
-def modified_newton(size: int, search: Search, iterations: int, tolerance: float = 1e-8) -> Descent:
-    rule = ModifiedNewton(np.zeros((size, size)))
-    return Descent(rule, search, iterations, tolerance, *np.zeros((3, size)))
+@portable
+def _hold(ray: Ray) -> float:
+    """Take the gradient, and hold what it presses against a bound. Return the norm of the rest."""
+    trail, x, g = ray.trail, ray.x, ray.trail.scratch
+    ray.objective.expand(x, g)
+    for i in range(len(x)):
+        held = (g[i] >= 0 and x[i] <= ray.low[i]) or (g[i] <= 0 and x[i] >= ray.high[i])
+        free, slope = (0.0, 0.0) if held else (1.0, g[i])
+        if free != trail.free[i]:
+            trail.state[0].age = 0
+        trail.free[i], trail.y[i], trail.gradient[i] = free, slope - trail.gradient[i], slope
+    return math.sqrt(dot(trail.gradient, trail.gradient))
+
+
+@portable
+def _move(descent: Descent, ray: Ray) -> Stop:
+    """Make one move. Return why to stop, or ITERATIONS if only their limit could be a reason."""
+    settings, trail, state = descent.settings, ray.trail, ray.trail.state[0]
+    descent.rule.direct(ray)
+    reach = confine(ray)
+    slope, step, height, end = dot(trail.p, trail.gradient), 0.0, 0.0, 0.0
+    if -math.inf < slope < 0:
+        step, height, end = bracket(ray, reach)
+    if step == 0:
+        downhill(ray)
+        reach, state.age = confine(ray), 0
+        step, height, end = bracket(ray, reach)
+    if step == 0:
+        flat = abs(slope) <= NOISE * max(1.0, abs(state.value))
+        return Stop.FLAT if flat else Stop.STALLED
+    found = descent.line_search.search(ray, 0.0, end)
+    reached = ray.height(found)
+    step, height = (found, reached) if reached < height else (step, ray.height(step))
+    for i in range(len(ray.x)):
+        trail.s[i] = trail.point[i] - ray.x[i]
+    assign(ray.x, trail.point)
+    decrease, state.value, state.age = state.value - height, height, state.age + 1
+    if height < UNBOUNDED:
+        return Stop.UNBOUNDED
+    small = decrease < settings.decrease_tolerance * abs(height)
+    short = math.sqrt(dot(trail.s, trail.s)) < settings.step_tolerance
+    return Stop.FLAT if (small or short) and step != reach else Stop.ITERATIONS

@@ -9,6 +9,9 @@ from typing import NamedTuple, Protocol
 
 from .jit import Array
 
+NOISE = 1e-12  # of max(1, |f|): a decrease that rounding may hide
+UNBOUNDED = -1e100  # a value below this shows that there is no minimum
+
 
 class Operator(Protocol):
     def curve(self, v: Array, out: Array) -> None:
@@ -31,6 +34,7 @@ class Stop(IntEnum):
     EVALUATIONS = 5
     UNBOUNDED = 6
     NOT_FINITE = 7
+    CALLBACK = 8
 
 
 class Result(NamedTuple):

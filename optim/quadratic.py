@@ -5,6 +5,9 @@ inside the face and a *chopped* part that points out of it. Conjugate gradients 
 until the chopped part dominates, and a step along that part then leaves it. A step that meets a
 bound is also tried projected onto the box, so that many bounds can become active at once.
 
+In a large problem the face changes at almost every step, and restarting each time would leave
+only steepest descent. There, the direction is carried over such changes.
+
 A. Friedlander and J. M. Martínez, SIAM J. Optim. 4 (1994), as told by L. C. Quispe Yagua (1995).
 """
 
@@ -19,6 +22,8 @@ from .vectors import clip
 
 LEAVE_FACE = 0.7  # η: leave when ‖chopped gradient‖ > η ‖projected gradient‖
 PROJECTED_TRIES, BACKTRACK = 3, 0.25
+LARGE = 200  # variables, from which the direction is carried from face to face
+SETTLED = 60  # steps in one face, after which a carried direction is dropped
 
 
 class Quadratic(NamedTuple):
@@ -39,10 +44,16 @@ def quadratic(size: int) -> Quadratic:
 
 
 @portable
-def minimise_quadratic(operator: Operator, q: Quadratic, tolerance: float, limit: int) -> Result:
-    """Descend until ‖projected gradient‖ ≤ tolerance. The result's value is the change in ψ."""
+def minimise_quadratic(
+    operator: Operator, q: Quadratic, tolerance: float, limit: int, progress: float
+) -> Result:
+    """Descend until ‖projected gradient‖ ≤ tolerance. The result's value is the change in ψ.
+
+    It also stops once a step within a face gains less than `progress` times the gain so far.
+    """
     z, r, low, high, d, hd, s, hs = q
     change, products, previous = 0.0, 0, math.inf
+    carry, calm = len(z) >= LARGE, SETTLED  # calm: steps since the direction was last carried
     inside, chopped = split_gradient(z, r, low, high)
     for iteration in range(limit):
         if not math.isfinite(inside + chopped):
@@ -50,7 +61,11 @@ def minimise_quadratic(operator: Operator, q: Quadratic, tolerance: float, limit
         if inside + chopped <= tolerance**2:
             return Result(Stop.STATIONARY, change, iteration, products)
         leave = chopped > LEAVE_FACE**2 * (inside + chopped)
-        _aim(d, z, r, low, high, leave, 0.0 if leave else inside / previous)
+        norm = inside + chopped if carry else inside
+        if not _aim(
+            d, z, r, low, high, not leave, leave or carry, 0.0 if leave else norm / previous
+        ):
+            _aim(d, z, r, low, high, True, True, 0.0)
         operator.curve(d, hd)
         products += 1
         slope, curvature = _slope_and_curvature(d, hd, r)
@@ -58,7 +73,9 @@ def minimise_quadratic(operator: Operator, q: Quadratic, tolerance: float, limit
         room = _room(d, z, low, high, step)
         if math.isinf(room):
             return Result(Stop.UNBOUNDED, change, iteration, products)
-        previous = math.inf if leave or room < step else inside
+        calm = 0 if carry and (room < step or chopped > 0) else calm + 1
+        restart = leave or calm == SETTLED or (room < step and not carry)
+        previous = math.inf if restart else norm
         gain, along, bent, length = room * (slope + 0.5 * room * curvature), d, hd, room
         step = step if curvature > 0 else room / BACKTRACK**PROJECTED_TRIES
         for _ in range(PROJECTED_TRIES):
@@ -71,10 +88,12 @@ def minimise_quadratic(operator: Operator, q: Quadratic, tolerance: float, limit
             if slope + 0.5 * curvature < gain:
                 gain, along, bent, length = slope + 0.5 * curvature, s, hs, 1.0
                 break
-            step *= BACKTRACK
+            step, previous = step * BACKTRACK, math.inf
         _move(z, r, length, along, bent, low, high)
         inside, chopped = split_gradient(z, r, low, high)
         change += gain
+        if -gain < -progress * change and previous < math.inf:
+            return Result(Stop.FLAT, change, iteration + 1, products)
     done = inside + chopped <= tolerance**2
     return Result(Stop.STATIONARY if done else Stop.ITERATIONS, change, limit, products)
 
@@ -92,11 +111,18 @@ def split_gradient(z: Array, r: Array, low: Array, high: Array) -> tuple[float, 
 
 
 @compiled
-def _aim(d: Array, z: Array, r: Array, low: Array, high: Array, leave: bool, beta: float) -> None:
+def _aim(
+    d: Array, z: Array, r: Array, low: Array, high: Array, inside: bool, chopped: bool, beta: float
+) -> bool:
+    """d ← β d − r, over the chosen parts of the projected gradient. Return whether d descends."""
+    slope = 0.0
     for i in range(len(z)):
         free = (z[i] > low[i]) & (z[i] < high[i])
         movable = ((r[i] > 0) & (z[i] > low[i])) | ((r[i] < 0) & (z[i] < high[i]))
-        d[i] = beta * d[i] - r[i] if ((movable & ~free) if leave else free) else 0.0
+        aim = beta * d[i] - r[i] if free else -r[i]
+        d[i] = aim if (inside & free) | (chopped & movable & ~free) else 0.0
+        slope += d[i] * r[i]
+    return slope < 0
 
 
 @compiled
