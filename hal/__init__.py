@@ -1,25 +1,33 @@
-"""Devices: the loop's view of a plant, in process or over a serial port or ZeroMQ.
+"""Devices: the loop's view of a plant, in process, over a link, or through a driver.
 
+`hal.modbus` and `hal.fmu` need extras, and are imported by their own names.
 `Server` is the other end of the wire: it makes a device of a simulation or an instrument.
 """
 
 from .device import Device, DeviceError, Identity
 from .faults import Faults
+from .instrument import InstrumentDevice
 from .process import served
 from .remote import SerialDevice, ZmqDevice
 from .rigs import Instrument
 from .server import Server
-from .sim import SimDevice
+from .sim import FaultySimDevice, SimDevice
+from .stepped import SteppedSimulation
+from .tclab import TclabDevice
 
 __all__ = [
     "Device",
     "DeviceError",
     "Faults",
+    "FaultySimDevice",
     "Identity",
     "Instrument",
+    "InstrumentDevice",
     "SerialDevice",
     "Server",
     "SimDevice",
+    "SteppedSimulation",
+    "TclabDevice",
     "ZmqDevice",
     "served",
 ]

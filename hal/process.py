@@ -1,15 +1,16 @@
 """A server in a process of its own, for as long as a `with` block lasts."""
 
-import multiprocessing
+import json
 import os
+import pickle
 import signal
+import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from typing import NamedTuple, TextIO
 
 from ..plants import Simulation
 from .device import DeviceError
@@ -27,7 +28,7 @@ _EXIT = 3.0  # s allowed for leaving, before the process is killed
 
 class Served(NamedTuple):
     address: str
-    process: BaseProcess
+    process: subprocess.Popen[bytes]
 
 
 @contextmanager
@@ -41,56 +42,76 @@ def served(
 ) -> Iterator[Served]:
     """Serve on a free loopback port ("zmq") or a new pty ("serial").
 
-    The factory and `on_apply` are pickled, and run in the server's process.
+    The factory and `on_apply` are pickled, and run in the server's process. What they print
+    goes to standard error.
     """
     if link not in _LINKS:
         raise ValueError(f'link must be "zmq" or "serial", not {link!r}')
+    import cloudpickle  # it also carries what the main script defines, without running it again
+
     options = _LINKS[link] | {"lockstep": lockstep, "faults": faults, "on_apply": on_apply}
-    context = multiprocessing.get_context("spawn")
-    pipe, far = context.Pipe()
-    process = context.Process(target=_serve, args=(simulation_factory, options, far), daemon=True)
-    address = None
-    with pipe:
-        with far:
-            process.start()
+    job = cloudpickle.dumps((simulation_factory, options))
+    with start_child(__name__, "_serve") as process:
+        assert process.stdin and process.stdout
         try:
-            try:
-                address, problem = pipe.recv()
-            except EOFError:
-                problem = "its process ended"
+            with suppress(OSError):
+                process.stdin.write(job)
+                process.stdin.flush()
+            answer = process.stdout.readline()
+            address, problem = json.loads(answer) if answer else (None, "its process ended")
             if address is None:
                 raise DeviceError("link", f"the server did not start: {problem}")
-            yield Served(address, process)
+            try:
+                yield Served(address, process)
+            finally:
+                with suppress(OSError, subprocess.TimeoutExpired):
+                    process.communicate(b"leave\n", _EXIT)
         finally:
-            if address is not None:
-                with suppress(OSError):
-                    pipe.send("leave")
-                process.join(_EXIT)
             process.kill()
-            process.join()
 
 
-def _serve(factory: Factory, options: dict[str, Any], pipe: Any) -> None:
-    # What a terminal sends to the host must not end the server before the host has stopped it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform != "win32":
-        os.setsid()
+def start_child(module: str, function: str) -> subprocess.Popen[bytes]:
+    """Call a function in a new Python, with pipes for its standard input and output.
+
+    Unlike multiprocessing, this never runs the user's script again. What a terminal sends to the
+    parent does not reach the child.
+    """
+    code = f"import sys; sys.path[:] = sys.argv[1:]; import {module} as m; m.{function}()"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", code, *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+
+
+def take_output() -> TextIO:
+    """In a child: keep the pipe for answers, and send all printing to standard error."""
+    answers = open(os.dup(1), "w", buffering=1)  # noqa: SIM115
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return answers
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the host must stop the server first
+    answers = take_output()
     try:
+        factory, options = pickle.load(sys.stdin.buffer)
         server = Server(factory(), **options)
     except Exception as error:
-        pipe.send((None, f"{type(error).__name__}: {error}"))
+        print(json.dumps([None, f"{type(error).__name__}: {error}"]), file=answers)
         return
     with server:
         server.signals.remove(signal.SIGINT)
-        threading.Thread(target=_follow_parent, args=(server, pipe), daemon=True).start()
+        threading.Thread(target=_follow_parent, args=(server,), daemon=True).start()
         with suppress(OSError):  # the parent may be gone already
-            pipe.send((server.address, None))
+            print(json.dumps([server.address, None]), file=answers)
         server.serve_forever()
 
 
-def _follow_parent(server: Server, pipe: Any) -> None:
-    try:
-        pipe.recv()
-    except (EOFError, OSError):  # it was killed: let the watchdog act, as on a real device
+def _follow_parent(server: Server) -> None:
+    if not os.read(0, 1):  # it was killed: let the watchdog act, as on a real device
         time.sleep((server.watchdog or 0.0) + _GRACE)
     server.shutdown()

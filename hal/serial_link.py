@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections import Counter, deque
 from contextlib import suppress
 from select import select
+from typing import Any
 
 import serial
 
@@ -22,12 +23,12 @@ class _Stream(Link):
         self._ready: deque[bytes] = deque()
 
     @abstractmethod
-    def _read(self, timeout: float) -> bytes: ...
+    def read(self, timeout: float) -> bytes: ...
 
     def receive(self, timeout: float) -> bytes | None:
         if not self._ready:
             begun = self._lines.partial
-            self._ready.extend(self._lines.feed(self._read(timeout)))
+            self._ready.extend(self._lines.feed(self.read(timeout)))
             if not self._ready:
                 return None
             if begun:
@@ -46,7 +47,7 @@ class _Descriptor(_Stream):
         except BlockingIOError:
             pass
 
-    def _read(self, timeout: float) -> bytes:
+    def read(self, timeout: float) -> bytes:
         if not select((self._fd,), (), (), timeout)[0]:
             return b""
         try:
@@ -59,9 +60,14 @@ class _Descriptor(_Stream):
 
 
 class PosixPort(_Descriptor):
-    def __init__(self, port: str, baud: int, counts: Counter[str]) -> None:
+    def __init__(self, port: str, baud: int, counts: Counter[str], **framing: Any) -> None:
         super().__init__(counts)
-        self._port = serial.Serial(port, baud, exclusive=True)
+        import termios
+
+        try:
+            self._port = serial.Serial(port, baud, exclusive=True, **framing)
+        except termios.error as error:  # pyserial lets it through
+            raise OSError(f"it refuses these settings ({error.args[-1]})") from error
         self.address, self._fd = port, self._port.fileno()
 
     def close(self) -> None:
@@ -71,16 +77,18 @@ class PosixPort(_Descriptor):
 class PolledPort(_Stream):
     """For Windows, where a port has no descriptor to wait on."""
 
-    def __init__(self, port: str, baud: int, counts: Counter[str]) -> None:
+    def __init__(self, port: str, baud: int, counts: Counter[str], **framing: Any) -> None:
         super().__init__(counts)
         self.address = port
-        self._port = serial.Serial(port, baud, timeout=0.001, write_timeout=0.05, exclusive=True)
+        self._port = serial.Serial(
+            port, baud, timeout=0.001, write_timeout=0.05, exclusive=True, **framing
+        )
 
     def send(self, frame: bytes) -> None:
         with suppress(serial.SerialTimeoutException):
             self._port.write(frame)
 
-    def _read(self, timeout: float) -> bytes:
+    def read(self, timeout: float) -> bytes:
         deadline = time.perf_counter() + timeout
         while True:
             chunk = self._port.read(self._port.in_waiting or 1)

@@ -1,11 +1,14 @@
 """A simulation as a device in the loop's own process."""
 
 import math
+import random
+from collections import deque
 
 import numpy as np
 
 from ..plants import Simulation
 from .device import Array, Device, DeviceError, Identity
+from .faults import Faults, FaultySensors
 
 
 class SimDevice(Device):
@@ -30,27 +33,87 @@ class SimDevice(Device):
             raise DeviceError("protocol", f"the safe values {safe} are outside the plant's bounds")
         self._safe, self._armed = np.array(safe, float), True
 
-    def read(self, timeout: float) -> Array:
+    def read(self, timeout: float) -> Array | None:
         if self._reading is None:  # noise is drawn once a sample, however often it is read
-            self._reading = self.simulation.read()
+            self._reading = self._sense()
         return self._reading.copy()
 
-    def write(self, u: Array, timeout: float) -> Array:
+    def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
             raise DeviceError("protocol", "the device is not armed")
         applied = self._clip(u)
         if self._reading is None:  # as on the wire, where a read comes before each write
-            self.simulation.read()
-        self.simulation.advance(applied)
+            self._sense()
         self._reading = None
-        return applied
+        return self._advance(applied)
 
     def stop(self, timeout: float) -> bool:
         self._armed = False
         self.simulation.advance(self._safe, 0.0)
         return True
 
+    def _sense(self) -> Array:
+        return self.simulation.read()
+
+    def _advance(self, u: Array) -> Array | None:
+        self.simulation.advance(u)
+        return u
+
     def _clip(self, u: Array) -> Array:
         if len(u) != len(self._low) or not all(map(math.isfinite, np.asarray(u).tolist())):
             raise DeviceError("protocol", f"expected {len(self._low)} finite inputs, not {u}")
         return np.minimum(np.maximum(u, self._low), self._high)
+
+
+class FaultySimDevice(SimDevice):
+    """Acts out `Faults` in plant time, so that a run repeats exactly. Nothing is retried.
+
+    A lost or damaged frame fails its exchange. A delay holds the command back from the plant.
+    """
+
+    def __init__(self, simulation: Simulation, faults: Faults) -> None:
+        super().__init__(simulation)
+        spans = [each.high - each.low for each in simulation.plant.outputs]
+        self._faults, self._sensors = faults, FaultySensors(faults, spans)
+        self._random = random.Random(f"link {faults.seed}")
+        self._held = self._safe
+        self._in_flight: deque[tuple[float, Array]] = deque()  # when each command arrives
+
+    @property
+    def _time(self) -> float:
+        return round(self.simulation.time, 9)  # a sum of periods is not exact
+
+    def read(self, timeout: float) -> Array | None:
+        y = super().read(timeout)
+        return y if self._carries() and self._carries() else None
+
+    def stop(self, timeout: float) -> bool:
+        self._in_flight.clear()
+        self._held = self._safe
+        return super().stop(timeout)
+
+    def _sense(self) -> Array:
+        return np.array(self._sensors.spoil(super()._sense().tolist(), self._time))
+
+    def _advance(self, u: Array) -> Array | None:
+        faults, simulation = self._faults, self.simulation
+        if self._time >= faults.reset_at:
+            raise DeviceError("reset", f"the device was reset at {faults.reset_at:g} s")
+        if arrives := self._carries():
+            delay = faults.delay + faults.jitter * self._random.random()
+            self._in_flight.append((simulation.time + delay, u))
+        confirmed, end = arrives and self._carries(), simulation.time + simulation.period
+        while self._in_flight and self._in_flight[0][0] < end:
+            due, command = self._in_flight.popleft()
+            simulation.advance(self._held, max(due - simulation.time, 0.0))
+            self._held = command
+        simulation.advance(self._held, end - simulation.time)
+        return u if confirmed else None
+
+    def _carries(self) -> bool:
+        faults, draw = self._faults, self._random.random
+        down = 0 <= self._time - faults.disconnect_at < faults.disconnect_for
+        if down or draw() < faults.loss or draw() < faults.corruption:
+            self.counts["timeouts"] += 1
+            return False
+        return True

@@ -27,7 +27,8 @@ class Controller(Protocol):
     def decide(self, y: Array, ref: Array, /) -> Array:
         """The next inputs, or NaN for none. `y` is NaN where there is no reading.
 
-        Row j of `ref` is the set point j samples from now.
+        Row j of `ref` is the set point j samples from now. If there are measured disturbances,
+        their readings come as a third argument.
         """
         ...
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter, sleep
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -66,7 +66,8 @@ class Loop:
         self.references, self.scheduler, self.publish = references, scheduler, publish
         self.deadline, self.lockstep = deadline or scheduler.period, lockstep
         inputs, outputs = supervisor.inputs, supervisor.outputs
-        self.layout = Layout([each.name for each in inputs], [each.name for each in outputs])
+        channels = inputs, outputs, supervisor.disturbances
+        self.layout = Layout(*([each.name for each in group] for group in channels))
         self.timing = Timing(scheduler.lateness, *(Histogram() for _ in Timing._fields[1:]))
         self.statuses: Counter[str] = Counter()
         self.late = 0
@@ -75,6 +76,7 @@ class Loop:
         self._write_timeout = _WRITE_SHARE * self.deadline if real else _UNHURRIED
         self._rate = 1 / scheduler.period  # dividing by it gives 0.15, not 0.15000000000000002
         self._error, self._readings = [0.0] * len(outputs), [0] * len(outputs)
+        self._sensors = len(outputs) + len(supervisor.disturbances)
         self._open: tuple[int, int, list[float]] | None = None  # read, but not yet published
 
     @property
@@ -123,6 +125,7 @@ class Loop:
         device, controller, supervisor = self.device, self.controller, self.supervisor
         now, deadline = self.scheduler.clock.now, self.deadline
         unknown = np.full(len(supervisor.inputs), np.nan)
+        n, decide = len(supervisor.outputs), cast(Callable[..., Array], controller.decide)
         for tick, due, skipped in self.scheduler:
             if signals.received:  # something swallowed the exception
                 raise Interrupted
@@ -134,7 +137,8 @@ class Loop:
             read = perf_counter()
 
             ref = self.references[tick]
-            u = supervisor.check_command(controller.decide(y, ref).tolist(), now() - due)
+            wanted = decide(y[:n], ref, y[n:]) if supervisor.disturbances else decide(y, ref)
+            u = supervisor.check_command(wanted.tolist(), now() - due)
             solved = perf_counter()
 
             applied = device.write(np.array(u), max(due + deadline - now(), self._write_timeout))
@@ -147,11 +151,11 @@ class Loop:
             self._publish(tick, readings, setpoints, u, used.tolist(), skipped, late, times)
             supervisor.check_write(applied is not None)
             supervisor.check_deadline(not late)
-            supervisor.response.check(readings, setpoints, u)
+            supervisor.check_response(readings[:n], setpoints, u, controller.status == "manual")
 
     def _read(self, tick: int, skipped: int) -> tuple[Array, list[float]]:
         answer = self.device.read(self._read_timeout)
-        y = np.full(len(self._error), np.nan) if answer is None else answer
+        y = np.full(self._sensors, np.nan) if answer is None else answer
         readings = y.tolist()
         if not math.isfinite(sum(readings)):
             y = np.where(np.isfinite(y), y, np.nan)
@@ -180,8 +184,9 @@ class Loop:
         controller, timing = self.controller, self.timing
         status = "hold" if self.supervisor.holding else controller.status
         lateness, read, solve, write, learn = times
+        y, d = y[: len(ref)], y[len(ref) :]
         row = self.layout.row.pack(
-            tick / self._rate, *y, *ref, *u, *applied, *controller.prediction.tolist(),
+            tick / self._rate, *y, *ref, *u, *applied, *controller.prediction.tolist(), *d,
             controller.model_size, skipped, late,
             lateness * 1e6, read * 1e6, solve * 1e6, write * 1e6, learn * 1e6, status.encode(),
         )  # fmt: skip
@@ -204,9 +209,10 @@ class Loop:
     def _publish_trip(self, safe: list[float], confirmed: bool) -> None:
         """Keep the reading at which a trip cut a sample short."""
         if self._open:
-            tick, skipped, y = self._open
+            tick, skipped, readings = self._open
+            y, d = readings[: len(self._error)], readings[len(self._error) :]
             applied = safe if confirmed else [math.nan] * len(safe)
-            signals = *y, *self.references[tick][0], *safe, *applied, *[math.nan] * len(y)
+            signals = *y, *self.references[tick][0], *safe, *applied, *[math.nan] * len(y), *d
             counts, times = (self.controller.model_size, skipped, 0), [math.nan] * len(PHASES)
             self.statuses["trip"] += 1
             self.publish(

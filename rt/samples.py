@@ -11,8 +11,10 @@ PHASES = ("lateness", "read", "solve", "write", "learn")
 class Layout:
     """The row's columns, in order. `status` is the only text, and is the last."""
 
-    def __init__(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        self.inputs, self.outputs = inputs, outputs
+    def __init__(
+        self, inputs: Sequence[str], outputs: Sequence[str], disturbances: Sequence[str] = ()
+    ) -> None:
+        self.inputs, self.outputs, self.disturbances = inputs, outputs, disturbances
         signals = [
             "time",
             *outputs,
@@ -20,6 +22,7 @@ class Layout:
             *inputs,  # as commanded
             *(f"{name}_applied" for name in inputs),
             *(f"{name}_predicted" for name in outputs),
+            *disturbances,
         ]
         counts = ["model_size", "skipped", "late"]
         self.columns = [*signals, *counts, *(f"{name}_us" for name in PHASES), "status"]

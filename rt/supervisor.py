@@ -18,14 +18,16 @@ class Supervisor:
         outputs: Sequence[Output],
         period: float,
         thresholds: Thresholds | None = None,
+        disturbances: Sequence[Output] = (),
     ) -> None:
         self.inputs, self.outputs, self.period = inputs, outputs, period
+        self.disturbances, self._sensors = disturbances, [*outputs, *disturbances]
         self.thresholds = limits = thresholds or Thresholds.default(period)
         self.counts: Counter[str] = Counter()  # troubles that were survived, by name
         self.command = [float(each.start) for each in inputs]  # the last one let through
         self.holding = False  # whether that was a repeat, for want of a usable one
-        self.response = ResponseWatch(inputs, outputs, period, limits.no_response)
-        self._limits = [(each.low, each.high) for each in outputs]
+        self._response: ResponseWatch | None = self._watch()
+        self._limits = [(each.low, each.high) for each in self._sensors]
         self._bounds = [(float(each.low), float(each.high)) for each in inputs]
         self._rated = [i for i, each in enumerate(inputs) if each.max_step < math.inf]
         self._allowed = self._bounds.copy()  # for the next command, rate limits included
@@ -36,7 +38,7 @@ class Supervisor:
         self._limit_rates(self._bounds)
 
     def check_readings(self, tick: int, y: list[float], answered: bool) -> None:
-        """`y` is finite or NaN, and all NaN unless the device `answered`."""
+        """The outputs, then the disturbances: finite or NaN, and all NaN unless `answered`."""
         self._tick = tick
         if not self._since:
             for value, (low, high) in zip(y, self._limits, strict=True):
@@ -45,7 +47,7 @@ class Supervisor:
             else:
                 return
         limits = self.thresholds
-        for value, output in zip(y, self.outputs, strict=True):
+        for value, output in zip(y, self._sensors, strict=True):
             name, absent = output.name, math.isnan(value)
             past = value < output.low or value > output.high
             # A gap in the readings does not end an excursion.
@@ -87,6 +89,16 @@ class Supervisor:
         if not confirmed:
             self.counts["unconfirmed_write"] += 1
 
+    def check_response(
+        self, y: list[float], ref: list[float], u: list[float], manual: bool
+    ) -> None:
+        """A person may hold an input at its bound, so the watch starts anew after them."""
+        if manual:
+            self._response = None
+        else:
+            self._response = self._response or self._watch()
+            self._response.check(y, ref, u)
+
     def check_deadline(self, met: bool) -> None:
         self._missed *= self._memory
         if not met:
@@ -98,6 +110,9 @@ class Supervisor:
             raise Trip("deadline", f"the loop stalled for {stall:.3g} s")
         self._missed = 1 - (1 - self._missed) * self._memory**ticks
         self._check_share()
+
+    def _watch(self) -> ResponseWatch:
+        return ResponseWatch(self.inputs, self.outputs, self.period, self.thresholds.no_response)
 
     def _check_share(self) -> None:
         share, window = self.thresholds.missed_share, self.thresholds.missed_window

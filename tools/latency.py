@@ -174,7 +174,9 @@ def _bare(period: float, zmq: str | None, serial: str | None, baud: int) -> Scen
         identity = device.open()
         device.close()
         scenario.inputs = [Input(f"u{i}", 0.0, 1.0, 0.0) for i in range(identity.inputs)]
-        scenario.outputs = [Output(f"y{i}", (0.0, 1.0), 0.0) for i in range(identity.outputs)]
+        scenario.outputs = [
+            Output(name=f"y{i}", range=(0.0, 1.0), setpoint=0.0) for i in range(identity.outputs)
+        ]
     return scenario
 
 
@@ -204,7 +206,9 @@ def _loop_trial(
             loop = rt.Loop(
                 device if isinstance(scenario.device, Sim) else ReadOnly(device),
                 controller,
-                rt.Supervisor(checked.inputs, checked.outputs, period, _NO_TRIPS),
+                rt.Supervisor(
+                    checked.inputs, checked.outputs, period, _NO_TRIPS, checked.disturbances
+                ),
                 references,
                 rt.Scheduler(clock, period, seconds),
                 deadline=min(scenario.timing.deadline or period, period),

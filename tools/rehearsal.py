@@ -52,10 +52,11 @@ def controller_time(scenario: Scenario) -> tuple[float, float]:
     """Typical seconds that a spare controller takes to decide, and to learn."""
     controller, plant = build.controller(scenario), StandIn(scenario)
     ref, times = build.references(scenario, controller.lookahead), []
-    end = perf_counter() + _SECONDS
+    middles = np.array([sum(each.range) / 2 for each in scenario.disturbances])
+    measured, end = [middles] if len(middles) else [], perf_counter() + _SECONDS
     while len(times) < _SAMPLES and (len(times) < 4 or perf_counter() < end):
         y, start = plant.read(0), perf_counter()
-        u = controller.decide(y, ref[len(times)])
+        u = controller.decide(y, ref[len(times)], *measured)
         decided = perf_counter()
         controller.observe(u)
         times.append((decided - start, perf_counter() - decided))

@@ -3,21 +3,25 @@
 import math
 from collections import Counter
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from unicodedata import category
 
 from msgspec import Meta, Struct, field
 
+from ..hal.registers import Bank, Kind, WordOrder
 from ..rt import Layout
 from ..rt.privileges import PRIORITY
 
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
+Text = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1)]
+Address = Annotated[int, Meta(ge=0, le=65535)]
 Pair = tuple[float, float]
 Numbers = float | list[float]  # one for all the channels, or one for each
 Never = Literal["none"]
-ControllerKind = Literal["svm-mpc", "classic", "pid", "manual"]
+ControllerKind = Literal["svm-mpc", "classic", "pid", "manual", "python"]
 
 MAX_CHANNELS, MAX_STEPS = 16, 20_000
 
@@ -59,15 +63,49 @@ class Sim(_Device, tag="sim"):
     parameters: dict[str, float] = {}
     loads: list[Load] = []
     changes: list[Change] = []
+    faults: dict[str, float] = {}
+
+
+class Fmu(Sim, tag="fmu"):
+    pass
 
 
 class Serial(_Device, tag="serial"):
-    port: Annotated[str, Meta(min_length=1)]
+    port: Text
     baud: Annotated[int, Meta(gt=0)] = 115200
 
 
 class Zmq(_Device, tag="zmq"):
     endpoint: str
+
+
+class Tclab(_Device, tag="tclab"):
+    port: Text
+
+
+class Modbus(_Device, tag="modbus"):
+    host: Text | None = None  # TCP if given, else RTU
+    port: Address | Text = 502
+    baud: Count = 19200
+    parity: Literal["even", "odd", "none"] = "even"
+    stop_bits: Literal[1, 2] = 1
+    device_id: Annotated[int, Meta(ge=0, le=255)] = 1
+    word_order: WordOrder = "big"
+    heartbeat: Address | None = None
+
+
+class Python(_Device, tag="python"):
+    source: Text = field(name="class")
+    options: dict[str, Any] = {}
+
+
+class Register(Table):
+    address: Address
+    type: Kind
+    table: Bank = "holding"
+    scale: float = 1.0
+    offset: float = 0.0
+    word_order: WordOrder | None = None  # default: the device's
 
 
 class Input(Table):
@@ -78,6 +116,7 @@ class Input(Table):
     start: float | None = None
     unit: str = ""
     max_rate: Positive | None = None  # per second
+    register: Register | None = None
 
     def check(self, key: str, simulated: bool) -> None:
         require(self.min < self.max, f"{key}.min", f"{self.min:g} is not below max, {self.max:g}")
@@ -88,17 +127,14 @@ class Input(Table):
             require(inside, f"{key}.{name}", f"{value} is outside [{self.min:g}, {self.max:g}]")
 
 
-class Output(Table):
+class Reading(Table, kw_only=True):
+    """A measured disturbance, and the part of an output that describes its sensor."""
+
     name: Name
     range: Pair
-    setpoint: float | Annotated[list[Pair], Meta(min_length=1, max_length=MAX_STEPS)]
     trip: Pair | Never | None = None
-    soft_limits: Pair | None = None
     unit: str = ""
-
-    @property
-    def steps(self) -> list[Pair]:
-        return self.setpoint if isinstance(self.setpoint, list) else [(0.0, self.setpoint)]
+    register: Register | None = None
 
     @property
     def trip_limits(self) -> Pair:
@@ -108,8 +144,21 @@ class Output(Table):
         stated = simulated or self.trip is not None
         require(stated, f"{key}.trip", 'must be stated for a real device: [low, high], or "none"')
         for name in ("range", "trip", "soft_limits"):
-            if isinstance(pair := getattr(self, name), tuple):
+            if isinstance(pair := getattr(self, name, None), tuple):
                 require(pair[0] < pair[1], f"{key}.{name}", f"{pair[0]:g} is not below {pair[1]:g}")
+
+
+class Output(Reading, kw_only=True):
+    setpoint: float | Annotated[list[Pair], Meta(min_length=1, max_length=MAX_STEPS)]
+    soft_limits: Pair | None = None
+    weight: NonNegative = 1.0
+
+    @property
+    def steps(self) -> list[Pair]:
+        return self.setpoint if isinstance(self.setpoint, list) else [(0.0, self.setpoint)]
+
+    def check(self, key: str, simulated: bool) -> None:
+        super().check(key, simulated)
         key, (low, high) = f"{key}.setpoint", self.trip_limits
         require(self.steps[0][0] == 0, key, "the first step must be at time 0")
         for (earlier, _), (later, _) in pairwise(self.steps):
@@ -131,6 +180,20 @@ class Controller(Table):
     kd: Numbers | None = None
     value: Numbers | None = None  # of manual; default: each input's start
     classic: Classic = field(default_factory=Classic)
+    mode: Literal["automatic", "shadow", "manual"] = "automatic"
+    take_over: bool = False
+    model: Text | None = None
+    smoothness: NonNegative | None = None  # from here to line_search: see `Tuning`
+    window: Count | None = None
+    horizon: Count | None = None
+    stride: Count | None = None
+    dead_time: NonNegative | None = None  # s
+    noise: NonNegative | list[NonNegative] | None = None
+    epsilon: NonNegative | None = None
+    optimiser: Text | None = None
+    line_search: Text | None = None
+    source: Text | None = field(name="class", default=None)  # of kind "python"
+    options: dict[str, Any] = {}
 
     @property
     def gains(self) -> list[Numbers] | None:
@@ -166,9 +229,10 @@ class Scenario(Table, kw_only=True):
     period: Annotated[float, Meta(ge=1e-6, le=86400)]
     duration: Positive | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    device: Sim | Serial | Zmq
+    device: Sim | Fmu | Serial | Zmq | Tclab | Modbus | Python
     inputs: Annotated[list[Input], Meta(min_length=1, max_length=MAX_CHANNELS)]
     outputs: Annotated[list[Output], Meta(min_length=1, max_length=MAX_CHANNELS)]
+    disturbances: Annotated[list[Reading], Meta(max_length=MAX_CHANNELS)] = []
     controller: Controller = field(default_factory=Controller)
     safety: Safety = field(default_factory=Safety)
     timing: Timing = field(default_factory=Timing)
@@ -176,17 +240,26 @@ class Scenario(Table, kw_only=True):
 
     @property
     def layout(self) -> Layout:
-        return Layout([each.name for each in self.inputs], [each.name for each in self.outputs])
+        channels = self.inputs, self.outputs, self.disturbances
+        return Layout(*([each.name for each in group] for group in channels))
+
+    @property
+    def readings(self) -> list[Reading]:
+        """In the device's order."""
+        return [*self.outputs, *self.disturbances]
 
     def check(self) -> None:
         """The rules that span several keys."""
         simulated, period = isinstance(self.device, Sim), self.period
         require(self.duration or not simulated, "duration", "must be stated for a simulation")
-        for table in ("inputs", "outputs"):
+        for table in ("inputs", "outputs", "disturbances"):
             for i, each in enumerate(getattr(self, table)):
                 each.check(f"{table}[{i}]", simulated)
                 plain = all(category(letter) != "Cc" for letter in each.name)
                 require(plain, f"{table}[{i}].name", "has a control character")
+                modbus = isinstance(self.device, Modbus)
+                reason = "must be stated for Modbus" if modbus else 'is for kind = "modbus"'
+                require(bool(each.register) == modbus, f"{table}[{i}].register", reason)
         column, uses = Counter(self.layout.columns).most_common(1)[0]
         require(uses == 1, "name", f"{column!r} would name two columns of samples.csv")
         for name in self.require.mean_abs_error:
@@ -198,12 +271,25 @@ class Scenario(Table, kw_only=True):
         self._check_controller()
         if isinstance(self.device, Sim):
             self._check_simulation(self.device)
+        if isinstance(self.device, Modbus):
+            self._check_modbus(self.device)
+        if isinstance(self.device, Tclab):
+            require_no_watchdog(self.device, "a TCLab")
 
     def _check_controller(self) -> None:
         table, inputs = self.controller, len(self.inputs)
         require(table.gains or table.kind != "pid", "controller.kp", "a PID needs kp, ki or kd")
         square = inputs == len(self.outputs)
         require(square or not table.gains, "controller.kp", "a PID needs one output for each input")
+        own = table.kind == "python"
+        require(table.source or not own, "controller.class", 'must be stated: "FILE.py:NAME"')
+        waits = table.mode != "automatic" or not table.take_over
+        require(waits, "controller.take_over", 'needs mode = "shadow"')
+        require(not own or table.mode == "automatic", "controller.mode", "is not for your class")
+        blind = table.kind == "classic" and self.disturbances
+        require(not blind, "disturbances", "classic cannot feed them forward")
+        require(any(each.weight for each in self.outputs), "outputs", "every weight is 0")
+        _check_count(table.noise, len(self.outputs), "controller.noise")
         for name in ("kp", "ki", "kd", "value"):
             _check_count(getattr(table, name), inputs, f"controller.{name}")
         if table.value is not None:
@@ -214,11 +300,31 @@ class Scenario(Table, kw_only=True):
 
     def _check_simulation(self, table: Sim) -> None:
         for name in ("noise", "quantum"):
-            _check_count(getattr(table, name), len(self.outputs), f"device.{name}")
+            _check_count(getattr(table, name), len(self.readings), f"device.{name}")
         require(table.snr_db is None or not table.noise, "device.snr_db", "excludes noise")
         for each in table.loads:
             known = each.input is None or each.input in self.layout.inputs
             require(known, "device.loads", f"no input {each.input!r}")
+
+    def _check_modbus(self, table: Modbus) -> None:
+        if table.host:
+            require(isinstance(table.port, int), "device.port", "must be a number with a host")
+        else:
+            require(isinstance(table.port, str), "device", "needs a host, or a serial port")
+            require(0 < table.device_id < 248, "device.device_id", "must be from 1 to 247 for RTU")
+        if table.heartbeat is None:
+            require_no_watchdog(table, "without a heartbeat register, a Modbus device")
+        for i, each in enumerate(self.inputs):
+            if each.register and "int" in each.register.type and each.max_rate:
+                moves = each.max_rate * self.period >= abs(each.register.scale)
+                require(
+                    moves, f"inputs[{i}].max_rate", "is under one count of its register a sample"
+                )
+
+
+def require_no_watchdog(table: _Device, what: str) -> None:
+    reason = f'{what} has none, so a frozen host leaves it running. Accept that with "none"'
+    require(table.watchdog == "none", "device.watchdog", reason)
 
 
 def _check_count(value: Numbers | None, count: int, key: str) -> None:

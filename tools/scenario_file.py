@@ -11,20 +11,42 @@ import msgspec
 import numpy as np
 
 from . import built_in
+from .own_code import python_file
 from .scenario import Scenario, ScenarioError, Table, require
 
 Source = str | Path | Scenario
 
 _MAX_BYTES, _MAX_DEPTH, _LARGEST = 2_000_000, 8, 1e15
 _USERS_KEYS = ("parameters", "mean_abs_error")  # tables whose keys are names, and keep their case
-_KEYWORDS = ("kind", "trip", "watchdog", "no_response")  # keys whose text is a keyword
+_KEYWORDS = (  # keys whose text is a keyword
+    *("kind", "trip", "watchdog", "no_response", "mode", "optimiser", "line_search"),
+    *("type", "table", "word_order", "parity"),
+)
+FILES = (("device", "plant"), ("device", "class"), ("controller", "class"), ("controller", "model"))
+_CHOICES = {
+    "device.kind": "sim, fmu, serial, zmq, tclab, modbus or python",
+    "device.parity": "even, odd or none",
+    "device.word_order": "big or little",
+    "controller.kind": "svm-mpc, classic, pid, manual or python",
+    "controller.mode": "automatic, shadow or manual",
+    ".type": "int16, uint16, int32, uint32, float32 or float64",
+    ".table": "holding or input",
+    ".word_order": "big or little",
+}
 _ONE_SIDED = ("trip", "soft_limits")  # keys that may hold inf
 
 
 def load(source: Source, **changes: Any) -> Scenario:
     """A checked scenario. `changes` replace top-level keys; `controller` names a kind."""
     try:
-        tables = _tidy(_tables(source), "", 0)
+        return from_tables(_tables(source), **changes)
+    except ScenarioError as error:
+        raise ScenarioError(f"{label(source)}: {error}") from None
+
+
+def from_tables(tables: dict[str, Any], **changes: Any) -> Scenario:
+    try:
+        tables = _tidy(tables, "", 0)
         for key, value in changes.items():
             if key == "controller" and isinstance(value, str):
                 table = tables.get(key, {})
@@ -36,9 +58,7 @@ def load(source: Source, **changes: Any) -> Scenario:
         scenario = msgspec.convert(tables, Scenario)
         scenario.check()
     except msgspec.ValidationError as error:
-        raise ScenarioError(f"{label(source)}: {_explain(str(error))}") from None
-    except ScenarioError as error:
-        raise ScenarioError(f"{label(source)}: {error}") from None
+        raise ScenarioError(_explain(str(error))) from None
     return scenario
 
 
@@ -72,16 +92,29 @@ def _tables(source: Source) -> dict[str, Any]:
         raise
     except (ValueError, RecursionError) as error:
         raise ScenarioError(f"not valid TOML: {error}") from None
-    device = tables.get("device")
-    if isinstance(device, dict) and ".py" in str(device.get("plant")):
-        device["plant"] = str(path.absolute().parent / str(device["plant"]))
+    for name, key in FILES:
+        if isinstance(table := tables.get(name), dict) and key in table:
+            table[key] = absolute(key, table[key], path.parent)
     return tables
+
+
+def file_in(key: str, value: Any) -> str | None:
+    """The file that the value of one of `FILES` names, if it names one."""
+    if not isinstance(value, str):
+        return None
+    return value if key == "model" or value.lower().endswith(".fmu") else python_file(value)
+
+
+def absolute(key: str, value: Any, folder: Path) -> Any:
+    return str(folder.absolute() / value) if file_in(key, value) else value
 
 
 def _tidy(value: Any, key: str, depth: int) -> Any:
     """Lower the case of keys and keywords, and refuse numbers that no key takes."""
     require(depth < _MAX_DEPTH, key, "is nested too deeply")
     name = key.rpartition(".")[2].partition("[")[0]
+    if key in ("device.options", "controller.options"):  # the user's class reads these
+        return value
     if isinstance(value, dict):
         keys = list(value) if name in _USERS_KEYS else [each.lower() for each in value]
         require(len(set(keys)) == len(keys), key or "top level", "has a key twice")
@@ -111,9 +144,10 @@ def _explain(error: str) -> str:
         elsewhere = match[2] in _keys(Table)
         hint = " in this table" if elsewhere else f"; did you mean {guess[0]}?" if guess else ""
         return f"{key}: unknown key{hint}"
-    kinds = {"device": "sim, serial or zmq", "controller": "svm-mpc, classic, pid or manual"}
-    if key.endswith(".kind") and (known := kinds.get(key.removesuffix(".kind"))):
+    if reason.startswith("Invalid") and (known := _CHOICES.get(re.sub(r".*\.register", "", key))):
         return f"{key}: must be {known}"
+    if reason == "Expected `str` of length >= 1":
+        return f"{key}: is empty: fill it in"
     words = {"`float": "`number", "`object": "`table", "`str": "`text", " | null": "", "`": ""}
     for theirs, ours in words.items():
         reason = reason.replace(theirs, ours)
@@ -121,4 +155,4 @@ def _explain(error: str) -> str:
 
 
 def _keys(table: type[Table]) -> set[str]:
-    return set(table.__struct_fields__).union(*map(_keys, table.__subclasses__()))
+    return set(table.__struct_encode_fields__).union(*map(_keys, table.__subclasses__()))

@@ -126,7 +126,7 @@ def test_a_served_process_outlives_ctrl_c_and_its_death_is_noticed(link):
         os.kill(server.process.pid, signal.SIGINT)
         assert host.read(PATIENCE)[0] == 1.5
         server.process.kill()
-        server.process.join()
+        server.process.wait()
         assert host.read(0.05) is None if link == "zmq" else cause(host.read, 1) == "link"
         assert not host.stop(0.1)
 
@@ -219,4 +219,4 @@ with served(rig, "zmq", lockstep=False, on_apply=print) as server:
 def test_an_orphaned_server_goes_safe_and_leaves():
     # The server shares the output pipe, so this returns only when it has gone.
     done = subprocess.run([sys.executable, "-c", HOST], capture_output=True, text=True, timeout=30)
-    assert done.stdout.splitlines() == ["[0.] start", "[1.] write", "[0.25] watchdog"]
+    assert done.stderr.splitlines() == ["[0.] start", "[1.] write", "[0.25] watchdog"]

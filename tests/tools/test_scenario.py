@@ -33,7 +33,7 @@ WRONG = [
     ({"outputs": {"setpoint": 4}}, "outputs[0].setpoint: 4 is outside the trip limits"),
     ({"device": REAL, "inputs": {"safe": None}}, "inputs[0].safe: must be stated"),
     ({"device": REAL, "outputs": {"trip": None}}, "outputs[0].trip: must be stated"),
-    ({"device": {"kind": "usb"}}, "device.kind: must be sim, serial or zmq"),
+    ({"device": {"kind": "usb"}}, "device.kind: must be sim, fmu, serial"),
     ({"device": {"plant": "boiler"}}, "device.plant: no plant 'boiler'"),
     ({"device": {"plant": "gone.py"}}, "device.plant: no file"),
     ({"device": {"parameters": {"mass": 1}}}, "device: tank cannot be simulated"),

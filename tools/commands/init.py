@@ -1,14 +1,39 @@
 """`svmpc init`"""
 
+import shlex
 from pathlib import Path
+from typing import Literal
 
 
-def command(file: Path = Path("scenario.toml"), /) -> None:
+def command(
+    file: Path = Path("scenario.toml"),
+    /,
+    *,
+    device: Literal["sim", "tclab", "modbus"] = "sim",
+    port: str | None = None,
+) -> None:
     """Write a commented scenario to start from.
 
     Args:
         file: Where to write it. An existing file is never replaced.
+        device: The kind of device that it is for.
+        port: A TCLab's serial port, such as /dev/ttyACM0 or COM3.
     """
-    with file.open("xb") as new:
-        new.write(Path(__file__).parents[1].joinpath("template.toml").read_bytes())
-    print(f"Wrote {file}. Try it with: svmpc run {file} --fast")
+    import tomli_w
+
+    from ..scenario import require
+
+    require(port is None or device == "tclab", "--port", "is for --device tclab")
+    name = "template" if device == "sim" else device
+    text = Path(__file__).parents[1].joinpath(f"{name}.toml").read_text("utf-8")
+    if port:
+        text = text.replace('port = ""', tomli_w.dumps({"port": port}).strip())
+    with file.open("x", encoding="utf-8") as new:
+        new.write(text)
+    steps = {
+        "sim": "Try it with",
+        "tclab": "Run it with" if port else "Name the port in it, then",
+        "modbus": "Enter your host and registers, then",
+    }
+    fast = " --fast" if device == "sim" else ""
+    print(f"Wrote {file}. {steps[device]}: svmpc run {shlex.quote(str(file))}{fast}")

@@ -1,5 +1,8 @@
 """`svmpc serve`"""
 
+import sys
+from contextlib import redirect_stdout
+
 from . import parse_faults, say
 
 
@@ -19,10 +22,10 @@ def command(
 ) -> None:
     """Serve a plant as a device, until stopped. Prints its address once it listens.
 
-    NAME may be a @plant function, a Simulation, or an instrument or its class.
+    NAME may be a @plant function, a plant class, a Simulation, or an instrument or its class.
 
     Args:
-        plant: A built-in such as flexible-joint, FILE.py with one @plant, or FILE.py:NAME.
+        plant: A built-in such as flexible-joint, FILE.fmu, FILE.py or FILE.py:NAME.
         zmq: The endpoint to bind, such as tcp://127.0.0.1:5555.
         serial: The serial port to serve on.
         baud: The serial port's speed.
@@ -34,9 +37,8 @@ def command(
         fault: NAME=VALUE, a fault to inject, such as loss=0.05. May be repeated.
     """
     from ...hal import Server
-    from ...plants import Plant, Simulation
     from ...rt import prioritise
-    from ..build import find_plant
+    from ..build_plant import to_serve
     from ..scenario import ScenarioError, require
 
     links = (zmq is not None) + (serial is not None) + pty
@@ -45,13 +47,10 @@ def command(
     require(
         0 <= noise < float("inf") and seed >= 0, "serve", "--noise and --seed must be 0 or more"
     )
-    faults, served = parse_faults(fault or [], seed), find_plant(plant)
+    faults = parse_faults(fault or [], seed)
     assert faults
-    if isinstance(served, Plant):
-        served = Simulation(served, period, seed=seed, noise=noise)
-    else:
-        require(period is None and not noise, "serve", "--period and --noise are for a @plant")
-        served = served() if isinstance(served, type) else served
+    with redirect_stdout(sys.stderr):  # the address must be the first line
+        served = to_serve(plant, period, noise, seed)
     try:
         server = Server(
             served, zmq=zmq, serial=serial, baud=baud, pty=pty, lockstep=lockstep, faults=faults

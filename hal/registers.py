@@ -1,0 +1,85 @@
+"""Numbers in Modbus registers: type, word order and scaling."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..plants import Signal
+
+Kind = Literal["int16", "uint16", "int32", "uint32", "float32", "float64"]
+Bank = Literal["holding", "input"]
+WordOrder = Literal["big", "little"]
+
+_CODES = {"int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "float32": "f", "float64": "d"}
+_SLACK = 1e-6  # of a count, so that 100 / 0.1 is 1000
+ADDRESSES = 65536
+
+
+class Register(NamedTuple):
+    """The value is `offset + scale * raw`. Addresses count from 0, as on the wire."""
+
+    address: int
+    type: Kind
+    table: Bank = "holding"
+    scale: float = 1.0
+    offset: float = 0.0
+    word_order: WordOrder = "big"  # big: the most significant word comes first
+
+    @property
+    def addresses(self) -> range:
+        return range(self.address, self.address + struct.calcsize(f">{_CODES[self.type]}") // 2)
+
+    @property
+    def whole(self) -> bool:
+        return "int" in self.type
+
+    def decode(self, words: Sequence[int]) -> float:
+        data = struct.pack(f">{len(words)}H", *self._ordered(words))
+        return self.offset + self.scale * struct.unpack(f">{_CODES[self.type]}", data)[0]
+
+    def encode(self, value: float, bounds: Signal) -> list[int]:
+        """The nearest value that the register can hold within the bounds."""
+        least, most = self.raw_bounds(bounds)
+        raw = min(max((value - self.offset) / self.scale, least), most)
+        data = struct.pack(f">{_CODES[self.type]}", round(raw) if self.whole else raw)
+        return self._ordered(struct.unpack(f">{len(data) // 2}H", data))
+
+    def raw_bounds(self, bounds: Signal) -> tuple[float, float]:
+        """Raises ValueError unless every value within the bounds fits."""
+        least, most = sorted((x - self.offset) / self.scale for x in (bounds.low, bounds.high))
+        info = np.iinfo(self.type) if self.whole else np.finfo(self.type)
+        if not float(info.min) - 0.5 < least <= most < float(info.max) + 0.5:
+            raise ValueError(
+                f"{bounds.name} needs raw values from {least:g} to {most:g}, which do not fit"
+                f" {self.type}: change its type, scale or bounds"
+            )
+        if self.whole:
+            least, most = math.ceil(least - _SLACK), math.floor(most + _SLACK)
+        if least >= most:
+            raise ValueError(f"{bounds.name} has under two raw values in its bounds: set a scale")
+        return least, most
+
+    def _ordered(self, words: Sequence[int]) -> list[int]:
+        return list(words if self.word_order == "big" else reversed(words))
+
+
+def check_map(
+    inputs: Sequence[tuple[Signal, Register]], outputs: Sequence[Register], heartbeat: int | None
+) -> None:
+    for each in (*(register for _, register in inputs), *outputs):
+        if not (each.address >= 0 and each.addresses.stop <= ADDRESSES):
+            raise ValueError(f"register {each.address} lies outside 0 to {ADDRESSES - 1}")
+        if not each.scale:
+            raise ValueError(f"register {each.address} has a scale of 0")
+    written = {} if heartbeat is None else {heartbeat: "the heartbeat"}
+    for signal, register in inputs:
+        if register.table != "holding":
+            raise ValueError(f"{signal.name} needs a holding register: input ones are read-only")
+        register.raw_bounds(signal)
+        for address in register.addresses:
+            if address in written:
+                raise ValueError(f"{signal.name} and {written[address]} share register {address}")
+            written[address] = signal.name
