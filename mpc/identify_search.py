@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from ..optim.jit import Array
 from .evidence import Evidence
@@ -30,6 +31,9 @@ FOLDS = 8
 LONGEST_TEST = 4000  # samples of a fold that are run freely
 FEWEST_STEPS = 30
 BLOCK, BLOCKS = 25, 4  # a long log offers, for each sample of the window, 4 steps in runs of 25
+LULL = 200  # samples; where the signals vary over so many by less than ...
+IDLE = 0.1  # ... this share of what is usual, the plant is idle, and a sample counts for ...
+IDLE_WORTH = 0.02  # ... this much
 ROUNDS = 20  # of the evidence's search
 FINALISTS = 3
 HOPELESS = 2.0  # times the least error; two such strides in a row end the search
@@ -61,9 +65,12 @@ class Search:
         self._learner.samples.state["increments"] = True
         self._evidence = Evidence(self._learner.samples.points)
         self._empty_weights = partial(empty_weights, linear, gaussian, outputs)
-        rows = self.history.rows[: len(record.rows)]
+        self._attention = _attention(self.history.rows[: len(record.rows)])
         tested = np.concatenate([np.arange(span.start, span.stop) for span in record.spans()])
-        edges = [*(int(part[0]) for part in np.array_split(tested, FOLDS)), len(rows)]
+        edges = [
+            *(int(tested[part[0]]) for part in self._share_out(tested, FOLDS)),
+            len(record.rows),
+        ]
         self.folds = [self._test(start, stop) for start, stop in pairwise(edges)]
 
     def best(self, advance: Callable[[float], None]) -> Candidate:
@@ -202,8 +209,14 @@ class Search:
             return usable
         blocks = usable[len(usable) % BLOCK :].reshape(-1, BLOCK)
         liveliness = self.history.rows[blocks].std(axis=1).sum(axis=1)
-        parts = np.array_split(np.arange(len(blocks)), runs)
+        parts = self._share_out(blocks[:, -1], runs)
         return blocks[[part[liveliness[part].argmax()] for part in parts]].ravel()
+
+    def _share_out(self, samples: Indices, count: int) -> list[Indices]:
+        """Split their positions into at most so many parts, each with as much going on."""
+        total = np.cumsum(self._attention[samples])
+        edges = np.searchsorted(total, total[-1] * np.arange(1, count) / count)
+        return [part for part in np.split(np.arange(len(samples)), edges) if len(part)]
 
     def _test(self, start: int, stop: int) -> Span:
         span = max(self.record.spans(start, stop), key=lambda each: each.stop - each.start)
@@ -228,6 +241,12 @@ class Search:
 
 def _error(candidate: Candidate) -> float:
     return candidate.error
+
+
+def _attention(rows: Array) -> Array:
+    mean, square = (uniform_filter1d(each, LULL, axis=0) for each in (rows, rows**2))
+    variance = (square - mean**2).sum(axis=1)
+    return np.where(variance < IDLE * variance.mean(), IDLE_WORTH, 1.0)
 
 
 def _noise(y: Array) -> Array:

@@ -44,6 +44,8 @@ class Log(NamedTuple):
 
 def read_log(path: Path, columns: Columns, period: float | None = None) -> Log:
     """The named signals at even times: every `period` seconds, or else at the log's own rate."""
+    if not columns.inputs or not columns.outputs:
+        raise ValueError("name at least one input and one output")
     table = read_table(path)
     try:
         parts = [pick(table, names or []) for names in columns[:3]]

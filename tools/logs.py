@@ -73,8 +73,11 @@ def _position(columns: Sequence[str], name: str) -> int:
     def plain(text: str) -> str:
         return "".join(text.casefold().split())
 
-    for spelling in (str, plain, lambda text: plain(re.split(r"[\[(]", text)[0])):
-        found = [c for c, text in enumerate(columns) if spelling(text) in (name, plain(name))]
+    def bare(text: str) -> str:
+        return plain(re.split(r"[\[(]", text)[0])
+
+    for spelling, wanted in ((str, name), (plain, plain(name)), (bare, plain(name))):
+        found = [c for c, text in enumerate(columns) if spelling(text) == wanted]
         if len(found) == 1:
             return found[0]
         if found:
@@ -105,6 +108,8 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, list[str]]:
         separator = max(SEPARATORS, key=lambda s: _regularity(_split(lines, s)))
         rows = _split(lines, separator)
         start, header = _layout(rows)
+        if separator == " " and len(header) != len(rows[start]):
+            header = []  # a title, or names with spaces in them: neither lines up with the columns
         file.seek(0)
         for _ in range(start):
             file.readline()
@@ -125,17 +130,19 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, list[str]]:
 
 def _split(lines: list[str], separator: str) -> Rows:
     if separator == " ":
-        lines = [" ".join(line.split()) for line in lines]
+        lines = [" ".join(line.lstrip("#").split()) for line in lines]
     rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
     return [[cell.strip() for cell in row] for row in rows]
 
 
-def _regularity(rows: Rows) -> float:
-    """The share of the later rows that have the same number of cells, and a number among them."""
+def _regularity(rows: Rows) -> tuple[int, float]:
+    """Roughly how many of the later rows agree in width, and the share of numbers in them."""
     rows = [row for row in rows if any(row)]
     rows = rows[len(rows) // 2 :]
     widths = Counter(len(row) for row in rows if len(row) > 1 and any(map(NUMBER.fullmatch, row)))
-    return round(max(widths.values(), default=0) / max(len(rows), 1) * 2)
+    numeric = [bool(NUMBER.fullmatch(cell)) for row in rows for cell in row if cell]
+    agreeing = max(widths.values(), default=0) / max(len(rows), 1)
+    return round(2 * agreeing), sum(numeric) / max(len(numeric), 1)
 
 
 def _layout(rows: Rows) -> tuple[int, list[str]]:

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from svmpc.mpc import SvmMpc
+from svmpc.mpc.identify import identify
+from svmpc.mpc.identify_record import Model, Record, Span
+from svmpc.mpc.narx import empty_narx
+
+NOISE = 0.01
+
+
+def random_steps(seed, samples=600):
+    draw = np.random.default_rng(seed)
+    return np.repeat(draw.uniform(0, 1, samples), draw.integers(2, 20, samples))[:samples]
+
+
+def bent(seed, samples=600):
+    """A lag behind a square law and a dead time of 8 samples: inputs, readings and the truth."""
+    u = random_steps(seed, samples)
+    true = lfilter([0] * 9 + [0.2], [1, -0.8], u**2)
+    return u, true + np.random.default_rng([seed, 1]).normal(0, NOISE, samples), true
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return identify(*bent(0)[:2], window=120)
+
+
+def test_it_finds_the_bend_and_the_dead_time(fit):
+    u, y, true = bent(1)
+    result = fit.assess(u, y)
+    assert np.std((result.svm.free_run[:, 0] - true)[50:]) < 2 * NOISE
+    assert result.svm.free_run_rmse < 0.5 * result.arx.free_run_rmse
+    assert result.svm.one_step_rmse < 2 * NOISE
+    assert 4 <= fit.mpc.settings["dead_time"][0] <= 8
+
+
+@pytest.mark.parametrize("start", [0, 200])
+def test_a_free_run_sees_fifty_readings_and_no_others(fit, start):
+    u, y, _ = bent(1)
+    given = slice(max(start - 50, 0), max(start, 50))
+    other = y + 0.3
+    other[given] = y[given]
+    first, second = (fit.assess(u, each, start=start) for each in (y, other))
+    np.testing.assert_array_equal(first.svm.free_run, second.svm.free_run)
+    np.testing.assert_array_equal(first.arx.free_run, second.arx.free_run)
+    assert np.isfinite(first.svm.free_run[:, 0]).argmax() == given.stop
+
+
+def test_predictions_agree_with_a_filter():
+    narx = empty_narx(2, 1, 2, 0, 0)
+    narx.size["depth"], narx.linear[0] = 2, [0.1, -0.3, 0.2, 1.1]  # u, y of the older row first
+    u = random_steps(0)
+    y = lfilter([0, 0.2, 0.1], [1, -1.1, 0.3], u)
+    record, span, model = Record(np.c_[u, y], 1, 1), Span(0, 60, 600), Model(narx, 1)
+    np.testing.assert_allclose(model.free_run(record, span)[:, 0], y[60:])
+    np.testing.assert_allclose(model.one_step(record, span, 3)[:, 0], y[60:].reshape(-1, 3).mean(1))
+
+
+def test_the_arx_is_exact_on_a_linear_plant_with_a_disturbance():
+    u, d = random_steps(0), random_steps(1)
+    y = lfilter([0, 0.2, 0.1], [1, -1.1, 0.3], u) - lfilter([0, 0, 0.3], [1, -1.1, 0.3], d)
+    result = identify(u[:400], y[:400], d[:400], stride=1, window=80).assess(u, y, d, start=400)
+    assert result.arx.free_run_rmse < 1e-6
+    assert result.svm.free_run_rmse < 0.02 * y.std()
+
+
+def test_spikes_missing_readings_and_a_long_gap_do_little_harm():
+    u, y, _ = bent(0, 900)
+    y[[100, 333, 700]], y[5::37] = -9999, np.nan
+    u[400:500] = y[400:500] = np.nan
+    fit = identify(u, y, stride=2, window=120)
+    assert fit.spikes == 3
+    assert fit.assess(*bent(1)[:2]).svm.free_run_rmse < 3 * NOISE
+
+
+def test_a_long_idle_log_is_learned_from_its_lively_part():
+    u = np.r_[np.full(9000, 0.5), random_steps(0), np.full(9000, 0.5)]
+    y = lfilter([0] * 9 + [0.2], [1, -0.8], u**2) + np.random.default_rng(0).normal(
+        0, NOISE, len(u)
+    )
+    assert identify(u, y, stride=2).assess(*bent(1)[:2]).svm.free_run_rmse < 3 * NOISE
+
+
+def test_the_file_holds_the_model_that_was_tested_under_any_ranges(fit, tmp_path):
+    fit.mpc.save(tmp_path / "model.npz")
+    mpc = SvmMpc((-1, 3), (0, 2))
+    mpc.load(tmp_path / "model.npz")
+    u, y, _ = bent(1)
+    mpc.policy.model.offset[:] = 0
+    loaded = Model(mpc.policy.model, mpc.settings["stride"])
+    free = loaded.free_run(Record(np.c_[(u - 1) / 2, y - 1], 1, 1), Span(0, 50, len(u))) + 1
+    np.testing.assert_allclose(free, fit.assess(u, y).svm.free_run[50:], atol=0.3 * NOISE)
+
+
+def test_a_start_from_the_model_halves_the_error(fit, tmp_path):
+    def error(mpc):
+        y, inputs, total = 0.0, [0.0] * 8, 0.0
+        for k, noise in enumerate(np.random.default_rng(0).normal(0, NOISE, 200)):
+            ref = 0.3 if k < 100 else 0.5
+            inputs.append(mpc.step(y + noise, ref)[0])
+            y, total = 0.8 * y + 0.2 * inputs.pop(0) ** 2, total + abs(y - ref)
+        return total
+
+    fit.mpc.save(tmp_path / "model.npz")
+    warm = SvmMpc((0, 1), (0, 1))
+    warm.load(tmp_path / "model.npz")
+    assert error(warm) < 0.5 * error(SvmMpc((0, 1), (0, 1)))
+
+
+def test_bad_arrays_are_refused():
+    u, y, _ = bent(0)
+    for arguments, message in [
+        ((u[:100], y[:100]), "at least 120 samples"),
+        ((u, y[:-1]), "equally many"),
+        ((np.c_[u, 0 * u + 5], y), "signal 2 .* never moves"),
+        ((u, y * np.nan), "at least 120 samples"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            identify(*arguments)
+    with pytest.raises(ValueError, match="usable steps"):
+        identify(u, y, stride=64)
