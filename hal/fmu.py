@@ -85,6 +85,11 @@ class Fmu:
                 "plant", f"{self.name} failed at {self._time:g} s: {error}"
             ) from error
 
+    def close(self) -> None:
+        if self._instance:
+            self._instance = None
+            self._release()
+
     def _do_step(self, fmu: Any, seconds: float) -> None:
         flags = fmu.doStep(self._time, seconds)  # FMI 3 gives: event, terminate, early return, time
         if flags and flags[1]:
@@ -93,7 +98,7 @@ class Fmu:
 
     def _load(self) -> Any:
         folder, instances, here = tempfile.mkdtemp(prefix="svmpc-fmu-"), [], os.getcwd()
-        weakref.finalize(self, _free, instances, folder)
+        self._release = weakref.finalize(self, _free, instances, folder)
         try:
             fmpy.extract(self._path, folder)
             fmu: Any = instantiate_fmu(folder, self._description, "CoSimulation")
@@ -138,5 +143,8 @@ def _free(instances: list[Any], folder: str) -> None:
     for fmu in instances:
         with suppress(Exception):  # one that has failed refuses to terminate
             fmu.terminate()
+        # Otherwise an FMU from PythonFMU frees its state twice at exit, which can abort Python.
+        if release := getattr(fmu.dll, "finalizePythonInterpreter", None):
+            release()
         fmu.freeInstance()
     shutil.rmtree(folder, ignore_errors=True)

@@ -9,6 +9,7 @@ import numpy as np
 from ..plants import Simulation
 from .device import Array, Device, DeviceError, Identity
 from .faults import Faults, FaultySensors
+from .stepped import SteppedSimulation
 
 
 class SimDevice(Device):
@@ -51,6 +52,10 @@ class SimDevice(Device):
         self._armed = False
         self.simulation.advance(self._safe, 0.0)
         return True
+
+    def close(self) -> None:
+        if isinstance(self.simulation, SteppedSimulation):
+            self.simulation.close()
 
     def _sense(self) -> Array:
         return self.simulation.read()

@@ -55,6 +55,10 @@ class SteppedSimulation(Simulation):
         self.stepper, self._started = stepper, False
         super().__init__(describe(stepper, period), period, **options)
 
+    def close(self) -> None:
+        if close := getattr(self.stepper, "close", None):
+            close()
+
     def _run_until(self, time: float) -> None:
         if moves := time > self.time + 1e-9 * self.period:
             self.stepper.step(self.input + self.load, time - self.time)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -14,7 +15,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from svmpc.hal import DeviceError, Faults, SerialDevice, Server, SimDevice, ZmqDevice, served
-from svmpc.hal.protocol import MAX_FRAME, Lines, decode, encode, numbers, template
+from svmpc.hal.protocol import MAX_FRAME, MAX_SEQUENCE, Lines, decode, encode, numbers, template
+from svmpc.hal.serial_link import Pty
 from svmpc.plants import PLANTS, Signal, Simulation
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs ptys and POSIX signals")
@@ -196,6 +198,92 @@ def test_any_stream_is_bounded_and_the_next_frame_is_found(chunks, cut):
         assert all(decode(line) in (None, b"") for line in lines.feed(chunk * copies))
         assert len(lines.partial) <= MAX_FRAME
     assert decode((lines.feed(frame[:cut]) + lines.feed(frame[cut:]))[-1]) == b"R 1"
+
+
+@contextmanager
+def scripted(before):
+    """A device on a pty that sends `before(number)` ahead of each answer, a byte at a time."""
+
+    def serve():
+        while (line := link.receive(0.01)) is not None or not done.is_set():
+            if line:
+                command, number = decode(line).split()[:2]
+                answer = b"H %b 1 1 1 realtime rig" if command == b"H" else b"Y %b 0.5"
+                for byte in before(int(number)) + encode(answer % number):
+                    link.send(bytes([byte]))
+
+    with closing(Pty()) as link, closing(SerialDevice(link.address)) as device:
+        done, thread = threading.Event(), threading.Thread(target=serve)
+        thread.start()
+        try:
+            yield device
+        finally:
+            done.set()
+            thread.join()
+
+
+def test_a_boot_banner_is_counted_and_passed_over():
+    banners = [b"\xff\x00\xfe\r\nrig v1.2 ready\r\n" + b"=" * 600 + b"\n"]
+    with scripted(lambda number: banners.pop() if banners else b"") as device:
+        assert device.open() == ("rig", 1, 1, False)
+        assert device.read(PATIENCE) == [0.5]
+        assert device.counts["noise"] == 3
+
+
+def test_late_and_repeated_frames_are_never_taken_for_the_answer():
+    def before(number):
+        older = [(number - back - 1) % MAX_SEQUENCE + 1 for back in (9, 1)]
+        return b"".join(encode(b"Y %d 99" % each) for each in older)
+
+    with scripted(before) as device:
+        device.open()
+        assert [device.read(PATIENCE)[0] for _ in range(5)] == [0.5] * 5
+        assert device.counts["late"] >= 5 and device.counts["repeated"] >= 4
+
+
+def test_a_stop_reaches_a_serial_port_that_comes_back(tmp_path):
+    port = tmp_path / "ttyUSB"
+
+    @contextmanager
+    def plugged_in():
+        server = Server(joint(), pty=True, lockstep=True)
+        port.symlink_to(server.address)
+        thread = threading.Thread(target=server.serve_forever)
+        thread.start()
+        try:
+            yield
+        finally:
+            port.unlink()
+            server.shutdown()
+            thread.join()
+
+    with closing(SerialDevice(str(port))) as device, ThreadPoolExecutor(1) as host:
+        with plugged_in():
+            device.open()
+            trajectory(device, 2)
+        assert cause(device.read, PATIENCE) == "link"
+        assert not device.stop(0.05)
+        stop = host.submit(device.stop, PATIENCE)
+        with plugged_in():
+            assert stop.result()
+        assert device.counts["reconnects"] == 1
+
+
+def test_a_script_without_a_main_guard_serves_what_it_defines(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from svmpc.hal import ZmqDevice, served\n"
+        "from svmpc.plants import Signal\n"
+        "print('once')\n"
+        "class Rig:\n"
+        "    inputs = outputs = [Signal('x', 0, 9, rest=0)]\n"
+        "    read, apply = lambda self: 7, lambda self, u: None\n"
+        "with served(Rig, 'zmq', lockstep=False) as server:\n"
+        "    (device := ZmqDevice(server.address)).open()\n"
+        "    print(device.read(10), device.close())\n"
+        "print(server.process.returncode)\n"
+    )
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, timeout=30)
+    assert (done.stdout, done.stderr) == (b"once\n[7.] None\n0\n", b"")
 
 
 HOST = """

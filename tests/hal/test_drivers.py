@@ -1,0 +1,250 @@
+"""What is particular to the TCLab, Modbus, FMUs and users' classes."""
+
+import json
+import math
+import struct
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tomli_w
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from pymodbus.client import ModbusTcpClient
+from pymodbus.constants import ExcCodes
+from svmpc import tools
+from svmpc.hal import DeviceError, SteppedSimulation, ZmqDevice
+from svmpc.hal.fmu import Fmu
+from svmpc.hal.registers import Register
+from svmpc.plants import Signal
+from svmpc.tools.cli import main
+from svmpc.tools.scenario_file import from_tables
+
+SAFE, PATIENCE = np.array([12.5]), 10
+SVMPC = Path(sys.executable).with_name("svmpc")
+TYPES = ["int16", "uint16", "int32", "uint32", "float32", "float64"]
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("rig", kinds, indirect=True)
+
+
+def saved(rig, **changes):
+    Path("rig.toml").write_text(tomli_w.dumps(rig.tables(**changes)))
+    return "rig.toml"
+
+
+def until(condition):
+    end = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.01)
+
+
+@on("tclab")
+def test_init_needs_only_the_port(rig, capsys):
+    assert main(["init", "blank.toml", "--device", "tclab"]) == 0
+    assert main(["run", "blank.toml"]) == 2
+    assert "device.port: is empty" in capsys.readouterr().err
+    assert main(["init", "--device", "tclab", "--port", rig.cable.port]) == 0
+    assert main(["run", "scenario.toml", "--fast"]) == 2
+    rig.kit.booting = 2
+    summary = tools.run("scenario.toml", period=0.2, duration=0.4, controller="manual").summary
+    assert (summary["stop_reason"], summary["safe_confirmed"]) == ("done", True)
+    assert {line.split()[0] for line in rig.kit.heard} == {"VER", "SCAN", "Q1", "X"}
+
+
+@on("tclab")
+def test_tclab_channels_are_picked_by_name_and_a_reset_is_noticed(rig):
+    rig.inputs[0]["name"] = "q2"
+    device = rig.open(disturbances=[{"name": "T2", "range": [20, 80], "trip": "none"}])
+    rig.kit.model._T2 = 70
+    assert device.read(PATIENCE) == pytest.approx([21, 70], abs=0.7)
+    device.arm(SAFE, None)
+    device.write(np.array([60.0]), PATIENCE)
+    assert (rig.kit.model.Q1(), rig.kit.model.Q2()) == (0, 60)
+    rig.kit.model.Q2(0)
+    with pytest.raises(DeviceError, match="was reset"):
+        device.read(PATIENCE)
+
+
+@on("tclab", "modbus-tcp", "modbus-rtu", "instrument")
+def test_a_killed_host_leaves_a_device_without_a_watchdog_safe(rig):
+    if rig.kind == "instrument":
+        rig.table["class"] = rig.table["class"].replace("Bench", "Card")
+        Path("applied").write_text("0")
+        rig.applied = lambda: float(Path("applied").read_text() or 0)
+    path = saved(rig, period=0.2, duration=100, controller={"kind": "manual", "value": 90})
+    with subprocess.Popen([SVMPC, "run", path]) as host:
+        try:
+            until(lambda: rig.applied() == 90 or host.poll() is not None)
+            assert host.poll() is None
+        finally:
+            host.kill()
+    until(lambda: rig.applied() == 12.5)
+
+
+@on("modbus-rtu", "tclab")
+def test_an_answer_that_comes_during_the_next_request_is_set_aside(rig):
+    device = rig.open()
+    rig.cable.holding = True
+    assert device.read(0.2) is None
+    if rig.kind == "tclab":
+        until(lambda: rig.kit.heard.count("SCAN") == 2)
+        rig.kit.model._T1 = 64
+    else:
+        until(lambda: rig.plc.requests.count((4, 0)) == 2)
+        rig.plc.readings[:2] = struct.unpack(">2H", struct.pack(">f", 64))
+    threading.Timer(0.1, setattr, (rig.cable, "holding", False)).start()
+    assert device.read(PATIENCE) == pytest.approx([64], abs=0.7)
+
+
+@given(
+    st.sampled_from(TYPES),
+    st.sampled_from(["big", "little"]),
+    st.sampled_from([1, 0.1, -0.25, 100 / 27648]),
+    st.lists(st.floats(-7e4, 7e4), min_size=3, max_size=3),
+    st.floats(allow_nan=False),
+)
+def test_a_value_is_refused_or_kept_within_its_bounds_and_never_wraps(kind, order, scale, at, u):
+    (low, high), offset = sorted(at[:2]), at[2]
+    register, bounds = Register(0, kind, "holding", scale, offset, order), Signal("u", low, high)
+    try:
+        words = register.encode(u, bounds)
+    except ValueError:
+        assume(False)
+    raw = ModbusTcpClient.convert_from_registers(
+        words, ModbusTcpClient.DATATYPE[kind.upper()], order
+    )
+    assert register.decode(words) == offset + scale * raw
+    assert low - 0.02 <= register.decode(words) <= high + 0.02
+    assert abs(register.decode(words) - min(max(u, low), high)) <= abs(scale) + 0.02
+
+
+@on("modbus-tcp", "modbus-rtu")
+def test_types_word_order_and_the_heartbeat(rig):
+    rig.table |= {"word_order": "little", "heartbeat": 9, "watchdog": 2}
+    rig.inputs[0] |= {"min": -100, "register": {"address": 2, "type": "int32", "scale": 0.001}}
+    rig.outputs[0]["register"] = {"address": 4, "type": "int16", "scale": 0.5, "offset": 10}
+    wide = {"address": 5, "type": "float32", "word_order": "big"}
+    rig.plc.holding[4:7], rig.plc.holding[9] = [0xFFFE, 0x7FC0, 0], 32766
+    device = rig.open(
+        disturbances=[{"name": "d", "range": [0, 1], "trip": "none", "register": wide}]
+    )
+    assert {code for code, _ in rig.plc.requests} == {3}  # opening writes nothing
+    rig.plc.requests.clear()
+    np.testing.assert_array_equal(device.read(PATIENCE), [9, math.nan])
+    assert rig.plc.requests == [(3, 4)]
+    device.arm(SAFE, 2)
+    for beat in (32767, 1):
+        assert device.write(np.array([-70.0004]), PATIENCE) == [-70]
+        assert (rig.plc.holding[2:4], rig.plc.holding[9]) == ([0xEE90, 0xFFFE], beat)
+    device.arm(SAFE, 0.01)
+    device.write(SAFE, PATIENCE)
+    time.sleep(0.02)
+    with pytest.raises(DeviceError, match="watchdog"):
+        device.write(SAFE, PATIENCE)
+
+
+@on("modbus-tcp")
+def test_refusals(rig):
+    rig.inputs.append(rig.inputs[0] | {"name": "v", "register": {"address": 30, "type": "int16"}})
+    with pytest.raises(DeviceError, match="register 30: illegal address"):
+        rig.open()
+    rig.inputs[1] |= {"safe": 7, "register": {"address": 3, "type": "int16"}}
+    device = rig.open()
+    rig.plc.refuse[0] = ExcCodes.DEVICE_BUSY
+    assert device.read(PATIENCE) is None
+    rig.plc.refuse[0] = ExcCodes.DEVICE_FAILURE
+    assert not device.stop(0.5)
+    assert rig.plc.holding[3] == 7
+
+
+WRONG = [
+    ("tclab", "table", {"watchdog": 30}, "a TCLab has none"),
+    ("tclab", "inputs", {"name": "heater"}, "name it Q1 or Q2"),
+    ("tclab", "inputs", {"max": 255}, "takes 0 to 100"),
+    ("modbus-tcp", "table", {"watchdog": 30}, "without a heartbeat"),
+    ("modbus-tcp", "table", {"heartbeat": 0}, "share register 0"),
+    ("modbus-tcp", "inputs", {"max": 7000}, "do not fit uint16"),
+    ("modbus-tcp", "inputs", {"min": -1}, "do not fit uint16"),
+    ("modbus-tcp", "inputs", {"max_rate": 0.01}, "under one count"),
+    ("modbus-tcp", "inputs", {"register": {"address": 0, "type": "real"}}, "must be int16,"),
+    ("instrument", "table", {"watchdog": 30}, "has none"),
+    ("instrument", "table", {"class": "Bench"}, "write FILE.py:NAME"),
+    ("fmu", "inputs", {"name": "U"}, "has no input 'U' (it has u)"),
+    ("fmu", "table", {"parameters": {"mass": 1}}, "no parameter 'mass' (it has gain, breaks_at)"),
+    ("fmu", "table", {"plant": "rig.toml"}, "is not an FMU"),
+]
+
+
+@pytest.mark.parametrize(("rig", "where", "changes", "message"), WRONG, indirect=["rig"])
+def test_a_wrong_scenario_exits_2(rig, capsys, where, changes, message):
+    (rig.table if where == "table" else rig.inputs[0]).update(changes)
+    assert main(["run", saved(rig, controller={"kind": "manual"})]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("rig", "module", "extra"),
+    [("fmu", "fmpy", "fmi"), ("modbus-tcp", "pymodbus", "modbus"), ("sim", "distributed", "dask")],
+    indirect=["rig"],
+)
+def test_a_missing_extra_gives_its_install_command(rig, monkeypatch, capsys, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    command = ["sweep", "--dask", "unused"] if extra == "dask" else ["run"]
+    assert main([*command, saved(rig, controller={"kind": "manual"})]) == 2
+    assert f'pip install "svmpc[{extra}]"' in capsys.readouterr().err
+
+
+@on("fmu")
+def test_an_fmu_follows_its_equation_and_its_failure_is_a_trip(rig):
+    change = {"time": 3, "parameter": "gain", "value": 0}
+    rig.table |= {"parameters": {"gain": 2, "breaks_at": 6}, "changes": [change]}
+    result = tools.run(
+        from_tables(rig.tables(controller={"kind": "manual", "value": 10})), fast=True
+    )
+    time = np.arange(6)
+    exact = 20 * (1 - np.exp(-np.minimum(time, 3) / 6)) * np.exp(-np.maximum(time - 3, 0) / 6)
+    np.testing.assert_allclose(result.samples["y"][:6], exact)
+    assert (result.summary["stop_reason"], result.summary["safe_confirmed"]) == ("plant", True)
+
+
+def test_a_fixed_step_fmu_takes_only_whole_steps(fmu, tmp_path):
+    flag = b"canHandleVariableCommunicationStepSize="
+    with zipfile.ZipFile(fmu) as old, zipfile.ZipFile(tmp_path / "fixed.fmu", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(flag + b'"true"', flag + b'"false"'))
+    simulation, clocks = SteppedSimulation(Fmu(tmp_path / "fixed.fmu", 1.0), 1.0), []
+    for seconds in (0.4, 0.6, 2.5):
+        simulation.advance([1.0], seconds)
+        clocks.append(simulation.read()[0])
+    assert clocks == [0, 1, 3]
+
+
+def test_an_fmu_behind_serve(fmu):
+    command = [SVMPC, "serve", fmu, "--zmq", "tcp://127.0.0.1:*", "--lockstep", "--period", "3"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with closing(ZmqDevice(server.stdout.readline().strip())) as device:
+                assert device.open() == ("Lag", 1, 2, True)
+                device.arm(SAFE, None)
+                device.write(np.array([10.0]), PATIENCE)
+                assert device.read(PATIENCE) == pytest.approx([3, 10 * (1 - math.exp(-0.5))])
+        finally:
+            server.terminate()
+    assert server.returncode == 143
+
+
+@on("fmu")
+def test_an_fmu_in_a_sweep(rig, capsys):
+    path = saved(rig, duration=20, controller={"kind": "manual", "value": 45})
+    vary = ["--vary", "device.parameters.breaks_at=5,100,200", "--seeds", "1", "--jobs", "1"]
+    assert main(["sweep", path, *vary, "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["stop_reasons"] == {"plant": 1, "done": 2}

@@ -1,0 +1,116 @@
+"""A scenario's settings reach the controller, and its faults the simulation."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pytest
+from svmpc import tools
+from svmpc.mpc import Tuning
+from svmpc.tools import build
+
+HEATER = Path(__file__).parents[2] / "examples" / "heater.toml"
+LEARNS = {"kind": "svm-mpc", "kp": None, "ki": None}
+
+
+def test_every_field_of_tuning_has_a_key(lab):
+    keys = {"smoothness": 2, "window": 50, "horizon": 9, "stride": 2, "noise": [0.01]}
+    keys |= {"epsilon": 0.02, "optimiser": "box", "line_search": "golden-section"}
+    path = lab.scenario(controller=LEARNS | keys | {"dead_time": 0.06}, outputs={"weight": 3})
+    stated = build.tuning(tools.load(path))
+    assert stated == keys | {"dead_time": 3, "weights": [3]}
+    assert set(stated) == {each.name for each in dataclasses.fields(Tuning)}
+    assert lab.svmpc("run", path, "--fast")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"controller": LEARNS | {"window": 3}}, "controller: window must be"),
+        ({"controller": LEARNS | {"optimiser": "best"}}, "controller: optimiser must be one of"),
+        ({"controller": LEARNS | {"noise": [1, 2]}}, "controller.noise: needs 1"),
+        ({"controller": LEARNS | {"mode": "auto"}}, "must be automatic, shadow or manual"),
+        ({"controller": LEARNS | {"take_over": True}}, 'needs mode = "shadow"'),
+        ({"controller": LEARNS | {"model": "gone.npz"}}, "controller.model: no file"),
+        ({"controller": LEARNS | {"model": "rig.toml"}}, "controller.model: "),
+        ({"controller": {"kind": "python"}}, "controller.class: must be stated"),
+        ({"controller": {"kind": "python", "class": "queue:Queue"}}, "has no method decide"),
+        ({"outputs": {"weight": 0}}, "every weight is 0"),
+        ({"disturbances": [{"name": "d", "range": [0, 1]}]}, "has 2, but tank has 1"),
+        ({"device": {"faults": {"fire": 1}}}, "device.faults: no fault 'fire'"),
+        ({"device": {"faults": {"nan": 2}}}, "device.faults: nan must be a share"),
+    ],
+)
+def test_a_wrong_setting_exits_2(lab, changes, message):
+    status, _, errors = lab.svmpc("run", lab.scenario(**changes), "--fast")
+    assert status == 2 and message in errors
+    assert not Path("runs").exists()
+
+
+def test_a_stored_model_skips_probing_unless_it_is_another_plants(lab, monkeypatch):
+    first = tools.run(lab.scenario(controller=LEARNS, duration=6), fast=True)
+    first.controller.controller.save("model.npz")
+    path = lab.scenario(controller=LEARNS | {"model": "model.npz"})
+    monkeypatch.chdir(lab.folder.parent)
+    assert first.summary["statuses"]["probing"] > 10
+    assert tools.run(path, fast=True).summary["statuses"].get("probing", 0) < 5
+    other = tools.load(HEATER, controller={"model": str(lab.folder / "model.npz")})
+    with pytest.raises(tools.ScenarioError, match=r"controller\.model"):
+        tools.run(other, fast=True)
+
+
+def test_manual_mode_holds_its_value_even_at_a_bound_that_does_nothing(lab):
+    controller = LEARNS | {"mode": "Manual", "value": 1}
+    path = lab.scenario(
+        controller=controller, device={"faults": {"stuck_at": 0}}, safety={"no_response": 0.2}
+    )
+    result = tools.run(path, fast=True)
+    assert result.summary["statuses"] == {"manual": 40}
+    assert set(result.samples["pump"]) == {1}
+
+
+def test_a_measured_disturbance_is_recorded_fed_forward_and_guarded():
+    def late_error(scenario):
+        samples = tools.run(scenario, fast=True).samples
+        assert 0.3 < np.ptp(samples["draught"]) < 1.1
+        return abs(samples["temperature"] - 50)[650:].mean()
+
+    scenario, blind = tools.load(HEATER), tools.load(HEATER)
+    blind.disturbances[0].range = (-1e9, 1e9)  # so it cannot be told from a constant
+    assert late_error(scenario) < 0.8 * late_error(blind)
+    scenario.disturbances[0].trip = (0, 0.8)
+    result = tools.run(scenario, fast=True)
+    assert result.summary["message"].startswith("draught read")
+    assert result.samples["draught"][-1] > 0.8
+
+
+def test_a_pid_ignores_a_measured_disturbance():
+    scenario = tools.load(HEATER, controller={"kind": "pid", "kp": 2, "ki": 0.2})
+    assert tools.run(scenario, fast=True).summary["stop_reason"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("faults", "reason"),
+    [
+        ({"loss": 0.02, "corruption": 0.02, "jitter": 0.01, "nan": 0.05}, "done"),
+        ({"disconnect_at": 0.2, "disconnect_for": 0.04}, "done"),
+        ({"disconnect_at": 0.2}, "link"),
+        ({"reset_at": 0.2}, "reset"),
+        ({"nan_at": 0.2}, "readings"),
+    ],
+)
+def test_faults_in_process_repeat_exactly(lab, faults, reason):
+    path = lab.scenario(device={"faults": faults})
+    first, second = (tools.run(path, fast=True) for _ in range(2))
+    assert first.summary["stop_reason"] == reason
+    assert reason != "done" or first.summary["troubles"]["unconfirmed_write"]
+    np.testing.assert_array_equal(first.samples["level"], second.samples["level"])
+
+
+def test_a_delay_holds_the_command_back(lab):
+    path = lab.scenario(
+        device={"faults": {"delay": 0.03}}, controller={"kind": "manual", "value": 1}
+    )
+    samples = tools.run(path, fast=True).samples
+    exact = 1 - np.exp(-np.maximum(samples["time"] - 0.03, 0) / 0.1)
+    np.testing.assert_allclose(samples["level"], exact, atol=1e-4)
