@@ -13,7 +13,7 @@ from .jit import Array, portable, with_methods
 from .line_search import Search
 from .problem import NOISE, UNBOUNDED, Objective, Result, Stop
 from .ray import Ray, Trail, bracket, confine
-from .vectors import assign, clip, dot
+from .vectors import assign, clip, dot, finite
 
 
 class DescentSettings(NamedTuple):
@@ -39,7 +39,7 @@ class Descent(NamedTuple):
         stop, moves = Stop.ITERATIONS, 0
         while stop == Stop.ITERATIONS and moves < settings.max_iterations:
             norm, before = _hold(ray), state.value
-            if not math.isfinite(before + norm):
+            if not finite(before + norm):
                 stop = Stop.NOT_FINITE
             elif norm <= settings.gradient_tolerance:
                 stop = Stop.STATIONARY

@@ -4,13 +4,12 @@ They follow chapter 2 of M. Topaloğlu's thesis (2014). Newton's rules read `obj
 where that is 2JᵀJ of a sum of squares, Newton's method is Gauss-Newton's.
 """
 
-import math
 from typing import NamedTuple, Protocol
 
 from . import cholesky
 from .jit import Array, portable, with_methods
 from .ray import Ray
-from .vectors import add_scaled, dot, fill, multiply
+from .vectors import add_scaled, dot, fill, finite, multiply
 
 FIRST_SHIFT = 1e-3  # of the Hessian's largest entry
 DAMPING_FACTOR, LEAST_DAMPING, MOST_DAMPING = 10.0, 1e-15, 1e10  # likewise, for Marquardt's μ
@@ -79,7 +78,7 @@ class Newton(NamedTuple):
         shift = 0.0
         while not _solve(ray, self.factor, shift):
             shift = max(2 * shift, FIRST_SHIFT * _largest(ray.objective.hessian))
-            if not (self.modified and math.isfinite(shift)):
+            if not (self.modified and finite(shift)):
                 return downhill(ray)
 
 

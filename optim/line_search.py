@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple, Protocol
 
 from .jit import with_methods
+from .vectors import finite
 
 GOLDEN = (3 - math.sqrt(5)) / 2
 NEWTON_ROUNDS = 100
@@ -67,7 +68,7 @@ class NewtonRaphson(NamedTuple):
         for _ in range(NEWTON_ROUNDS):
             slope = line.slope_at(s)
             low, high = (s, high) if slope < 0 else (low, s)
-            curvature = line.curvature_at(s) if math.isfinite(slope) else 0.0
+            curvature = line.curvature_at(s) if finite(slope) else 0.0
             newton = -slope / curvature if curvature > 0 else math.inf
             useful = low <= s + newton <= high and abs(newton) <= abs(move) / 2
             move = newton if useful else (low + high) / 2 - s

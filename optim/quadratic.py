@@ -18,7 +18,7 @@ import numpy as np
 
 from .jit import Array, compiled, portable
 from .problem import Operator, Result, Stop
-from .vectors import clip
+from .vectors import clip, finite
 
 LEAVE_FACE = 0.7  # η: leave when ‖chopped gradient‖ > η ‖projected gradient‖
 PROJECTED_TRIES, BACKTRACK = 3, 0.25
@@ -56,7 +56,7 @@ def minimise_quadratic(
     carry, calm = len(z) >= LARGE, SETTLED  # calm: steps since the direction was last carried
     inside, chopped = split_gradient(z, r, low, high)
     for iteration in range(limit):
-        if not math.isfinite(inside + chopped):
+        if not finite(inside + chopped):
             return Result(Stop.NOT_FINITE, change, iteration, products)
         if inside + chopped <= tolerance**2:
             return Result(Stop.STATIONARY, change, iteration, products)

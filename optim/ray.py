@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .jit import Array, Records, portable, records, with_methods
-from .vectors import clip, dot
+from .vectors import clip, dot, finite
 
 SHRINK, GROW = 0.25, 2.0
 TRIES = 60  # of shrinking or growing a step
@@ -49,7 +49,7 @@ class Ray(NamedTuple):
         return self.objective.value(trail.point)
 
     def slope_at(self, s: float) -> float:
-        if not math.isfinite(self.height(s)):
+        if not finite(self.height(s)):
             return math.nan
         self.objective.expand(self.trail.point, self.trail.scratch)
         return dot(self.trail.scratch, self.trail.p)

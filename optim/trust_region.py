@@ -15,7 +15,7 @@ import numpy as np
 from .jit import Array, compiled, with_methods
 from .problem import NOISE, UNBOUNDED, Objective, Result, Stop
 from .quadratic import Quadratic, minimise_quadratic, quadratic, split_gradient
-from .vectors import clip, dot
+from .vectors import clip, dot, finite
 
 SUFFICIENT = 1e-4  # α: the share of the promised decrease that a step must deliver
 GOOD = 0.5  # the share above which the region grows
@@ -56,7 +56,7 @@ class Box(NamedTuple):
         if target > -math.inf:
             target += settings.target_tolerance * max(1.0, abs(target))
         for iteration in range(settings.max_iterations):
-            if not math.isfinite(value):
+            if not finite(value):
                 return Result(Stop.NOT_FINITE, value, iteration, evaluations)
             if value < UNBOUNDED:
                 return Result(Stop.UNBOUNDED, value, iteration, evaluations)
@@ -65,7 +65,7 @@ class Box(NamedTuple):
             objective.expand(x, gradient)
             inside, chopped = split_gradient(x, gradient, low, high)
             norm = math.sqrt(inside + chopped)
-            if not math.isfinite(norm):
+            if not finite(norm):
                 return Result(Stop.NOT_FINITE, value, iteration, evaluations)
             if iteration == 0:
                 enough = max(enough, settings.gradient_reduction * norm)

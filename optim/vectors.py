@@ -41,6 +41,12 @@ def fill(out: Array, value: float) -> None:
 
 
 @inlined
+def finite(x: float) -> bool:
+    """numba's `math.isfinite` looks at x − x, which reassociation folds to 0 where x is a sum."""
+    return abs(x) < np.inf
+
+
+@inlined
 def clip(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
 

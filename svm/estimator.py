@@ -1,5 +1,7 @@
 """What the scikit-learn estimators share: parameters, the window of samples, and forgetting."""
 
+import math
+from abc import ABC, abstractmethod
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -15,7 +17,7 @@ from .window import Window
 ROWS: dict[str, Any] = {"dtype": np.float64, "order": "C"}
 
 
-class OnlineEstimator(BaseEstimator):
+class OnlineEstimator(BaseEstimator, ABC):
     C: float
     kernel: str
     gamma: float
@@ -26,12 +28,28 @@ class OnlineEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_window")
 
+    def fit(self, X: Any, y: Any) -> Self:
+        """Start afresh, with the parameters as they now are. A failure leaves no model."""
+        vars(self).pop("_window", None)
+        try:
+            self._fit(X, y)
+        except BaseException:
+            vars(self).pop("_window", None)
+            raise
+        return self
+
+    @abstractmethod
+    def learn_one(self, x: Any, y: Any) -> None: ...
+
+    @abstractmethod
+    def _fit(self, X: Any, y: Any) -> None: ...
+
     def forget(self, index: int = 0) -> Self:
         """Unlearn one sample exactly: the oldest, or the one at `index` in order of age."""
         check_is_fitted(self)
         if not -self.n_samples_ <= index < self.n_samples_:
             raise IndexError(f"no sample {index}: the model holds {self.n_samples_}")
-        self._window.forget(index)
+        self._window.forget(index % self.n_samples_)
         return self
 
     @property
@@ -65,13 +83,21 @@ class OnlineEstimator(BaseEstimator):
         for name in ("C", "gamma"):
             if not check_scalar(getattr(self, name), name, Real) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
+        if not math.isfinite(self.gamma + check_scalar(self.coef0, "coef0", Real)):
+            raise ValueError("gamma and coef0 must be finite")
         check_scalar(self.degree, "degree", Integral, min_val=0)
         if self.window is not None:
             check_scalar(self.window, "window", Integral, min_val=1)
         kind = KERNELS.index(self.kernel)
         kernel = Kernel(kind, float(self.gamma), int(self.degree), float(self.coef0))
         self._window = Window(kernel, features, self.window, machines)
-        self.n_features_in_ = features
+        self.n_features_in_, self._bound = features, float(self.C)
+
+    def _learn_rows(self, X: Array, y: Any) -> None:
+        self._window.reserve(self.n_samples_ + len(X))
+        newest = slice(-(self._window.size or 0), None)
+        for row, target in zip(X[newest], y[newest].tolist(), strict=True):
+            self.learn_one(row, target)
 
     def _evaluate(self, X: ArrayLike) -> Array:
         check_is_fitted(self)

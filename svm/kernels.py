@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..optim.jit import Array, compiled, portable
-from ..optim.vectors import add_rows, dot, exp, fill
+from ..optim.vectors import add_rows, dot, exp, fill, finite
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(len(KERNELS))
@@ -15,6 +15,10 @@ class Kernel(NamedTuple):
     gamma: float
     degree: int
     coef0: float
+
+    @property
+    def may_be_indefinite(self) -> bool:
+        return self.kind == _SIGMOID or (self.kind == _POLY and self.coef0 < 0)
 
 
 @portable
@@ -45,7 +49,7 @@ def kernel_row(out: Array, kernel: Kernel, points: Array, x: Array) -> None:
 @compiled
 def store(kernel: Kernel, points: Array, gram: Array, x: Array, slot: int, used: int) -> float:
     """Put x in a slot, and fill in its row and column of the kernel matrix. Return k(x, x)."""
-    if not math.isfinite(dot(x, x)):
+    if not finite(dot(x, x)):
         return math.nan
     for f in range(len(x)):
         points[f, slot] = x[f]
@@ -63,5 +67,5 @@ def expansions(
     for n in range(len(xs)):
         kernel_row(row[:used], kernel, points, xs[n])
         for m in range(len(weights)):
-            finite = math.isfinite(dot(xs[n], xs[n]))
-            out[n, m] = dot(row[:used], weights[m]) if finite else math.nan
+            sound = finite(dot(xs[n], xs[n]))
+            out[n, m] = dot(row[:used], weights[m]) if sound else math.nan

@@ -15,7 +15,7 @@ import math
 
 from ..optim import cholesky
 from ..optim.jit import compiled, portable
-from ..optim.vectors import add_scaled, clip, dot, fill
+from ..optim.vectors import add_scaled, clip, dot, fill, finite
 from .dual import (
     ABSENT,
     ADD,
@@ -227,7 +227,7 @@ def _centre_bias(dual: Dual) -> None:
     down, up, state.size = -math.inf, math.inf, 0
     for i in range(state.used):
         down, up = max(down, dual.floor[i] - dual.h[i]), min(up, dual.ceiling[i] - dual.h[i])
-    move = (down + up) / 2 if math.isfinite(down + up) else clip(0.0, down, up)
+    move = (down + up) / 2 if finite(down + up) else clip(0.0, down, up)
     state.bias += move
     for i in range(state.used):
         dual.h[i] += move

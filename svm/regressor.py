@@ -30,19 +30,12 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
         self.C, self.epsilon, self.window = C, epsilon, window
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
 
-    def fit(self, X: Any, y: Any) -> Self:
-        vars(self).pop("_window", None)
-        return self.partial_fit(X, y)
-
     def partial_fit(self, X: Any, y: Any) -> Self:
         fresh = not self.__sklearn_is_fitted__()
         X, y = validate_data(self, X, y, reset=fresh, y_numeric=True, **ROWS)
         if fresh:
             self._start(X.shape[1], 1)
-        self._window.reserve(self.n_samples_ + len(X))
-        newest = slice(-(self.window or 0), None)
-        for row, target in zip(X[newest], y[newest].tolist(), strict=True):
-            self.learn_one(row, target)
+        self._learn_rows(X, y)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -54,9 +47,9 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
             raise ValueError(f"y must be finite, not {y}")
         if not hasattr(self, "_window"):
             self._start(len(x), 1)
-        window, bound = self._window, self.C
+        window, bound = self._window, self._bound
         slot = window.put(x)
-        window.machines[0].add(slot, y, -bound, bound, self.epsilon, window.ridge(bound))
+        window.machines[0].add(slot, y, -bound, bound, self._epsilon, window.ridge(bound))
         window.settle()
 
     def predict_one(self, x: Any) -> float:
@@ -68,7 +61,11 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
             raise ValueError("x holds NaN or infinity")
         return prediction
 
+    def _fit(self, X: Any, y: Any) -> None:
+        self.partial_fit(X, y)
+
     def _start(self, features: int, machines: int) -> None:
         if not 0 <= self.epsilon < math.inf or self.C == math.inf:
             raise ValueError("C must be finite, and epsilon finite and not negative")
         super()._start(features, machines)
+        self._epsilon = float(self.epsilon)

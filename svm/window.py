@@ -7,21 +7,32 @@ from typing import Any
 import numpy as np
 
 from ..optim.jit import Array, bind
-from .dual import empty_dual
+from .definite import admits, release
+from .dual import Dual, empty_dual
 from .kernels import Kernel, expansions, store
 from .machine import Machine
 
-MAX_SAMPLES = 12_000  # a kernel matrix and a factor of this order take 2.3 GB
+MAX_BYTES = 2.4e9  # of the kernel matrix and its factors, which one machine fills at 12,247 samples
+MAX_MACHINES = 5000  # 100 classes
 FIRST_SLOTS = 256
 RIDGE_ERROR = 1e-7  # the most that the ridge may move a sample's residual, ρ C ...
 RIDGE_RANGE = 1e-13, 1e-9  # ... while it stays within these shares of the kernel's diagonal
+INDEFINITE = (
+    "this sample makes the kernel matrix indefinite (not positive semidefinite), so the SVM has no"
+    " sure optimum: choose another kernel, gamma or coef0"
+)
 
 
 class Window:
     """Holds the newest `size` samples. `put` one, `add` it to machines, then `settle`."""
 
     def __init__(self, kernel: Kernel, dimension: int, size: int | None, machines: int) -> None:
+        if machines > MAX_MACHINES:
+            raise ValueError(f"{machines} pairs of classes are over the limit of {MAX_MACHINES}")
         self.kernel, self.size = kernel, size
+        squares = 1 + max(machines, 1) + kernel.may_be_indefinite
+        self.limit = math.isqrt(int(MAX_BYTES / 8 / squares))  # samples
+        self.guard = np.zeros((0, 0)) if kernel.may_be_indefinite else None  # a factor of gram
         self.order: deque[int] = deque()  # slots, oldest first
         self.diagonal = 0.0  # the largest k(x, x) so far
         self.points, self.gram = np.zeros((dimension, 0)), np.zeros((0, 0))
@@ -29,27 +40,39 @@ class Window:
         self.machines: list[Machine] = []
         self._free: list[int] = []
         self._used = 0
-        self.reserve(FIRST_SLOTS if size is None else size)
+        self.reserve(size or min(FIRST_SLOTS, self.limit))
+
+    def emptied(self, machines: int) -> "Window":
+        """A new window like this one, with room for its samples."""
+        window = Window(self.kernel, len(self.points), self.size, machines)
+        window.reserve(len(self.order))
+        return window
 
     def reserve(self, samples: int) -> None:
         """Make room for so many samples, and one more on its way in."""
         slots, old = min(samples, self.size or samples) + 1, len(self.gram)
-        if slots > MAX_SAMPLES + 1:
-            raise ValueError(f"{slots - 1} samples are over the limit of {MAX_SAMPLES}; set window")
+        if slots > self.limit + 1:
+            raise ValueError(
+                f"{slots - 1} samples are over the memory limit, which allows {self.limit}:"
+                " set window to no more than that"
+            )
         if slots <= old:
             return
+        slots = max(slots, min(old + old // 2, self.limit + 1))  # so that growing stays cheap
+        if self.guard is not None:
+            self.guard = _enlarged(self.guard, (slots + 2, slots))
         self.points = _enlarged(self.points, (len(self.points), slots))
         self.gram = _enlarged(self.gram, (slots, slots))
         self.theta = _enlarged(self.theta, (len(self.theta), slots))
+        self._free[:0] = range(slots - 1, old - 1, -1)
+        self._bind([_trimmed(machine.dual) for machine in self.machines])
+
+    def _bind(self, former: list[Dual]) -> None:
         duals = [empty_dual(self.gram, theta) for theta in self.theta]
-        for dual, machine in zip(duals, self.machines, strict=False):
-            for larger, smaller in zip(dual[1:], machine.dual[1:], strict=True):
+        for dual, old in zip(duals, former, strict=False):
+            for larger, smaller in zip(dual[1:], old[1:], strict=True):
                 larger[tuple(map(slice, smaller.shape))] = smaller
         self.machines = [Machine(dual) for dual in duals]
-        self._free[:0] = range(slots - 1, old - 1, -1)
-        self._bind()
-
-    def _bind(self) -> None:
         self._x, self._out = np.zeros((1, len(self.points))), np.zeros((1, len(self.theta)))
         self._store = bind(store, self.kernel, self.points, self.gram, self._x[0], rest=(int, int))
         model = self.kernel, self.points, self.theta, np.zeros(len(self.gram))
@@ -57,26 +80,27 @@ class Window:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: each for name, each in vars(self).items() if not callable(each)}
-        return state | {"machines": [machine.dual for machine in self.machines]}
+        return state | {"machines": [_trimmed(machine.dual) for machine in self.machines]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.points, self.gram, self.theta = map(np.array, (self.points, self.gram, self.theta))
-        self.machines = [
-            Machine(dual._make(map(np.array, dual))._replace(gram=self.gram, theta=theta))
-            for dual, theta in zip(state["machines"], self.theta, strict=True)
-        ]
-        self._bind()
+        self.guard = None if self.guard is None else np.array(self.guard)
+        self._bind(state["machines"])
 
     def put(self, x: Any) -> int:
         """Store a sample, and return its slot."""
         if not self._free:
-            self.reserve(max(min(2 * len(self.order), MAX_SAMPLES), len(self.order) + 1))
+            self.reserve(len(self.order) + 1)
         self._load(x)
         slot = self._free[-1]
         diagonal = self._store(slot, used := max(self._used, slot + 1))
         if not math.isfinite(diagonal):
-            raise ValueError("x holds NaN, infinity or a value too large for the kernel")
+            self._refuse(slot, "x holds NaN, infinity or a value too large for the kernel")
+        if self.guard is not None:
+            held, largest = np.array(self.order, np.int64), max(self.diagonal, diagonal)
+            if not admits(self.guard, self.gram[slot], held, diagonal, largest):
+                self._refuse(slot, INDEFINITE)
         self.order.append(self._free.pop())
         self._used, self.diagonal = used, max(self.diagonal, diagonal)
         return slot
@@ -93,6 +117,8 @@ class Window:
             machine.settle()
 
     def forget(self, index: int) -> None:
+        if self.guard is not None:
+            release(self.guard, len(self.order), index)
         slot = self.order[index]
         del self.order[index]
         self._free.append(slot)
@@ -114,10 +140,20 @@ class Window:
         expansions(self.kernel, *model, np.empty(len(support)), xs, out, len(support))
         return out + [machine.bias for machine in self.machines]
 
+    def _refuse(self, slot: int, reason: str) -> None:
+        self.points[:, slot] = self.gram[slot] = self.gram[:, slot] = 0.0
+        raise ValueError(reason)
+
     def _load(self, x: Any) -> None:
         if len(x) != len(self.points):
             raise ValueError(f"x has {len(x)} features, but the model has {len(self.points)}")
         self._x[0] = x
+
+
+def _trimmed(dual: Dual) -> Dual:
+    """What is worth copying: the factor's used corner, and not the shared kernel matrix."""
+    size = dual.state["size"].item()
+    return dual._replace(gram=dual.gram[:0], factor=dual.factor[:size, :size])
 
 
 def _enlarged(array: Array, shape: tuple[int, int]) -> Array:
