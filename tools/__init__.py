@@ -1,6 +1,7 @@
 """Scenarios, runs, latency checks, reports and the command line.
 
-`run` runs a scenario and returns its summary and arrays. `check_latency` is `svmpc latency`.
+`run` runs a scenario and returns its summary and arrays. `check_latency`, `replay` and
+`draw_report` are `svmpc latency`, `replay` and `report`. `live.Client` steers a live run.
 """
 
 from importlib import import_module
@@ -8,17 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .latency import check_latency
+    from .replaying import replay
+    from .report import draw_report
     from .runner import Result, run
     from .scenario import Scenario, ScenarioError
     from .scenario_file import load
 
-__all__ = ["Result", "Scenario", "ScenarioError", "check_latency", "load", "run"]
+__all__ = [
+    "Result",
+    "Scenario",
+    "ScenarioError",
+    "check_latency",
+    "draw_report",
+    "load",
+    "replay",
+    "run",
+]
 
 _MODULES = {
     "Result": "runner",
     "Scenario": "scenario",
     "ScenarioError": "scenario",
     "check_latency": "latency",
+    "draw_report": "report",
+    "replay": "replaying",
     "load": "scenario_file",
     "run": "runner",
 }

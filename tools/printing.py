@@ -37,6 +37,15 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         _console().print(_percentiles(summary["timing_us"]))
 
 
+def print_measures(names: list[str], rows: dict[str, list[str]]) -> None:
+    table = Table("", box=None, padding=(0, 2, 0, 0))
+    for name in names:
+        table.add_column(name, justify="right", overflow="fold")
+    for label, cells in rows.items():
+        table.add_row(label, *cells)
+    _console().print(table)
+
+
 def print_latency(summary: dict[str, Any], name: str, histogram: Histogram) -> None:
     console, times = _console(), summary["timing_us"]
     bare = {"bare timer": summary["bare_timer_us"]} if len(times) > 1 else {}

@@ -5,36 +5,40 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from .. import rt
 from ..hal import Device, Faults, served
-from . import build, csv_file, rehearsal
+from . import build, csv_file, rehearsal, run_folder
+from .live import bridge, orders
+from .live.steering import Steering
 from .recorder import ARMED, SAFE, Recorder
 from .scenario import ControllerKind, Scenario, ScenarioError, Serial, Sim, Zmq, require
-from .scenario_file import Source, dump, label, load
+from .scenario_file import Source, label, load
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Link = Literal["zmq", "serial"]
 Say = Callable[[str], object]
 
-FILES = ("scenario.toml", "samples.csv", "summary.json", "model.npz", "report.png")
-
 
 @dataclass
 class Result:
-    scenario: Scenario
+    scenario: Scenario = field(repr=False)
+    title: str
     summary: dict[str, Any]  # as in summary.json
     folder: Path | None
-    timing: rt.Timing
-    controller: rt.Controller
+    timing: rt.Timing = field(repr=False)
+    controller: rt.Controller = field(repr=False)
     error: BaseException | None  # what the controller or the device raised
-    _rows: bytearray
+    _rows: bytearray = field(repr=False)
 
     @cached_property
     def samples(self) -> csv_file.Columns:
@@ -42,6 +46,18 @@ class Result:
         if self.folder:
             return csv_file.read(self.scenario.layout, self.folder / "samples.csv")
         return csv_file.unpack(self.scenario.layout, self._rows)
+
+    def figure(self) -> "Figure":
+        """What report.png shows, as a matplotlib figure that a notebook displays."""
+        from . import report, report_digest
+
+        if self.folder:
+            return report.figure([report_digest.of_folder(run_folder.StoredRun(self.folder))])
+        parts = [self.samples] if self.summary["samples"] else []
+        count = self.summary["samples"]
+        return report.figure(
+            [report_digest.digest(self.scenario, self.title, self.summary, parts, count)]
+        )
 
 
 def run(
@@ -55,8 +71,11 @@ def run(
     link: Link | None = None,
     faults: Faults | None = None,
     out: str | Path | None = None,
+    live: bool | str = False,
 ) -> Result:
     """Do what `svmpc run` does, silently. Nothing is written unless `out` names a folder.
+
+    With `live`, it serves the live page and prints its address; a string says where to listen.
 
     A trip is a result: see `summary["stop_reason"]`. An exception or a signal takes its usual
     course, once the device is safe and the files are written.
@@ -64,7 +83,8 @@ def run(
     kind, own = (controller, None) if isinstance(controller, str) else (None, controller)
     loaded = load(scenario, duration=duration, seed=seed, period=period, controller=kind)
     folder = None if out is None else Path(out)
-    result = execute(loaded, label(scenario), folder, fast, link, faults, own)
+    listen = bridge.LOOPBACK if live is True else live or None
+    result = execute(loaded, label(scenario), folder, fast, link, faults, own, listen=listen)
     pass_on(result.error, result.summary["signal"])
     return result
 
@@ -86,10 +106,16 @@ def execute(
     faults: Faults | None = None,
     controller: rt.Controller | None = None,
     say: Say | None = None,
+    listen: str | None = None,
 ) -> Result:
-    """With `say`, tell the user what is going on, and show progress on a terminal."""
-    if folder and (taken := [each for each in FILES if (folder / each).exists()]):
-        raise ScenarioError(f"{folder} already holds {taken[0]}: choose another folder")
+    """With `say`, tell the user what is going on, and show progress on a terminal.
+
+    With `listen`, serve the live page at that address.
+    """
+    if folder:
+        run_folder.check_free(folder)
+    if listen:
+        bridge.parse_address(listen)
     rows = bytearray()
     with ExitStack() as stack:
         with _named(name):
@@ -103,42 +129,59 @@ def execute(
                 rehearsal.check_period(wired, device, rehearse=own is None)
             supervisor = build.supervisor(scenario)
             references = build.references(scenario, controller.lookahead)
-        title = f"{name} under {type(own).__name__ if own else scenario.controller.kind}"
+        own_name = type(own).__name__ if own else None
+        title = f"{name} under {own_name or scenario.controller.kind}"
         shown = title if say and sys.stderr.isatty() else None
+        page, steering = None, None
+        if listen:
+            references = steering = Steering(scenario, controller, references, supervisor.command)
+            page = stack.enter_context(bridge.Bridge(scenario, steering, title, listen))
         if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-            with (folder / "scenario.toml").open("xb") as file:  # of two runs, only one gets it
-                file.write(dump(scenario))
+            run_folder.claim(folder, scenario, title, own_name)
         recorder, watchdog = None, build.watchdog(scenario, fast)
         if folder or watchdog is None:
             csv = folder / "samples.csv" if folder else None
             recorder = stack.enter_context(Recorder(wired, csv, shown, fast))
             recorder.tell(ARMED)
+        publish = recorder.ring.put if recorder and folder else rows.extend
+        if steering and folder:
+            size, put = scenario.layout.row.size, publish
+            steering.record = lambda order: put(orders.as_row(order, scenario, size))
+        if page:
+            page.announce(folder)
         if say and not shown:
             say(f"Running {title}.")
 
         signals = stack.enter_context(rt.Signals())
         with clock_for(scenario, fast) as (clock, granted):
+            if page:
+                clock, publish = page.attach(clock, publish, granted.cpu if granted else None)
             loop = rt.Loop(
                 device,
-                controller,
+                steering.controller if steering else controller,
                 supervisor,
                 references,
                 rt.Scheduler(clock, scenario.period, scenario.duration),
-                recorder.ring.put if recorder and folder else rows.extend,
+                publish,
                 deadline=scenario.timing.deadline,
                 lockstep=lockstep,
             )
             outcome = loop.run(watchdog, signals)
 
+        if page:
+            page.finish(outcome)
         device.close()
         if recorder and (outcome.safe_confirmed or outcome.reason == "busy"):
             recorder.tell(SAFE)
         summary = _summary(scenario, loop, outcome, granted, signals.received)
         summary["recording"] = recorder.finish() if recorder else {"dropped": 0, "error": None}
+        summary["settings"] = _settings(controller)
+        result = Result(
+            scenario, title, summary, folder, loop.timing, controller, outcome.error, rows
+        )
         if folder:
-            _keep(scenario, loop, summary, title, folder)
-    return Result(scenario, summary, folder, loop.timing, controller, outcome.error, rows)
+            _keep(result, folder)
+    return result
 
 
 def announce_compiling(say: Say) -> None:
@@ -160,14 +203,8 @@ def connected(
     require(isinstance(scenario.device, Sim), "--link", 'needs a device of kind "sim"')
     factory, watchdog = partial(build.simulation, scenario), scenario.device.watchdog
     factory()  # its errors are the scenario's, so they should come from this process
-    with ExitStack() as stack:
-        # A spawned process runs the main script again, unless there seems to be none.
-        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        try:
-            serving = served(factory, link, lockstep=fast, faults=faults or Faults())
-            server = stack.enter_context(serving)
-        finally:
-            sys.modules["__main__"] = script
+    faults = faults or build.faults(scenario) or Faults()
+    with served(factory, link, lockstep=fast, faults=faults) as server:
         if not fast and server.process.pid:
             rt.prioritise(server.process.pid, scenario.timing.priority)
         kind = Zmq if link == "zmq" else Serial
@@ -220,10 +257,11 @@ def _summary(
             failed.append(f"mean_abs_error of {name} is {value}; the limit is {limit:g}")
     if (limit := scenario.require.missed_deadlines) is not None and (missed or 0) > limit:
         failed.append(f"missed_deadlines is {missed}; the limit is {limit}")
-    if received and outcome.safe_confirmed and outcome.reason.startswith(("SIG", "done")):
+    orderly = outcome.reason in ("done", bridge.STOPPED)
+    if received and outcome.safe_confirmed and (orderly or outcome.reason.startswith("SIG")):
         status = 128 + received
     else:
-        status = int(outcome.reason != "done" or not outcome.safe_confirmed or bool(failed))
+        status = int(not orderly or not outcome.safe_confirmed or bool(failed))
     return {
         "version": 1,
         "stop_reason": outcome.reason,
@@ -243,21 +281,29 @@ def _summary(
     }
 
 
-def _keep(
-    scenario: Scenario, loop: rt.Loop, summary: dict[str, Any], title: str, folder: Path
-) -> None:
+def _settings(controller: rt.Controller) -> dict[str, Any] | None:
+    """What svmpc's own controller has measured, as it will read back from JSON."""
+    from ..mpc import Handover, SvmMpc
+
+    learner = controller.controller if isinstance(controller, Handover) else controller
+    settings = learner.settings if isinstance(learner, SvmMpc) else None
+    return json.loads(msgspec.json.encode(settings, enc_hook=lambda number: number.tolist()))
+
+
+def _keep(result: Result, folder: Path) -> None:
     """Write the remaining files. What the disk refuses is reported, and the rest still tried."""
+    summary = result.summary
 
     def model(path: Path) -> None:
-        if save := getattr(getattr(loop.controller, "controller", loop.controller), "save", None):
+        learner = getattr(result.controller, "controller", result.controller)
+        if save := getattr(learner, "save", None):
             save(path)
 
     def report(path: Path) -> None:
-        from .report import draw
+        from .report import save
 
-        ending = "" if summary["stop_reason"] == "done" else f"\n{summary['message']}"
-        chunks = csv_file.chunks(scenario.layout, folder / "samples.csv")
-        draw(scenario, chunks, loop.samples, title + ending, path)
+        if summary["samples"] > summary["recording"]["dropped"]:
+            save(result.figure(), path)
 
     def totals(path: Path) -> None:
         path.write_text(json.dumps(summary, indent=2) + "\n")
@@ -266,6 +312,6 @@ def _keep(
     for name, write in (("model.npz", model), ("summary.json", totals), ("report.png", report)):
         try:
             write(folder / name)
-        except OSError as error:
-            recording = summary["recording"]
-            recording["error"] = recording["error"] or f"{name}: {error.strerror}"
+        except (OSError, ScenarioError) as error:
+            recording, reason = summary["recording"], getattr(error, "strerror", error)
+            recording["error"] = recording["error"] or f"{name}: {reason}"

@@ -16,7 +16,9 @@ import msgspec
 
 from ..rt import Layout, Ring, make_safe
 from . import build, csv_file
+from .live import orders
 from .recorder import ARMED, Job
+from .run_folder import COMMANDS
 from .scenario import Scenario, Sim
 
 _BATCH = 2000  # rows
@@ -33,6 +35,13 @@ class Writer:
         self._length = self.lost = 0
         self.error: str | None = None
         self.write(b"")
+
+    def note(self, taken: list[orders.Order]) -> None:
+        try:
+            with Path(self._file.name).with_name(COMMANDS).open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(taken))
+        except OSError as error:
+            self.error = f"{COMMANDS}: {error.strerror}"
 
     def write(self, rows: bytes) -> None:
         text = (b"" if self._length else self._header) + csv_file.lines(self._layout, rows)
@@ -59,7 +68,7 @@ def guard(scenario: Scenario, ended: threading.Event) -> None:
         and scenario.device.watchdog == "none"
         and not isinstance(scenario.device, Sim)
     ):
-        device = build.device(scenario)  # a stop opens the link itself, with no greeting to await
+        device = build.rescuer(scenario)
         confirmed = make_safe(device)
         device.close()
         state = "is now safe" if confirmed else "did NOT confirm the stop"
@@ -87,7 +96,10 @@ def main() -> None:
         os.nice(_NICENESS)  # of this thread alone, so not of the guard
     os.write(1, b"ready\n")
     while not ended.is_set() or ring.taken < ring.written:
-        if rows := ring.take(_BATCH):
+        rows, taken = orders.split(ring.take(_BATCH), job.scenario)
+        if taken and writer:
+            writer.note(taken)
+        if rows:
             if writer:
                 writer.write(rows)
             if display:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from svmpc import tools
 from svmpc.mpc import Manual
-from svmpc.tools import built_in, recorder, report, runner
+from svmpc.tools import built_in, curves, recorder, run_folder
 
 
 @pytest.mark.parametrize("controller", ["svm-mpc", "classic"])
@@ -32,7 +32,8 @@ def test_init_then_run_leaves_the_whole_folder(lab):
     status, out, _ = lab.svmpc("run", "scenario.toml", "--fast", "--seed", 4, "--json")
     summary, (folder,) = json.loads(out), Path("runs").iterdir()
     assert (status, summary["samples"], summary["missed_deadlines"]) == (0, 600, None)
-    assert {each.name for each in folder.iterdir()} == set(runner.FILES)
+    assert {each.name for each in folder.iterdir()} == set(run_folder.FILES)
+    assert summary["settings"]["stride"] >= 1
     assert json.loads((folder / "summary.json").read_text()) == summary
 
     again = tools.run(folder / "scenario.toml", fast=True).samples  # the seed is in the file
@@ -182,5 +183,5 @@ def test_a_full_disk_is_reported_and_control_goes_on(lab):
 def test_thinning_keeps_spikes():
     y = np.zeros(10_000)
     y[[1234, 4321, 5000]] = 5, -7, np.nan
-    thinned = report._thin({"time": np.arange(10_000), "y": y}, 100)["y"]
+    thinned = curves.thin({"time": np.arange(10_000), "y": y}, 100)["y"]
     assert (len(thinned), thinned.max(), thinned.min()) == (200, 5, -7)

@@ -19,10 +19,12 @@ def command(
     duration: float | None = None,
     seed: int | None = None,
     period: float | None = None,
-    controller: Literal["svm-mpc", "classic", "pid", "manual"] | None = None,
+    controller: Literal["svm-mpc", "classic", "pid", "manual", "python"] | None = None,
     link: Link | None = None,
     fault: list[str] | None = None,
     out: Path | None = None,
+    live: bool = False,
+    listen: str | None = None,
     as_json: Json = False,
 ) -> int:
     """Run a scenario, and keep its samples, summary, model and plot.
@@ -40,16 +42,22 @@ def command(
         link: Serve the simulated plant from another process, and control it over this link.
         fault: NAME=VALUE, a fault to inject with --link, such as loss=0.05. May be repeated.
         out: The run's folder. Default: a new one in runs/.
+        live: Serve a page for watching and steering the run, and print its address.
+        listen: PORT, HOST or HOST:PORT for --live. Default: a free port on 127.0.0.1.
         as_json: Print the summary as one JSON object.
     """
+    from ..live.bridge import LOOPBACK, STOPPED
     from ..printing import print_run
     from ..runner import execute
+    from ..scenario import require
     from ..scenario_file import load
 
+    require(live or not listen, "--listen", "needs --live")
+    listen = (listen or LOOPBACK) if live else None
     with redirect_stdout(sys.stderr):  # a user's plant may print
         loaded = load(scenario, duration=duration, seed=seed, period=period, controller=controller)
         folder, faults = out or _new_folder(Path(scenario).stem), parse_faults(fault, loaded.seed)
-        result = execute(loaded, scenario, folder, fast, link, faults, say=say)
+        result = execute(loaded, scenario, folder, fast, link, faults, say=say, listen=listen)
     summary, recording = result.summary, result.summary["recording"]
     with suppress(OSError):  # after SIGHUP there is no terminal
         if as_json:
@@ -58,7 +66,7 @@ def command(
             print_run(summary, {each.name: each.unit for each in loaded.outputs})
     if result.error:
         sys.excepthook(type(result.error), result.error, result.error.__traceback__)
-    elif summary["stop_reason"] != "done" and not summary["signal"]:
+    elif summary["stop_reason"] not in ("done", STOPPED) and not summary["signal"]:
         say(f"svmpc: tripped ({summary['stop_reason']}): {summary['message']}")
     if not summary["safe_confirmed"]:
         say("svmpc: the device did NOT confirm its safe values: check the plant")

@@ -1,0 +1,101 @@
+"""Carries out an operator's orders inside the loop, in a live run and in its replay alike."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import rt
+from ...hal.device import Array
+from ..scenario import Scenario
+from .orders import Order
+
+
+class Override:
+    """Adds a manual mode to a controller that has no modes of its own."""
+
+    def __init__(self, controller: Any, start: list[float]) -> None:
+        self.controller, self.mode, self.manual = controller, "automatic", np.array(start, float)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.controller, name)
+
+    @property
+    def status(self) -> str:
+        return "manual" if self.mode == "manual" else self.controller.status
+
+    def decide(self, *signals: Array) -> Array:
+        u = self.controller.decide(*signals)
+        return self.manual.copy() if self.mode == "manual" else u
+
+    def observe(self, applied: Array) -> None:
+        if self.mode == "manual":  # a PID follows, so that it takes over with no bump
+            getattr(self.controller, "follow", self.controller.observe)(applied)
+        else:
+            np.copyto(self.manual, applied, where=np.isfinite(applied))
+            self.controller.observe(applied)
+
+
+class Steering(rt.References):
+    """Give the loop this in place of the references, and `controller` in place of its own.
+
+    The loop asks for a tick's references just before it decides. That is when the `pending`
+    orders that are due take effect, and are handed to `record` with that sample's time.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        controller: rt.Controller,
+        references: rt.References,
+        start: list[float],
+        record: Callable[[Order], object] = id,
+    ) -> None:
+        from ...mpc import Handover, Manual
+
+        self.controller: Any = controller
+        self.modes = ["manual", "shadow", "automatic"]
+        if type(controller) is Manual:
+            self.controller, self.modes = Override(controller, controller.u.tolist()), ["manual"]
+            self.controller.mode = "manual"
+        elif not isinstance(controller, Handover):
+            self.controller, self.modes = Override(controller, start), ["manual", "automatic"]
+        self.pending: deque[Order] = deque()
+        self.held: dict[int, float] = {}  # set points that replace the schedule, by output
+        self.taken = 0  # orders
+        self.record, self._scenario, self._references = record, scenario, references
+        self._tick, self._rate = -1, 1 / scenario.period
+
+    @property
+    def next_time(self) -> float:
+        return (self._tick + 1) / self._rate
+
+    def __getitem__(self, tick: int) -> Array:
+        self._tick, pending = tick, self.pending
+        while pending and (pending[0].time or -math.inf) <= tick / self._rate:
+            order = pending.popleft()
+            order.time = tick / self._rate
+            self._carry_out(order)
+            self.record(order)
+            self.taken += 1
+        ref = self._references[tick]
+        if self.held:
+            ref = ref.copy()
+            for output, value in self.held.items():
+                ref[:, output] = value
+        return ref
+
+    def _carry_out(self, order: Order) -> None:
+        controller, value = self.controller, order.value
+        if order.command == "mode" and value != controller.mode:
+            controller.mode = value
+        elif order.command == "schedule":
+            self.held.pop(order.index(self._scenario), None)
+        elif order.command == "setpoint" and isinstance(value, float):
+            self.held[order.index(self._scenario)] = value
+        elif order.command == "input" and controller.mode != "automatic":
+            manual = np.array(controller.manual, float)
+            manual[order.index(self._scenario)] = value
+            controller.manual = manual
