@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import optim
-from ..optim import BoxSettings, Optimiser, box_solver
-from ..optim.jit import Array, bind, compiled
+from ..optim import EXACT_HESSIAN, optimiser
+from ..optim.jit import Array, Records, bind, compiled, records
 from . import observer
 from .cost import Cost
 from .features import DEPTH, feature_counts, rescale
@@ -21,28 +20,31 @@ from .probe import probe
 from .screen import empty_sensors
 from .survey import CONVINCING, Survey, survey
 from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
-from .watch import CHANGED, FLAT, UNREACHABLE, WRONG, Watch
+from .watch import CHANGED, FLAT, STUCK, UNREACHABLE, WRONG, Watch
 
 RECENT = 50  # steps from which a changed plant is learned afresh
 LOOK_EVERY = 40  # samples between surveys, while something else drives and there is no model
 MOST_ATTEMPTS = 4  # probes in a row that give no model to trust
 BLOCKS = 1, 1, 1, 2, 2, 3, 5, 13  # steps that each move of a plan lasts
 MEMORY = 1 << 16  # samples of history
-ITERATIONS = 3  # of Box, from the shifted last plan
+ITERATIONS, GOOD_ENOUGH = 3, 1e-3  # of Box, from the last plan; the share of the cost worth a step
 # The penalty on a move, relative to the square of its effect in one step.
 MOVING_PENALTY = 0.02
 RESTING_PENALTY = 0.5  # added as the error falls to ...
 NEAR = 5.0  # ... so many noise deviations
+CHATTER_PENALTY = 3.0  # added for each unit of recent reversals of the input
+CHATTER_MEMORY = 0.05
+DELAY_PENALTY = 0.1  # the share added for each step of dead time
 LATER_WEIGHT = 0.01  # by which an error's weight grows with each step
 
 
 @compiled
 def _set_cost(
-    estimate: Observer, cost: Cost, plan: Array, push: Array, weights: Array, delay: int
+    estimate: Observer, cost: Cost, plan: Array, inputs: Records, weights: Array, delay: int
 ) -> None:
     """Start from the estimates and the last plan, one step on, and weigh errors and moves."""
     recall(estimate, cost)
-    far, inputs, move = 0.0, len(push), 0
+    far = 0.0
     for o in range(len(weights)):
         for k in range(cost.settings[0].steps):
             goal = cost.goals[k, o]
@@ -50,13 +52,19 @@ def _set_cost(
             if delay <= k < delay + 6:
                 error = (goal.reference - estimate.state[1, o]) / estimate.outputs[o].noise
                 far = max(far, weights[o] * (error / NEAR) ** 2)
-    for k in range(1, len(cost.block)):
-        if cost.block[k - 1] == move:
-            for i in range(inputs):
-                v = move * inputs + i
-                plan[v] = plan[cost.block[k] * inputs + i]
-                cost.moves[v].weight = (MOVING_PENALTY + RESTING_PENALTY / (1 + far)) * push[i]
-            move += 1
+    for i in range(len(inputs)):
+        each, move = inputs[i], 0
+        moved = cost.previous[i] - each.previous
+        each.chatter += CHATTER_MEMORY * (math.sqrt(max(-moved * each.moved, 0.0)) - each.chatter)
+        each.previous, each.moved = cost.previous[i], moved
+        penalty = MOVING_PENALTY + RESTING_PENALTY / (1 + far) + CHATTER_PENALTY * each.chatter
+        for k in range(1, len(cost.block)):
+            if cost.block[k - 1] == move:
+                v = move * len(inputs) + i
+                plan[v] = plan[cost.block[k] * len(inputs) + i]
+                move += 1
+        for v in range(i, len(plan), len(inputs)):
+            cost.moves[v].weight = penalty * (1 + DELAY_PENALTY * delay) * each.push
 
 
 class Adaptive(Policy):
@@ -68,9 +76,12 @@ class Adaptive(Policy):
         )
         horizon = blocks, tuning.horizon + MAX_DELAY, MAX_STRIDE
         capacity = Capacity(tuning.window, MAX_DELAY + DEPTH, *features, *horizon, MEMORY)
-        solver = _optimiser(tuning, len(blocks) * inputs)
+        iterations = ITERATIONS if tuning.optimiser == "box" else 3 * ITERATIONS
+        choice = tuning.optimiser, len(blocks) * inputs, iterations, tuning.line_search
+        solver = optimiser(*choice, decrease_tolerance=GOOD_ENOUGH)
         super().__init__(limits, capacity, solver, partial(loss, tuning.epsilon))
         self.learner.samples.state["increments"] = True
+        self.cost.settings["exact"] = tuning.optimiser in EXACT_HESSIAN
         self.tuning, self._random = tuning, np.random.default_rng(seed)
         self.sensors = empty_sensors(disturbances + outputs)
         self._noise = self.sensors["noise"][-outputs:]
@@ -79,14 +90,15 @@ class Adaptive(Policy):
         self.observer = estimate = empty_observer(inputs, disturbances, outputs)
         self.modeller = Modeller(self.history, self.sensors, self.learner, tuning, self._publish)
         self.found: Survey | None = None  # the structure of the model in use
-        self._push, self._weights = np.zeros(inputs), each("weights", tuning.weights, 1.0, outputs)
+        moves = records(inputs, push=float, previous=float, moved=float, chatter=float)
+        self._push, self._weights = moves["push"], each("weights", tuning.weights, 1.0, outputs)
         self._weights /= self._weights.max()
         signals = estimate, self.cost, self.history
         inflow = self.sensors, self.readings, self.expected
         self._sense = bind(observer.sense, *signals, *inflow, rest=(int, int, bool))
         self._restart = bind(observer.restart, *signals, rest=(int, int))
         self._rebase = bind(observer.rebase, estimate, self.cost, rest=(bool,))
-        weighing = self.planner.plan, self._push, self._weights
+        weighing = self.planner.plan, moves, self._weights
         self._set_cost = bind(_set_cost, estimate, self.cost, *weighing, rest=(int,))
         self._watch = Watch(estimate, self.cost, self.planner.plan, self._push)
         self._stepped = self._settled = 0  # the latest model step, and reading beyond doubt
@@ -127,12 +139,14 @@ class Adaptive(Policy):
             return
         self.command[:] = planner.moves[0]
         verdict = self._watch.judge(jumped, self.driving)
-        self.status = "unreachable" if verdict == UNREACHABLE else "control"
+        self.status = "unreachable" if verdict in (UNREACHABLE, STUCK) else "control"
         self.trusted = self._watch.trusted
         self._attempts *= not self.trusted
         if verdict == CHANGED:
             since = max(sample - RECENT * planner.stride, 0)
             self.modeller.start_over(since, planner.stride, CONVINCING)
+        elif verdict == STUCK:
+            self.modeller.review_again()
         elif verdict == WRONG and self.driving or verdict == FLAT:
             self._start_probe(sample)
 
@@ -162,7 +176,8 @@ class Adaptive(Policy):
         return True
 
     def _start_probe(self, sample: int) -> None:
-        self._home, self._since = self.u[(sample - 1) % len(self.u)].clip(-1, 1), sample
+        lately = np.arange(sample - 20 * self.planner.stride if self.found else sample - 1, sample)
+        self._home, self._since = self.u[lately % len(self.u)].mean(axis=0).clip(-1, 1), sample
         self._probe = probe(self.limits, self._home, self._now, self._noise, self._random)
         self._attempts, self.trusted = self._attempts + 1, False
 
@@ -205,6 +220,7 @@ class Adaptive(Policy):
         for _ in range(3):  # the samples' shared noise follows from the model that they give
             self.modeller.resume(found, tuned)
             self.modeller.work(0, 0, math.inf)
+        self.observer.state[0] = self.model.offset[:] = 0.0
         self._watch.trusted = self.trusted = True
 
     def settings(self) -> dict[str, Any]:
@@ -214,16 +230,3 @@ class Adaptive(Policy):
             measured["dead_time"] = [delay * found.stride for delay in found.delays]
             measured["response_time"] = found.response * found.stride
         return measured | {"spikes": int(self.sensors["spikes"].sum())}
-
-
-def _optimiser(tuning: Tuning, variables: int) -> Optimiser:
-    if tuning.optimiser != "box":
-        return optim.optimiser(tuning.optimiser, variables, 3 * ITERATIONS, tuning.line_search)
-    settings = BoxSettings(
-        max_iterations=ITERATIONS,
-        max_evaluations=ITERATIONS + 2,
-        max_inner_iterations=4 * variables,
-        decrease_tolerance=1e-3,
-        inner_accuracy=1e-3,
-    )
-    return box_solver(variables, settings)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..optim.jit import Array, bind, compiled, is_cached
-from ..optim.vectors import clip
+from ..optim.vectors import clip, finite
 from . import storage
 from .adaptive import Adaptive
 from .classic import Classic
@@ -36,7 +36,8 @@ class SvmMpc:
     u0: the inputs at the start. By default, as near to zero as their bounds allow.
     du_max: the most that each input may change from one sample to the next.
     soft_limits: (low, high) that each output should stay within.
-    period: seconds between samples. It only sets how much work a sample may take.
+    period: seconds between samples. It sets how much work a sample may take, and is
+        checked against a stored model.
     d_range: (low, high) of each measured disturbance.
     tuning: settings that are otherwise measured; see `Tuning`.
     """
@@ -82,7 +83,7 @@ class SvmMpc:
             raise ValueError(f"period must be positive, not {period}")
         self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
         self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD * len(limits.outputs))
-        self._sample, self._decided = 0, False
+        self._period, self._sample, self._decided = period, 0, False
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
         self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
         self._centre, self._half = limits.outputs["centre"], limits.outputs["half"]
@@ -189,13 +190,13 @@ class SvmMpc:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Store what has been learned. An existing file is replaced whole, or not at all."""
-        storage.save(self.policy, path)
+        storage.save(self.policy, self._period, path)
 
     def load(self, path: str | PathLike[str]) -> None:
         """Start from a stored model of the same plant, with no probing."""
         if self._sample or self._decided:
             raise RuntimeError("load() must come before the first sample")
-        storage.load(self.policy, path)
+        storage.load(self.policy, self._period, path)
 
 
 def _fill(out: Array, values: Any, name: str) -> None:
@@ -218,18 +219,16 @@ def _scale(
     """Scale the readings into `out`. Return whether the reference is usable."""
     for row in range(rows):
         for o in range(len(y)):
-            rows *= math.isfinite(ref[row, o])
+            rows *= finite(ref[row, o])
     slot, read = sample % len(history.rows), True
     for j in range(len(out)):
         signal = limits.outputs[j - len(d)] if j >= len(d) else limits.outputs[0]
         value, centre, half = y[max(j - len(d), 0)], signal.centre, signal.half
         if j < len(d):
             value, centre, half = d[j], limits.disturbances[j].centre, limits.disturbances[j].half
-        out[j] = (
-            clip((value - centre) / half, -FARTHEST, FARTHEST) if math.isfinite(value) else math.nan
-        )
-        read &= math.isfinite(value)
-        if sample == 0 and math.isfinite(value):
+        out[j] = clip((value - centre) / half, -FARTHEST, FARTHEST) if finite(value) else math.nan
+        read &= finite(value)
+        if sample == 0 and finite(value):
             for n in range(len(history.rows)):
                 history.rows[n, history.inputs + j] = out[j]
     history.marks[slot].read = read
@@ -244,7 +243,7 @@ def _emit(limits: Limits, command: Array, u: Array) -> None:
         wanted = signal.centre + signal.half * command[i]
         if abs(command[i]) >= 1:
             wanted = signal.high if command[i] > 0 else signal.low
-        if math.isfinite(wanted):
+        if finite(wanted):
             u[i] = clip(wanted, u[i] - signal.du_max, u[i] + signal.du_max)
         u[i] = clip(u[i], signal.low, signal.high)
 
@@ -254,7 +253,7 @@ def _note(limits: Limits, history: History, applied: Array, u: Array, sample: in
     """Enter the applied inputs. Where they are unknown, the command stands in for them."""
     slot, known = sample % len(history.rows), True
     for i in range(len(u)):
-        known &= math.isfinite(applied[i])
-        u[i] = applied[i] if math.isfinite(applied[i]) else u[i]
+        known &= finite(applied[i])
+        u[i] = applied[i] if finite(applied[i]) else u[i]
         history.rows[slot, i] = (u[i] - limits.inputs[i].centre) / limits.inputs[i].half
     history.marks[slot].known = known

@@ -15,7 +15,7 @@ from .features import write_maps, write_prior
 from .history import History, gather
 from .kernel import LAGS, empty_weights
 from .learner import Learner
-from .survey import SURVEY_WORK, Survey, survey
+from .survey import CONVINCING, SURVEY_WORK, Survey, survey
 from .tuning import Tuning
 
 OUTLIER = 5.0  # deviations of the independent error, past which a sample pulls no harder
@@ -108,6 +108,11 @@ class Modeller:
     def start_over(self, since: int, stride: int, least_evidence: float) -> None:
         """Replace the model with one of the history from this sample on, if that has the evidence."""
         self._job = self._review(since, stride, least_evidence, afresh=True)
+
+    def review_again(self) -> None:
+        """Survey all of the history now, and believe it over the last survey."""
+        if self.found and self._job is None:
+            self._job = self._review(self._since, self.found.stride, CONVINCING, afresh=False)
 
     def rephase(self, sample: int) -> None:
         """Let the steps that are learned begin at this sample, as the decisions now do."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..optim.jit import Array, Records, compiled, inlined, portable, records
-from ..optim.vectors import add_rows, add_scaled, assign, clip, dot, fill
+from ..optim.vectors import add_rows, add_scaled, assign, clip, dot, fill, finite
 from .cost import Cost
 from .history import History, gather
 from .kernel import LAGS
@@ -122,7 +122,12 @@ def restart(observer: Observer, cost: Cost, history: History, n: int, stride: in
         lag, o = divmod(j, outputs)
         fill(covariance[j], 0.0)
         covariance[j, j] = (observer.outputs[o].noise * (1.0 if lag else 0.2)) ** 2
-        if lag:
+        if not lag:
+            note = observer.outputs[o]
+            note.change = note.motion = note.drift = 0.0
+            if not finite(observer.state[0, o] + note.missed + note.moved + note.unrest):
+                observer.state[0, o] = note.missed = note.moved = note.unrest = 0.0
+        else:
             observer.state[lag, o] = cost.trace.values[output_index(cost.model, -lag, o)]
 
 

@@ -19,7 +19,7 @@ class Manual:
         self.u = np.array(u, float, ndmin=1)
         self.prediction = np.full(1, math.nan)
 
-    def decide(self, y: ArrayLike, ref: ArrayLike) -> Array:
+    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         if len(self.prediction) != np.size(y):
             self.prediction = np.full(np.size(y), math.nan)
         return self.u.copy()
@@ -30,7 +30,7 @@ class Manual:
     def miss(self, samples: int = 1) -> None:
         pass
 
-    def step(self, y: ArrayLike, ref: ArrayLike) -> Array:
+    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         self.observe(u := self.decide(y, ref))
         return u
 
@@ -67,7 +67,7 @@ class Pid(Manual):
         self._since = [1] * len(bounds)  # samples since each loop's last reading
         self._pushes = [(0.0, 0.0)] * len(bounds)  # the command wanted, and the integral's change
 
-    def decide(self, y: ArrayLike, ref: ArrayLike) -> Array:
+    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         readings = np.array(y, float, ndmin=1).tolist()
         goals = np.ravel(ref)[: len(readings)].tolist()
         for i, (loop, (low, high)) in enumerate(zip(self._loops, self._bounds, strict=True)):

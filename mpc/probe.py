@@ -10,12 +10,12 @@ from .limits import Limits
 
 LISTEN = 10  # samples
 FIRST = 0.04  # scaled, so 2% of an input's range
-GROWTH = 3.0  # samples in which a nudge first grows by about as much again
+GROWTH = 2.5  # samples in which a nudge grows by as much again
 HALF_RANGE, STUBBORN = 1.0, 100  # a nudge stops here for so many samples before it grows on
 PATIENCE = 1500  # samples; then it tries the other direction, and then gives up on that input
 CLEAR = 12.0  # noise deviations that an answer must reach ...
 FAINTEST, LOUDEST = 0.01, 0.15  # ... within these scaled sizes
-BAND = 0.3  # scaled; how far the outputs may stray before the wiggle pushes them back
+BAND = 0.2  # scaled; how far the outputs may stray before the wiggle pushes them back
 WIGGLES = 30  # samples for each input
 
 
@@ -38,15 +38,14 @@ def probe(
             if effects[i].any():
                 pace = max(pace, wait)
                 break
-    low, high = (start - abs(nudges)).clip(-1, 1), (start + abs(nudges)).clip(-1, 1)
-    up, due = nudges > 0, np.zeros_like(start)
-    for k in range(max(WIGGLES * len(start), 2 * pace)):
+    sizes, up, due = abs(nudges), nudges > 0, np.zeros_like(start)
+    for k in range(max(WIGGLES * len(start), int(1.7 * pace))):
         flip = k >= due
         up ^= flip
         due[flip] = k + 1 + random.uniform(0.1, 0.7, flip.sum()) * max(pace, 6)
         if (stray := y - y.clip(least, most)).any():
-            up = effects @ stray < 0
-        yield np.where(up, high, low)
+            up, sizes = effects @ stray < 0, np.maximum(sizes * (1 - 1 / max(pace, 6)), FIRST)
+        yield (start + np.where(up, sizes, -sizes)).clip(-1, 1)
     return pace
 
 
@@ -56,10 +55,8 @@ def _nudge(
     """Return the wait, the nudge that was reached, and its effect on each output, or zeros."""
     before, smooth, u, room = y.copy(), y.copy(), start.copy(), 1 - sign * start[i]
     for wait in range(1, PATIENCE if room > FIRST else 0):
-        size = min(
-            FIRST * (1 + (wait - 1) / GROWTH) ** 1.4,
-            HALF_RANGE * math.sqrt(max(wait / STUBBORN, 1)),
-        )
+        size = FIRST * (1 + (wait - 1) / GROWTH)
+        size = min(size, HALF_RANGE * math.sqrt(max(wait / STUBBORN, 1)))
         u[i] = start[i] + sign * min(size, room)
         yield u
         smooth += (y - smooth) / (1 + wait / 10)

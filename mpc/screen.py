@@ -56,7 +56,9 @@ def screen(
             if not good:
                 sensor.held, sensor.doubts = reading, sensor.doubts + 1
                 sensor.spikes += 1
-        rows[n & mask, c] = reading if good else expected[j]
+        rows[n & mask, c] = (
+            reading if good else expected[j] if abs(expected[j] - last) < 2 else last
+        )
         history.marks[n & mask].read &= good
         sensor.streak = sensor.streak + 1 if good else 0
         sensor.doubts = 0 if good else sensor.doubts

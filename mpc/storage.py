@@ -16,16 +16,18 @@ from .limits import Limits
 from .policy import Policy
 
 VERSION = 1
+SAME_STEP = 0.05  # the share by which a model's step may be off
 MAX_BYTES = 1 << 28  # unpacked
 
 
-def save(policy: Policy, path: str | os.PathLike[str]) -> None:
+def save(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> None:
     samples, held, limits = policy.learner.samples, policy.learner.held, policy.limits
     centre, half = _scale(limits)
     rows = samples.rows[held].reshape(len(held), samples.rows.shape[1] // len(half), len(half))
     arrays = {
         "version": VERSION,
         "kind": type(policy).__name__.lower(),
+        "period": period or 0.0,
         "channels": [len(each) for each in limits],
         "centre": centre,
         "half": half,
@@ -41,7 +43,7 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
         draft.replace(path)
 
 
-def load(policy: Policy, path: str | os.PathLike[str]) -> None:
+def load(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> None:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -57,9 +59,23 @@ def load(policy: Policy, path: str | os.PathLike[str]) -> None:
     if kind != type(policy).__name__.lower():
         raise ValueError(f"{path} was learned by another kind of controller ({kind})")
     try:
+        if period and stored["period"]:
+            _convert_stride(stored, period, path)
         _restore(policy, stored, path)
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
+
+
+def _convert_stride(stored: dict[str, Array], period: float, path: object) -> None:
+    """A model serves at any period that divides its step."""
+    step = float(stored["period"] * stored.get("stride", 1))
+    stride = round(step / period) if "stride" in stored else 1
+    if abs(stride * period - step) > SAME_STEP * step:
+        raise ValueError(
+            f"{path} steps by {step:g} s, which does not suit a period of {period:g} s"
+        )
+    if "stride" in stored:
+        stored["stride"] = np.array(stride)
 
 
 def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:

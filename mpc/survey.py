@@ -100,7 +100,8 @@ def _fit(
         steps[:, k + ORDER] = forced[min(k, ORDER)] + past @ weights[taps.size :]
         if k % 16 == 15:
             yield SURVEY_WORK
-    size = abs(steps[: history.inputs, ORDER:]).sum(axis=0)
+    driven = steps[: history.inputs, ORDER:]
+    size = (driven * np.sign(driven.sum(axis=1, keepdims=True))).sum(axis=0)  # the right way
     reached = size >= np.minimum(0.63 * size.max(axis=0), 0.5)
     response = int(reached.argmax(axis=0).min()) + 1
     push = abs(np.diff(steps[:, : ORDER + response + 2], axis=1)).max(axis=1).T

@@ -45,7 +45,7 @@ class Tuning:
                 raise ValueError(f"{name} must be finite and not negative, not {value}")
             if name in ("weights", "smoothness") and not numbers.any():
                 raise ValueError(f"{name} cannot be zero throughout")
-        if self.optimiser != "box" and self.optimiser not in optim.OPTIMISERS:
+        if self.optimiser not in optim.OPTIMISERS:
             raise ValueError(f"optimiser must be one of {', '.join(optim.OPTIMISERS)}")
-        if self.line_search != "golden-section" and self.line_search not in optim.LINE_SEARCHES:
+        if self.line_search not in optim.LINE_SEARCHES:
             raise ValueError(f"line_search must be one of {', '.join(optim.LINE_SEARCHES)}")

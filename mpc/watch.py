@@ -5,7 +5,7 @@ from .cost import Cost
 from .narx import output_index
 from .observer import Observer
 
-FINE, UNREACHABLE, CHANGED, WRONG, FLAT = range(5)
+FINE, UNREACHABLE, STUCK, CHANGED, WRONG, FLAT = range(6)
 
 PROOF = 20  # clear moves that the model must have predicted before it is trusted ...
 SKILLED = 0.3  # ... missing less than this share of them, in squares
@@ -59,7 +59,7 @@ def _judge(
     if not watch.probed and _is_flat(cost, push):
         watch.probed = True
         return FLAT
-    return UNREACHABLE
+    return STUCK if watch.stalled in (PATIENCE, 4 * PATIENCE) else UNREACHABLE
 
 
 @portable
