@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
 from svmpc.mpc import SvmMpc
 from svmpc.mpc.identify import identify
 from svmpc.plants import Simulation, noise_at_snr
@@ -119,4 +118,6 @@ def warm_start(folder):
 def run():
     with tempfile.TemporaryDirectory() as scratch:
         figures = [*warm_start(Path(scratch)), *million_rows(Path(scratch))]  # the first compiles
-    return figures + [*measured(Path(logs))] if (logs := os.environ.get("SVMPC_LOGS")) else figures
+    if logs := os.environ.get("SVMPC_LOGS"):
+        figures += measured(Path(logs))
+    return figures

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..optim.jit import Array
 from . import identify_arx
@@ -18,6 +18,8 @@ from .tuning import Tuning
 
 FEWEST_SAMPLES = 120
 STILL = 1e-9  # of a signal's size; a smaller movement is rounding
+
+Flags = NDArray[np.bool_]
 
 
 class Errors(NamedTuple):
@@ -121,7 +123,7 @@ def identify(
     return Identified(mpc, Model(model, best.found.stride), arx, centre, half, spikes)
 
 
-def moves(signals: Array) -> Array:
+def moves(signals: Array) -> Flags:
     """Whether each column ever changes."""
     low, high = np.fmin.reduce(signals, initial=np.inf), np.fmax.reduce(signals, initial=-np.inf)
     return high - low > STILL * np.maximum(abs(low), abs(high))

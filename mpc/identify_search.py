@@ -2,7 +2,7 @@
 
 For each stride, the survey proposes dead times, the learner keeps the samples that differ most, and
 the evidence weighs the kernel's terms. The evidence judges one step ahead, and a plan looks many,
-so the last word goes to cross-validation: each part of the log is run freely by a model of the rest.
+so cross-validation has the last word: each part of the log is run freely by a model of the rest.
 """
 
 import math

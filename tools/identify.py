@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..mpc.identify import FEWEST_SAMPLES, Assessment, Identified, identify, moves
+from ..mpc.identify import FEWEST_SAMPLES, Assessment, Flags, Identified, identify, moves
 from ..mpc.identify_record import rms
 from ..optim.jit import Array
 from .identify_report import draw
@@ -38,7 +38,7 @@ class Log(NamedTuple):
         u, y, d = (part.to_numpy()[:stop] for part in self[:3])
         return u, y, d if d.shape[1] else None
 
-    def only(self, inputs: Array, disturbances: Array) -> "Log":
+    def only(self, inputs: Flags, disturbances: Flags) -> "Log":
         return self._replace(u=self.u.loc[:, inputs], d=self.d.loc[:, disturbances])
 
 
@@ -77,7 +77,7 @@ def identify_log(
     progress: Callable[[float], None],
     **tuning: Any,
 ) -> dict[str, Any]:
-    """Fit, test and fill the folder. `validation` is a log, or the share of this one to hold out."""
+    """Fit, test and fill the folder. `validation` is a log, or the share of this to hold out."""
     if taken := [name for name in FILES if (folder / name).exists()]:
         raise ValueError(f"{folder} already holds {taken[0]}: choose another folder")
     test, start, stop = validation, 0, len(log.u)
@@ -104,7 +104,7 @@ def identify_log(
     return summary
 
 
-def _moving(log: Log, stop: int) -> tuple[Array, Array, list[str]]:
+def _moving(log: Log, stop: int) -> tuple[Flags, Flags, list[str]]:
     """Which inputs and disturbances move in the samples that are fitted, and word of the others."""
     moving, still = [], []
     for kind, part in zip(("input", "output", "disturbance"), log[:3], strict=True):

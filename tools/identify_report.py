@@ -14,6 +14,7 @@ from rich.table import Table
 from ..mpc.identify import Assessment
 from ..mpc.identify_record import WARM_UP
 from ..optim.jit import Array
+from .curves import thin
 from .printing import _console, _facts
 from .report import _STYLE
 
@@ -57,8 +58,8 @@ def draw(
     def plot(axes: Axes, values: Array, label: str, steps: bool = False, **style: Any) -> None:
         shown = np.arange(first, len(values))
         shown = shown[np.isfinite(values[shown])] if steps else shown
-        shown = shown[_extremes(values[shown])]
-        axes.plot(time[shown], values[shown], label=label, **style)
+        curve = thin({"time": time[shown], "value": values[shown]}, 2 * len(shown) // POINTS)
+        axes.plot(curve["time"], curve["value"], label=label, **style)
 
     heights = [2.8, 1.3] * len(outputs) + [1.3] * drivers.shape[1]
     with rc_context(_STYLE), warnings.catch_warnings():
@@ -81,16 +82,5 @@ def draw(
         for axes, (name, column) in zip(panels, drivers.items(), strict=True):
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))
-        figure.axes[-1].set_xlabel("time (s), with long gaps shortened" if period else "sample")
+        figure.axes[-1].set_xlabel("time (s)" if period else "sample")
         figure.savefig(path, dpi=110)
-
-
-def _extremes(values: Array) -> Array:
-    """The places of each stretch's least and greatest value, which draw like all of them."""
-    width = 2 * len(values) // POINTS
-    if width < 3:
-        return np.arange(len(values))
-    blocks = np.pad(values, (0, -len(values) % width), "edge").reshape(-1, width)
-    low, high = np.nan_to_num(blocks, nan=np.inf), np.nan_to_num(blocks, nan=-np.inf)
-    starts = np.arange(len(blocks)) * width
-    return np.unique([starts + low.argmin(axis=1), starts + high.argmax(axis=1)])

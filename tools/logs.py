@@ -61,11 +61,13 @@ def numbers(table: pd.DataFrame) -> np.ndarray:
     """The cells as floats, with NaN for the empty ones. Text is an error that names its place."""
     values = np.empty(table.shape)
     for c, (name, column) in enumerate(table.items()):
-        values[:, c] = pd.to_numeric(column, errors="coerce")
-        bad = column[~np.isfinite(values[:, c]) & column.notna()]
+        values[:, c] = np.asarray(pd.to_numeric(column, errors="coerce"), float)
+        bad = column.loc[~np.isfinite(values[:, c]) & column.notna()].astype(str)
         if len(bad):
-            place = f"line {bad.index[0]} of column {name!r}"
-            raise ValueError(f"{place} holds {str(bad.iloc[0])[:40]!r}, which is not a number")
+            # One word keeps a whole column of decimal commas as text: name that word.
+            line = bad.str.fullmatch(NUMBER.pattern).idxmin()
+            place = f"line {line} of column {name!r}"
+            raise ValueError(f"{place} holds {bad[line][:40]!r}, which is not a number")
     return values
 
 
@@ -94,7 +96,8 @@ def _read_excel(path: Path) -> tuple[pd.DataFrame, list[str]]:
             raise ValueError("it is an archive, but no .xlsx workbook")
         if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
             raise ValueError(f"unpacked, it is larger than {MAX_BYTES >> 30} GB")
-    sheet = pd.read_excel(path, header=None, na_values=MISSING, keep_default_na=False)
+    book = pd.read_excel(path, None, header=None, na_values=MISSING, keep_default_na=False)
+    sheet = max(book.values(), key=len)
     start, header = _layout(sheet.head(HEAD).astype(object).fillna("").map(str).values.tolist())
     sheet.index += 1
     return sheet.iloc[start:].infer_objects(), header

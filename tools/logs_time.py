@@ -35,8 +35,9 @@ def seconds(columns: pd.DataFrame) -> Array:
     """Times from one column of numbers or stamps, or from a date's and a time's. NaN: none."""
     name, column = str(columns.columns[-1]), columns.iloc[:, -1]
     if columns.shape[1] == 1 and _is_number(column):
-        unit = next((SECONDS[word] for word in _words(name) if word in SECONDS), 1.0)
-        return numbers(columns)[:, 0] * unit
+        time = numbers(columns)[:, 0]
+        unit = next((SECONDS[word] for word in _words(name) if word in SECONDS), None)
+        return time * (unit or (DAY if _is_serial_date(time) else 1.0))
     text = column.astype("string").str.strip()
     if columns.shape[1] > 1:
         text = columns.iloc[:, 0].astype("string").str.removesuffix(" 00:00:00") + " " + text
@@ -63,11 +64,11 @@ def on_grid(
     The first `inputs` columns hold from row to row, and the others are interpolated. Gaps are NaN.
     """
     kept = time.notna().to_numpy() & np.isfinite(rows).any(axis=1)
-    rows, time = rows[kept], time[kept]
+    rows, time = rows[kept], time.loc[kept]
     if len(time) < 2 or time.min() == time.max():
         raise ValueError("its time never advances; see --time")
     if time.iloc[0] > time.iloc[-1] and (time.diff() > 0).mean() < 0.1:
-        rows, time = rows[::-1], time[::-1]
+        rows, time = rows[::-1], time.iloc[::-1]
     if (back := time.diff() < 0).any():
         raise ValueError(f"time runs backwards at line {back.idxmax()}: sort or split the log")
     places, own, reach = _places(time.to_numpy())
@@ -88,7 +89,8 @@ def _places(time: Array) -> tuple[Array, float, float]:
     if len(changes) < 0.9 * len(time):  # the stamps are coarser than the rows
         each = np.median(np.diff(time[changes]) / np.diff(changes))
         last = time[-1] + each * (len(time) - changes[-1])
-        time = np.interp(np.arange(len(time)), [*changes, len(time)], [*time[changes], last])
+        known = np.r_[changes, len(time)], np.r_[time[changes], last]
+        time = np.interp(np.arange(len(time)), *known)
     steps = np.diff(time)
     usual = np.quantile(steps[steps > 0], 0.5, method="lower")
     period = float(steps[(steps > 0) & (steps < 1.75 * usual)].mean())
@@ -121,6 +123,15 @@ def _words(name: str) -> list[str]:
 def _is_number(column: pd.Series) -> bool:
     first = column.dropna().head(1).astype(str)
     return bool(first.str.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?").all())
+
+
+def _is_serial_date(time: Array) -> bool:
+    """Whether these are a spreadsheet's days since 1900, which go up by round times."""
+    time = np.unique(time[np.isfinite(time)])
+    if len(time) < 2 or not 25_000 < time[0] < time[-1] < 75_000:
+        return False
+    step = np.median(np.diff(time)) * DAY
+    return bool(step < 16 or np.isclose(step, [20, 30, 60, 120, 300, 600, 900, 3600], 0.02).any())
 
 
 def _styles(stamp: str) -> list[tuple[str, bool]]:

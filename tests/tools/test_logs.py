@@ -76,7 +76,8 @@ def test_excel_with_a_title_and_time_stamps(tmp_path):
     table = pd.DataFrame(VALUES, columns=["when", "u", "y"])
     table["when"] = pd.date_range("2025-03-01 23:59:57", periods=4, freq="2s")
     with pd.ExcelWriter(tmp_path / "log.xlsx") as book:
-        pd.DataFrame([["Rig 2"]]).to_excel(book, index=False, header=False)
+        for sheet in ("Notes", "Sheet1"):
+            pd.DataFrame([["Rig 2"]]).to_excel(book, sheet_name=sheet, index=False, header=False)
         table.to_excel(book, index=False, startrow=2, startcol=1)
     log = read_log(tmp_path / "log.xlsx", Columns("u", "y"))
     assert log.period == 2
@@ -103,6 +104,7 @@ def test_columns_by_name_or_number(saved):
         ("time,u,y\n", "no rows of numbers"),
         (CLEAN.encode("utf-16"), "neither UTF-8"),
         (CLEAN.replace("4.75", "#DIV/0!"), "line 5 of column 'u' holds '#DIV/0!'"),
+        (GERMAN.replace("4,75", "Bad"), "line 5 of column 'u' holds 'Bad'"),
         (CLEAN.replace("4.75", "inf"), "line 5 of column 'u'"),
         (GERMAN.replace(";", ","), "more cells than the header"),
         ("u\ty\n1,234\t2\n5,678\t3\n", "decimal or a thousands"),
@@ -151,6 +153,11 @@ def test_time_stamps_across_midnight(saved, name, style):
 def test_units_of_time_and_a_log_with_the_newest_first(saved):
     period, _, y = timed(saved, [150, 100, 50, 0], "Time (ms)")
     assert (period, y.tolist()) == (pytest.approx(0.05), [3, 2, 1, 0])
+
+
+def test_serial_dates_are_days_and_seconds_since_midnight_are_not(saved):
+    assert timed(saved, 45000 + np.arange(9) / 1440)[0] == pytest.approx(60)
+    assert timed(saved, 45000 + np.arange(9) / 100)[0] == pytest.approx(0.01)
 
 
 def test_jitter_moves_no_row_and_a_lost_row_is_a_gap(saved):
