@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import HessianUpdateStrategy, OptimizeResult
+from scipy.optimize import OptimizeResult
 
 from . import differences
 from .checks import finite_array, read_bounds
 from .jit import Array
+
+_DIFFERENCES = (None, "2-point", "3-point")
 
 
 class Function:
@@ -29,10 +31,11 @@ class Function:
         start = finite_array("x0", np.atleast_1d(x0), 1)
         self.low, self.high = read_bounds(bounds, len(start))
         self.x = start.clip(self.low, self.high)
-        if isinstance(hess, HessianUpdateStrategy) or not (callable(hess) or hess in _DIFFERENCES):
+        if not (callable(hess) or hess in _DIFFERENCES):
             raise ValueError("hess must be a function, or None for differences of gradients")
         self._fun, self._jac, self._hess, self._hessp, self._args = fun, jac, hess, hessp, args
         self._callback, self._reported = callback, self.x.copy()
+        self._parameters = set(inspect.signature(callback).parameters) if callback else set()
         self.nfev = self.njev = self.nhev = self.nit = 0
         self.latest = np.nan  # value
 
@@ -72,7 +75,7 @@ class Function:
         self.nit += 1
         if self._callback is None:
             return
-        if set(inspect.signature(self._callback).parameters) == {"intermediate_result"}:
+        if self._parameters == {"intermediate_result"}:
             self._callback(intermediate_result=OptimizeResult(x=self.x.copy(), fun=self.latest))
         else:
             self._callback(self.x.copy())
@@ -102,9 +105,6 @@ class Function:
         if vector.size != len(self.x):
             raise ValueError(f"{name} has shape {vector.shape}, but x has {self.x.shape}")
         return vector.ravel()
-
-
-_DIFFERENCES = (None, "2-point", "3-point")
 
 
 def times_matrix(name: str, matrix: Any, size: int) -> Callable[[Array], Any]:

@@ -6,17 +6,17 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import config, types
-from numba.extending import overload_method, register_jitable
+from numba.extending import is_jitted, overload_method, register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 Array = NDArray[np.float64]
-Records = NDArray[Any]  # structured; one of length 1 holds scalars that compiled code may change
+Records = Any  # a structured array; one of length 1 holds scalars that compiled code may change
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T", bound=type)
 
@@ -47,7 +47,7 @@ def compiled(function: F) -> F:
     chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
     setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     finally:
         setattr(config, "CACHE_DIR", chosen)  # noqa: B010
 
@@ -68,7 +68,7 @@ def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..
 
     A call then skips numba's dispatch, which takes microseconds for tuples of many arrays.
     """
-    if not numba.extending.is_jitted(function):  # NUMBA_DISABLE_JIT, for debugging
+    if not is_jitted(function):  # NUMBA_DISABLE_JIT, for debugging
         return partial(function, *fixed)
     signature = tuple(numba.typeof(each) for each in (*fixed, *(kind() for kind in rest)))
     return partial(function.compile(signature), *fixed)
@@ -91,7 +91,8 @@ def _declare_method(name: str, parameters: tuple[str, ...]) -> None:
     signature = inspect.Signature([inspect.Parameter(each, positional) for each in parameters])
     choose.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
     # Declared on the base class, so that any named tuple's field of this name comes first.
-    overload_method(types.BaseTuple, name, jit_options=_OPTIONS, strict=False)(choose)
+    options: dict[str, Any] = {"jit_options": _OPTIONS, "strict": False}
+    overload_method(types.BaseTuple, name, **options)(choose)
 
 
 @cache
@@ -101,7 +102,7 @@ def _cache_folder(module: str) -> Path:
     while waiting:
         found.add(name := waiting.pop())
         homes = (getattr(each, "__module__", None) for each in vars(sys.modules[name]).values())
-        waiting |= {home for home in homes if str(home).startswith(project)} - found
+        waiting |= {str(home) for home in homes if str(home).startswith(project)} - found
     sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(found))
     root = Path(getattr(config, "CACHE_DIR", "") or user_cache_path("svmpc"))
     return root / hashlib.sha256(b"".join(sources)).hexdigest()[:16]

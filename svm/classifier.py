@@ -21,7 +21,7 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
     """After every call, the model is the exact SVC of the samples that it holds.
 
     The parameters are those of `sklearn.svm.SVC`, and `C=inf` is a hard margin. Each pair of
-    classes has a machine, and they vote. With `window`, it holds only so many of the newest samples.
+    classes has a machine, and they vote. With `window`, it holds only the newest samples.
     """
 
     def __init__(

@@ -75,7 +75,7 @@ def empty_dual(gram: Array, theta: Array) -> Dual:
     members, factor = np.zeros(slots, np.int64), np.zeros((slots + 1, slots))
     h, floor, ceiling, *work = np.zeros((8, slots))
     floor[:], ceiling[:] = -np.inf, np.inf
-    return Dual(gram, samples, theta, h, floor, ceiling, members, factor, *work, state)
+    return Dual._make((gram, samples, theta, h, floor, ceiling, members, factor, *work, state))
 
 
 @portable

@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim import BoxSettings, GoldenSection, box_solver
+from ..optim import BoxSettings, GoldenSection, Optimiser, box_solver
 from ..optim.descent import Descent, DescentSettings
 from ..optim.jit import Array
 from ..optim.ray import Ray, empty_trail
 
 ROUNDING = 1e-12  # of the magnitudes in a sum
 ROUNDS, REFINEMENTS, PROJECTIONS = 30, 4, 5
+TALL, BATCH = 10_000, 40  # rows; and rows for each weight, that join the sample at a time
 _BOX = BoxSettings(
-    max_iterations=100, gradient_tolerance=0.0, target=ROUNDING**2 / 100, inner_accuracy=1e-3
+    max_iterations=100, gradient_tolerance=0.0, target=ROUNDING**2 / 100, inner_accuracy=1e-2
 )
 
 
@@ -63,6 +64,7 @@ def solve(system: System, level_rows: bool = True) -> tuple[bool, Array]:
     f, w = Shortfall(g, h), np.zeros(len(low))
     box = box_solver(len(w), _BOX._replace(max_inner_iterations=20 + 4 * len(w)))
     refiner = Descent(DescentSettings(1, 0.0), f, GoldenSection(1e-2), empty_trail(len(w)))
+    _start_from_few_rows(box, g, h, w, low, high)
     for optimiser in ROUNDS * [box, *[refiner] * REFINEMENTS]:
         optimiser.minimise(f, w, low, high)
         holds = not len(broken(g, h, w, floor=0.1))
@@ -79,6 +81,23 @@ def broken(g: Array, h: Array, w: Array, floor: float = 0.0) -> np.ndarray:
     gaps = h - g @ w
     rows = np.flatnonzero(~(gaps <= 0))
     return rows[~(gaps[rows] <= ROUNDING * (abs(g[rows]) @ abs(w) + abs(h[rows]) + floor))]
+
+
+def _start_from_few_rows(
+    box: Optimiser, g: Array, h: Array, w: Array, low: Array, high: Array
+) -> None:
+    """Few rows of a tall system bind. Satisfy a sample, add the nearest rows, and repeat."""
+    batch = BATCH * len(w)
+    if len(h) < max(TALL, 10 * batch):
+        return
+    rows = np.arange(0, len(h), len(h) // batch)
+    for _ in range(ROUNDS):
+        if box.minimise(Shortfall(g[rows], h[rows]), w, low, high).value > ROUNDING:
+            return
+        gaps = h - g @ w
+        if np.isin(gaps.argmax(), rows) or gaps.max() <= 0:
+            return
+        rows = np.union1d(rows, np.argpartition(gaps, -batch)[-batch:])
 
 
 def _refuted(f: Shortfall, w: Array, low: Array, high: Array) -> bool:

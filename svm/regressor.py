@@ -65,7 +65,7 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
         self.partial_fit(X, y)
 
     def _start(self, features: int, machines: int) -> None:
-        if not 0 <= self.epsilon < math.inf or self.C == math.inf:
+        if not 0 <= self.epsilon < math.inf or math.inf == self.C:
             raise ValueError("C must be finite, and epsilon finite and not negative")
         super()._start(features, machines)
         self._epsilon = float(self.epsilon)

@@ -169,7 +169,7 @@ def _strictly(system: System) -> tuple[bool, Array]:
     # t ≥ 1 and t > 0 allow the same weights, so t may be measured in any unit.
     beta = abs(h[0]) or 1.0
     rows[:, -1] /= beta
-    needed, free = 1.0 * (np.arange(len(rows)) < data), np.full(len(low), np.inf)
+    needed, free = (np.arange(len(rows)) < data).astype(float), np.full(len(low), np.inf)
     apart, v = solve(System(rows, needed, np.append(-free, 1.0), np.append(free, np.inf), data))
     return apart, (v[:-1] / v[-1] * beta).clip(low, high)
 

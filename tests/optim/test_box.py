@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der, rosen_hess
-
 from svmpc.optim import BoxSettings, GoldenSection, Stop, box_solver, modified_newton
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from svmpc.optim import cholesky
 from svmpc.optim.vectors import exp
 

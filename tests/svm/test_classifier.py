@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
-
 from svmpc.svm import OnlineSVC, separate
 
 
@@ -88,7 +87,12 @@ def test_classes_may_come_one_after_another():
 
 @pytest.mark.parametrize(
     ("x", "y", "message"),
-    [([np.nan, 0], 0, "NaN"), ([np.nan, 0], 7, "NaN"), ([0], 7, "1 features"), ([0, 0], "a", "Mix")],
+    [
+        ([np.nan, 0], 0, "NaN"),
+        ([np.nan, 0], 7, "NaN"),
+        ([0], 7, "1 features"),
+        ([0, 0], "a", "Mix"),
+    ],
 )
 def test_a_bad_sample_is_refused_and_changes_nothing(x, y, message):
     data = blobs(2)

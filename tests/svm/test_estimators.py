@@ -10,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.utils.estimator_checks import check_estimator
-
 from svmpc.svm import OnlineSVC, OnlineSVR
 
 both = pytest.mark.parametrize("kind", [OnlineSVR, OnlineSVC])
