@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from svmpc import rt, tools
 from svmpc.hal import Faults, SimDevice
-from svmpc.mpc import Manual
+from svmpc.mpc import Manual, SvmMpc
 from svmpc.tools import runner
 from svmpc.tools.live.board import Board
 from svmpc.tools.live.orders import Order
@@ -95,6 +95,14 @@ def test_orders_act_at_their_sample_with_no_bump_and_replay(lab, monkeypatch, ki
     assert tools.replay("run")[:3] == (True, 450, 5)
     Path("run/commands.jsonl").unlink()
     assert tools.replay("run").difference.sample == 150
+
+
+def test_an_operators_shadow_is_not_taken_over(lab, monkeypatch):
+    controller = {"kind": "svm-mpc", "mode": "shadow", "take_over": True}
+    monkeypatch.setattr(SvmMpc, "trusted", True)
+    script = [Order("mode", value="shadow", time=0.2)]
+    status = steered(lab, monkeypatch, script, controller=controller).samples["status"]
+    assert (status == "shadow").tolist() == [False] * 10 + [True] * 30
 
 
 def test_an_operator_may_hold_an_input_at_its_bound(lab, monkeypatch):

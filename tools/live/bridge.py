@@ -193,7 +193,8 @@ class Bridge:
         path = trusted = None
         if "shadow" in steering.modes:
             trusted = bool(model.trusted)
-            if not (end or self._stopping) and (planned := model.path):
+            driving = steering.controller.status in ("control", "unreachable")
+            if driving and not (end or self._stopping) and (planned := model.path):
                 ahead, outputs = planned
                 path = ahead.tolist(), outputs.reshape(len(ahead), -1).T.tolist()
         held, taken = list(steering.held), steering.taken

@@ -90,7 +90,7 @@ class Steering(rt.References):
     def _carry_out(self, order: Order) -> None:
         controller, value = self.controller, order.value
         if order.command == "mode" and value != controller.mode:
-            controller.mode = value
+            controller.mode, controller.take_over = value, False  # or shadow would not last
         elif order.command == "schedule":
             self.held.pop(order.index(self._scenario), None)
         elif order.command == "setpoint" and isinstance(value, float):
