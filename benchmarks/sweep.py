@@ -6,7 +6,7 @@ from svmpc.tools.sweep import sweep
 
 from .figure import Figure
 
-RUNS, SERIAL_SHARE = 1000, 0.3
+RUNS, SERIAL_SHARE = 1000, 0.15
 SAMPLES, PERIOD = 1000, 0.05
 
 

@@ -31,6 +31,8 @@ class Device(ABC):
     A `timeout` is in seconds of real time, and covers the whole call, retries included.
     """
 
+    write_cost = 1.0  # how long a write takes, against a read
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()  # troubles that were survived, by name
 

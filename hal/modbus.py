@@ -46,7 +46,7 @@ class Tcp(NamedTuple):
 class Rtu(NamedTuple):
     port: str
     baud: int = 19200
-    parity: str = "E"
+    parity: str = "N"
     stop_bits: int = 1
 
 
@@ -90,6 +90,7 @@ class ModbusDevice(Driver):
         self._actuators, self._sensors, self._blocks = inputs, outputs, _blocks(outputs)
         self._framer = (FramerSocket if isinstance(where, Tcp) else FramerRTU)(DecodePDU(False))
         self._gap = max(_GAP_BITS / where.baud, _LEAST_GAP) if isinstance(where, Rtu) else 0.0
+        self.write_cost = (len(inputs) + (heartbeat is not None)) / len(self._blocks)
         self._number = self._beat = 0
         self._buffer = b""
         self._quiet_at = self._doubt_until = 0.0
@@ -137,6 +138,13 @@ class ModbusDevice(Driver):
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         failure = None
+        if (doubt := self._doubt_until) > perf_counter():
+            for i, value in enumerate(safe):  # unfenced, in case only the answers are being lost
+                self._doubt_until = 0.0
+                with suppress(DeviceError, TimeoutError):
+                    self._set(i, value, perf_counter() + time_left(deadline) / (4 * len(safe)))
+                doubt = max(doubt, self._doubt_until)
+            self._doubt_until = doubt
         for i, value in enumerate(safe):
             try:
                 self._set(i, value, perf_counter() + time_left(deadline) / (len(safe) - i))
@@ -169,7 +177,10 @@ class ModbusDevice(Driver):
             # RTU answers have no numbers, but come in order. After a timeout, an echo request is
             # a fence: once it is answered or refused, no older answer is on its way.
             if perf_counter() < self._doubt_until:
-                self._exchange(ReturnQueryDataRequest(message=b"\0\0"), deadline)
+                with suppress(TimeoutError):
+                    fence = ReturnQueryDataRequest(message=b"\0\0")
+                    self._exchange(fence, min(deadline, self._doubt_until))
+                time_left(deadline)
             self._doubt_until = max(deadline, perf_counter()) + _FORGOTTEN
         answer = self._exchange(request, deadline)
         self._doubt_until = 0.0

@@ -47,7 +47,7 @@ def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Devi
     def register(channel: Input | Reading) -> Register:
         stated = channel.register
         assert stated
-        return Register(**asdict(stated) | {"word_order": stated.word_order or table.word_order})
+        return Register(**asdict(stated))._replace(word_order=stated.word_order or table.word_order)
 
     if table.host:
         where = Tcp(table.host, int(table.port))

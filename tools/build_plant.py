@@ -13,7 +13,7 @@ from ..hal.extras import MissingExtraError, need
 from ..hal.stepped import Stepper, describe
 from ..plants import PLANTS, Change, Load, Plant, Simulation, noise_at_snr
 from ..rt import References
-from .own_code import blamed, find, members, python_file
+from .own_code import blamed, construct, find, members, python_file
 from .scenario import Fmu, Scenario, ScenarioError, Sim, require
 
 
@@ -110,7 +110,8 @@ def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:
             ]
         elif isinstance(found := find_plant(table.plant), type):
             with blamed(found.__name__):
-                found = found(**table.parameters)
+                facts = {"seed": scenario.seed, "period": scenario.period}
+                found = construct(found, facts, table.parameters)
         else:
             require(isinstance(found, Plant), table.plant, "is no @plant function and no class")
         stepper = None if isinstance(found, Plant) else found

@@ -50,16 +50,18 @@ def find(name: str, key: str) -> Any:
     return defined[member]
 
 
-class OwnController:
-    """Completes a class that has `decide` into an `rt.Controller`.
+def construct(kind: Any, facts: dict[str, Any], options: dict[str, Any]) -> Any:
+    """Pass the `options`, and those of the scenario's `facts` that the constructor names."""
+    named = inspect.signature(kind).parameters
+    return kind(**{key: value for key, value in facts.items() if key in named} | options)
 
-    Its constructor gets the `options`, and those of the scenario's `facts` that it names.
-    """
+
+class OwnController:
+    """Completes a class that has `decide` into an `rt.Controller`."""
 
     def __init__(self, kind: Any, facts: dict[str, Any], options: dict[str, Any]) -> None:
         with blamed("controller.class"):
-            named = inspect.signature(kind).parameters
-            self.own = own = kind(**{k: v for k, v in facts.items() if k in named} | options)
+            self.own = own = construct(kind, facts, options)
             require(hasattr(own, "decide"), "controller.class", "has no method decide(y, ref)")
             self._feeds_forward = len(inspect.signature(own.decide).parameters) > 2
         self.lookahead = getattr(own, "lookahead", 1)

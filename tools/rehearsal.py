@@ -67,7 +67,7 @@ def controller_time(scenario: Scenario) -> tuple[float, float]:
 
 
 def exchange_time(scenario: Scenario, device: Device) -> float:
-    """Typical seconds for a read and a write. A write is taken to last as long as a read."""
+    """Typical seconds for a read and a write. Only reads are timed."""
     spare = build.device(scenario) if isinstance(device, SimDevice) else None
     safe = np.array([each.safe for each in build.inputs(scenario)])
     if spare:
@@ -81,7 +81,7 @@ def exchange_time(scenario: Scenario, device: Device) -> float:
             spare.write(safe, 0.0)
         times.append(perf_counter() - start)
     # The lower quartile: lost frames and a busy machine come and go, and the loop rides them out.
-    return median(sorted(times)[: len(times) // 2 + 1]) * (1 if spare else 2)
+    return median(sorted(times)[: len(times) // 2 + 1]) * (1 if spare else 1 + device.write_cost)
 
 
 def check_period(scenario: Scenario, device: Device, rehearse: bool) -> None:

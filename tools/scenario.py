@@ -87,7 +87,7 @@ class Modbus(_Device, tag="modbus"):
     host: Text | None = None  # TCP if given, else RTU
     port: Address | Text = 502
     baud: Count = 19200
-    parity: Literal["even", "odd", "none"] = "even"
+    parity: Literal["even", "odd", "none"] = "none"
     stop_bits: Literal[1, 2] = 1
     device_id: Annotated[int, Meta(ge=0, le=255)] = 1
     word_order: WordOrder = "big"
@@ -285,7 +285,10 @@ class Scenario(Table, kw_only=True):
         require(table.source or not own, "controller.class", 'must be stated: "FILE.py:NAME"')
         waits = table.mode != "automatic" or not table.take_over
         require(waits, "controller.take_over", 'needs mode = "shadow"')
-        require(not own or table.mode == "automatic", "controller.mode", "is not for your class")
+        heeded = table.mode == "automatic" or not (
+            own or (table.kind, table.mode) == ("pid", "manual")
+        )
+        require(heeded, "controller.mode", f"{table.mode} is for svm-mpc and classic")
         blind = table.kind == "classic" and self.disturbances
         require(not blind, "disturbances", "classic cannot feed them forward")
         require(any(each.weight for each in self.outputs), "outputs", "every weight is 0")

@@ -67,7 +67,9 @@ def label(source: Source) -> str:
 
 
 def dump(scenario: Scenario) -> bytes:
-    return msgspec.toml.encode({"version": 1} | msgspec.to_builtins(scenario))
+    tables = {"version": 1} | msgspec.to_builtins(scenario)
+    tables["controller"] = {"kind": scenario.controller.kind} | tables.get("controller", {})
+    return msgspec.toml.encode(tables)
 
 
 def _tables(source: Source) -> dict[str, Any]:
@@ -92,6 +94,8 @@ def _tables(source: Source) -> dict[str, Any]:
         raise
     except (ValueError, RecursionError) as error:
         raise ScenarioError(f"not valid TOML: {error}") from None
+    if isinstance(table := tables.get("controller"), dict) and "class" in table:
+        table.setdefault("kind", "python")  # or svm-mpc would probe the plant in its place
     for name, key in FILES:
         if isinstance(table := tables.get(name), dict) and key in table:
             table[key] = absolute(key, table[key], path.parent)

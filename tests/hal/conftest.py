@@ -224,7 +224,7 @@ class Rig:
         self.cable, self.applied = self.plc.cable, lambda: self.plc.holding[0] / 10
         self.inputs[0]["register"] = {"address": 0, "type": "uint16", "scale": 0.1}
         self.outputs[0]["register"] = {"address": 0, "type": "float32", "table": "input"}
-        line = {"baud": 115200, "parity": "none"} if rtu else {"host": "127.0.0.1"}
+        line = {"baud": 115200} if rtu else {"host": "127.0.0.1"}
         return {"kind": "modbus", "port": self.cable.port, "watchdog": "none"} | line
 
 

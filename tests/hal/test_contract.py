@@ -94,6 +94,18 @@ def test_timeouts_hold_and_the_device_recovers(rig):
 
 
 @linked
+def test_a_stop_acts_even_if_no_answer_comes_back(rig):
+    device = armed(rig)
+    drive(device, 100)
+    rig.cable.holding = True
+    assert device.read(0.01) is None
+    assert not device.stop(0.2)
+    end = time.monotonic() + PATIENCE
+    while rig.applied() > 12.5:  # a TCLab turns its heaters off
+        assert time.monotonic() < end
+
+
+@linked
 def test_a_lost_link_trips_and_the_stop_is_not_confirmed(rig, monkeypatch):
     monkeypatch.setattr(rt.loop, "_UNHURRIED", 0.05)
     monkeypatch.setattr(rt.make_safe, "__defaults__", (0.1,))

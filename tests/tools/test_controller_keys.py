@@ -35,6 +35,7 @@ def test_every_field_of_tuning_has_a_key(lab):
         ({"controller": LEARNS | {"model": "rig.toml"}}, "controller.model: "),
         ({"controller": {"kind": "python"}}, "controller.class: must be stated"),
         ({"controller": {"kind": "python", "class": "queue:Queue"}}, "has no method decide"),
+        ({"controller": {"mode": "manual"}}, "manual is for svm-mpc and classic"),
         ({"outputs": {"weight": 0}}, "every weight is 0"),
         ({"disturbances": [{"name": "d", "range": [0, 1]}]}, "has 2, but tank has 1"),
         ({"device": {"faults": {"fire": 1}}}, "device.faults: no fault 'fire'"),

@@ -36,7 +36,7 @@ class Tank:
 def risky(lab):
     Path("risky.py").write_text(RISKY)
     Path("own.py").write_text("class Half:\n    def decide(self, y, ref): return ref[0]")
-    own = {"kind": "python", "class": "own.py:Half"}
+    own = {"kind": None, "class": "own.py:Half"}
     return lab.scenario(device={"plant": "risky.py:Tank", "noise": 0.01}, controller=own)
 
 

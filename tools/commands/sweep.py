@@ -3,7 +3,6 @@
 import json
 import shlex
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -125,10 +124,9 @@ def _run_row(plan: "Plan", folder: Path, row: int, out: Path | None, as_json: bo
     for file, digest in plan.survey([row]).items():
         if plan.digests.get(file) != digest:
             say(f"{file} has changed since the sweep, so the result may differ.")
-    with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, f"row-{row}.toml")).write_bytes(dump(plan.scenario_of(row)))
-        out = out or _unused(folder / f"row-{row}")
-        return run.command(str(path), fast=True, out=out, as_json=as_json)
+    place = _unused(folder / f"row-{row}")
+    (path := place.with_suffix(".toml")).write_bytes(dump(plan.scenario_of(row)))
+    return run.command(str(path), fast=True, out=out or place, as_json=as_json)
 
 
 def _unused(path: Path) -> Path:
