@@ -1,6 +1,7 @@
 """Support vector classification that learns and forgets one sample at a time."""
 
 import math
+from copy import copy
 from itertools import combinations
 from typing import Any, Self
 
@@ -48,10 +49,7 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
     def learn_one(self, x: Any, y: Any) -> None:
         """Learn one sample, skipping scikit-learn's slow checks."""
         if not hasattr(self, "_window") or y not in self._roles:
-            if not np.isfinite(np.asarray(x, float)).all():
-                raise ValueError("x holds NaN or infinity")
-            check_classification_targets([y])
-            self._admit(len(x), [y])
+            return self._learn_first_of_class(x, y)
         before = list(self._window.order) if self._bound == math.inf else None
         self._learn(x, y)
         if before is not None and not self._margin_holds():
@@ -85,6 +83,13 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
     def _fit(self, X: Any, y: Any) -> None:
         if len(self.partial_fit(X, y).classes_) < 2:
             raise ValueError("y holds only one class")
+
+    def _learn_first_of_class(self, x: Any, y: Any) -> None:
+        check_classification_targets([y])
+        wider = copy(self)  # so that a refused sample leaves no class behind
+        wider._admit(len(x), [y])
+        wider.learn_one(x, y)
+        vars(self).update(vars(wider))
 
     def _admit(self, features: int, *labels: Any) -> None:
         """Make sure that each pair of classes has its machine."""
@@ -122,7 +127,7 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
 
     def _relearn(self, old: Window, slots: list[int]) -> None:
         samples = [(old.points[:, slot], self._labels[slot]) for slot in slots]
-        self._window = old.emptied(len(self._sides))
+        self._window, self._labels = old.emptied(len(self._sides)), {}
         for x, y in samples:
             self._learn(x, y)
 

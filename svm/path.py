@@ -34,6 +34,7 @@ from .dual import (
 SLACK = 1e-11  # of the targets' scale: how far h may pass a limit, so that ties cause no steps
 DRIFT = 1e-7  # of the targets' scale: the error in h at which the solution is rebuilt
 ROUNDING = 1e-11  # of the sum of magnitudes: the part of any sum that is no drift
+STEP_COST = 500  # multiply-adds that a step is worth even with no margin set
 STEPS_PER_SAMPLE = 20  # a longer path is taken for a cycle
 
 
@@ -54,7 +55,8 @@ def settle(dual: Dual, budget: float) -> float:
         elif budget <= 0:
             return -1.0
         else:
-            budget -= 2 * state.size**2 + state.used * min(state.size, state.used - state.size)
+            budget -= STEP_COST + 2 * state.size**2
+            budget -= state.used * min(state.size, state.used - state.size)
             _step(dual)
     return max(budget, 0.0)
 
@@ -108,6 +110,8 @@ def _find_rates(dual: Dual) -> float:
         add_scaled(gamma, sign, dual.gram[c])
         for j in range(size):
             add_scaled(gamma, beta[j], dual.gram[dual.members[j]])
+        for j in range(size):  # their h stays, but the sum above lacks their ridge
+            gamma[dual.members[j]] = 0.0
     else:
         spread = dual.scratch[: state.used]
         fill(spread, 0.0)

@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from ..optim.jit import Array
 from ..svm.separation import MAX_GROUPS, Split, separate_groups, split
 from .logs import numbers, pick, read_table
 
+AMOUNT = r"\s*[-+$€£]*\s*[.,]?\d[\d.,]*([eE][-+]?\d+)?\D*"  # a number, perhaps with its unit
 LISTED = 20  # offending lines, in the text
 COUNTER = 5  # rows, from which a column that rises by 1 looks like their numbers
 
@@ -115,11 +117,12 @@ def describe(groups: Groups, each: Split) -> str:
 
 
 def _spelled(label: object) -> str:
-    return " ".join(str(label).split()).removesuffix(".0" if isinstance(label, float) else "")
+    text = " ".join(normalize("NFKC", str(label)).split())
+    return text.removesuffix(".0" if isinstance(label, float) else "")
 
 
 def _is_text(column: Any) -> bool:
-    return column.dtype == bool or bool(np.all(pd.isna(pd.to_numeric(column, errors="coerce"))))
+    return column.dtype.kind not in "iuf" and not column.astype(str).str.fullmatch(AMOUNT).any()
 
 
 def _label_column(table: pd.DataFrame) -> str:

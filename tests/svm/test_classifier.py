@@ -65,11 +65,12 @@ def test_a_hard_margin_is_refused_just_when_there_is_none(seed, unit, on_grid):
             OnlineSVC(np.inf, "linear").fit(x, y)
 
 
-def test_a_sample_that_breaks_a_hard_margin_changes_nothing():
+@pytest.mark.parametrize(("row", "label"), [([5], 0), ([3.5], 2)])
+def test_a_sample_that_breaks_a_hard_margin_changes_nothing(row, label):
     x = [[0.0], [1], [3], [4]]
     svc = OnlineSVC(np.inf, "linear", window=4).fit(x, [0, 0, 1, 1])
     with pytest.raises(ValueError, match="hard margin"):
-        svc.learn_one([5], 0)
+        svc.learn_one(row, label)
     assert svc.n_samples_ == 4
     assert svc.decision_function(x) == pytest.approx([-2, -1, 1, 2])
 

@@ -51,6 +51,11 @@ def test_a_table_as_people_type_it_gives_the_same_result(separate):
     assert separate(typed) == separate(GRADES)
 
 
+def test_an_accent_is_the_same_however_it_is_encoded(separate):
+    composed = GRADES.replace("fail", "n\u00e3o")
+    assert separate(composed.replace("\u00e3", "a\u0303", 1)) == separate(composed)
+
+
 @pytest.mark.parametrize("columns", ["first", "first,third", "2,3,4"])
 def test_labels_are_drawn_as_text(separate, tmp_path, columns):
     table = GRADES.replace("1,fail", r"1,_$\x$").replace("3,fail", r"3,_$\x$")
@@ -66,6 +71,7 @@ def test_labels_are_drawn_as_text(separate, tmp_path, columns):
         (GRADES.replace("7.5", ""), [], "line 4 has no value in column 'second'"),
         (GRADES.replace("1,fail", "1,"), [], "line 3 has no value in column 'result'"),
         (GRADES.replace("fail", "pass"), [], "has 1"),
+        ("x,mass,y\n1,5kg,a\n3,7kg,b\n2,5kg,a\n", [], "'5kg', which is not a number"),
         (GRADES, ["--upper", "good"], "there are pass, fail"),
         (GRADES, ["--low", 2, "--high", 1], "crossed"),
         (GRADES, ["--constraint", "1,2>=0"], "a factor for each of first, second, third"),
