@@ -66,6 +66,7 @@ def carry_out(
         with refused("--dask"):
             need("distributed", "dask")
     plan.try_out()
+    plan.compile()
     done = sweep_folder.claim(folder, plan) if folder else {}
     resumed, failed = len(done), sum(not row["passed"] for row in done.values())
     progress(len(done), failed)

@@ -76,10 +76,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
         return {"svmpc": version("svmpc")} | {file: _digest(file) for file in files if file}
 
     def try_out(self) -> None:
-        """Refuse a plant or a controller that can be made at neither end of the sweep.
-
-        This also compiles, once and not in every worker.
-        """
+        """Refuse a plant or a controller that can be made at neither end of the sweep."""
         failure = None
         for row in (len(self) - 1, 0):
             try:
@@ -89,6 +86,16 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
             except ScenarioError as error:
                 failure = error
         raise ScenarioError(f"{self.name}: {failure}")
+
+    def compile(self) -> None:
+        """Fill the cache for the workers. A process that compiles gets other last digits."""
+        kinds = {}
+        for row in range(0, len(self), len(self.seeds)):
+            table = self.tables(row).get("controller", {})
+            kinds[str([table.get(key) for key in ("kind", "optimiser", "line_search")])] = row
+        for row in kinds.values():
+            with suppress(ScenarioError):  # the row will say so
+                build.controller(self.scenario_of(row))
 
     def describe(self, row: int) -> str:
         return ", ".join(f"{key} = {value}" for key, value in self.settings(row).items())

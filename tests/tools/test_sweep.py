@@ -53,7 +53,7 @@ def test_one_process_two_and_dask_with_a_worker_killed_give_the_same_table():
     assert len({row["angle_error"] for row in serial.rows}) == 16
     assert sweep("flexible-joint-noisy", jobs=2, **options).rows == serial.rows
     alone = tools.run(serial.plan.scenario_of(13), fast=True).summary
-    assert alone["mean_abs_error"]["angle"] == serial.rows[13]["angle_error"]
+    assert alone["mean_abs_error"]["angle"] == pytest.approx(serial.rows[13]["angle_error"])
 
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (

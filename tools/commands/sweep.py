@@ -51,6 +51,7 @@ def command(
         row: Run only this row of a sweep's folder, and keep its samples and plot.
         as_json: Print the summary as one JSON object.
     """
+    from ..runner import announce_compiling
     from ..scenario import require
     from ..sweep import carry_out
     from ..sweep_folder import PLAN, read_plan
@@ -79,6 +80,8 @@ def command(
             1.0 if min_pass is None else min_pass,
         )
         folder = out or _unused(Path("sweeps", f"{Path(scenario).stem}-{time.strftime(_STAMP)}"))
+    if plan.scenario_of(0).controller.kind in ("svm-mpc", "classic"):
+        announce_compiling(say)
     again = f"svmpc sweep {shlex.quote(str(folder))}"
     try:
         with redirect_stdout(sys.stderr), _progress(len(plan), folder) as progress:
