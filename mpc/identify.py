@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
 
 from ..optim.jit import Array
 from . import identify_arx
@@ -116,7 +117,8 @@ def identify(
     mpc.policy.learner.hold(*search.samples(best))
     stored = {name: np.array(value) for name, value in best.found._asdict().items()}
     mpc.policy.resume(stored | {"weights": best.weights, "stretch": np.ones(len(half))})
-    arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
+    with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
+        arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
     progress(1.0)
     model = mpc.policy.model._make(array.copy() for array in mpc.policy.model)
     model.offset[:] = 0.0  # the observer's, and no part of what was learned

@@ -39,6 +39,7 @@ FINALISTS = 3
 HOPELESS = 2.0  # times the least error; two such strides in a row end the search
 GAIN = 0.98  # the share of the error that a change must at least bring it down to ...
 DRIFT_GAIN = 0.85  # ... and a drifting load, which stakes the model on the log's last minutes
+RUNAWAY = 4.0  # a factor on the error of a model that leaves the log's range in a long run
 RIDGE_FACTOR, KERNEL_FACTOR = 4.0, 4.0
 
 T = TypeVar("T")
@@ -78,7 +79,8 @@ class Search:
         strides = [self.tuning.stride] if self.tuning.stride else STRIDES
         tried: list[Candidate] = []
         for k, stride in enumerate(strides):
-            tried += [min(each, key=_error)] if (each := [*self._candidates(stride)]) else []
+            if each := [*map(self._vet, self._candidates(stride))]:
+                tried.append(min(each, key=_error))
             advance(0.7 * (k + 1) / len(strides))
             if len(tried) > 4 and min(map(_error, tried[-2:])) > HOPELESS * min(map(_error, tried)):
                 break
@@ -86,8 +88,8 @@ class Search:
             raise ValueError(f"the log has fewer than {FEWEST_STEPS} usable steps to learn from")
         finalists = []
         for candidate in sorted(tried, key=_error)[:FINALISTS]:
-            finalists.append(self._refine(candidate))
-            advance(0.7 + 0.3 * len(finalists) / FINALISTS)
+            finalists += candidate, self._vet(self._refine(candidate))
+            advance(0.7 + 0.3 * len(finalists) / 2 / FINALISTS)
         return min(finalists, key=_error)
 
     def samples(self, candidate: Candidate, after: int = 0) -> tuple[Array, Array, Array]:
@@ -167,6 +169,15 @@ class Search:
 
         self._learn(candidate, afresh=True)
         return candidate._replace(error=self.error(model))
+
+    def _vet(self, candidate: Candidate) -> Candidate:
+        """The folds of a short log end before a slight instability shows."""
+        self._learn(candidate, afresh=True)
+        self._learn(candidate)
+        span = self._test(0, len(self.record.rows))
+        free = Model(self._learner.model, candidate.found.stride).free_run(self.record, span)
+        runs_away = (rms(free - self.record.y[span.start : span.stop]) > 1).any()
+        return candidate._replace(error=candidate.error * (RUNAWAY if runs_away else 1))
 
     def _tune(self, candidate: Candidate) -> Candidate:
         learner, (prior, spread) = self._learner, self._beliefs(candidate.found)

@@ -88,6 +88,10 @@ def identify_log(
     if stop < FEWEST_SAMPLES:
         raise ValueError(f"a fit needs {FEWEST_SAMPLES} samples, and the log leaves it {stop}")
     inputs, disturbances, warnings = _moving(log, stop)
+    if log.period is None:
+        warnings.append(
+            "the log has no time column: give --period, so that a run can check its own"
+        )
     if not start and np.array_equal(test.y, log.y, equal_nan=True):
         warnings.append("the validation data were also fitted, so the errors flatter the model")
     log, test = log.only(inputs, disturbances), test.only(inputs, disturbances)
@@ -100,7 +104,7 @@ def identify_log(
     fit.mpc.save(folder / "model.npz")
     (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", "utf-8")
     drivers = pd.concat([test.u, test.d], axis=1)
-    draw(result, list(log.y.columns), drivers, test.period, title, folder / "report.png")
+    draw(result, list(test.y.columns), drivers, test.period, title, folder / "report.png")
     return summary
 
 

@@ -78,7 +78,7 @@ def draw(
                 plot(step, errors.step_errors[:, o], rmse, steps=True, color=colour)
             for axes, label in ((free, name), (step, "one-step error")):
                 axes.set_ylabel(label)
-                axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
+                axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
         for axes, (name, column) in zip(panels, drivers.items(), strict=True):
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))

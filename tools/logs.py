@@ -8,7 +8,7 @@ import csv
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -43,18 +43,19 @@ def read_table(path: str | Path) -> pd.DataFrame:
     table = table.loc[:, [bool(names.get(c)) or table[c].notna().any() for c in table]]
     if header and table.columns[-1] >= len(header):
         raise ValueError(f"{path}: its rows have more cells than the header's {len(header)}")
+    table.attrs["numbers"] = [str(c + 1) for c in table.columns]  # as counted in the file
     table.columns = [names.get(c) or str(c + 1) for c in table.columns]
     return table.dropna(how="all")
 
 
 def pick(table: pd.DataFrame, names: str | Iterable[str | int]) -> pd.DataFrame:
-    """Columns by name or by number from 1, in a list or separated by commas.
+    """Columns by name or by their number in the file, in a list or separated by commas.
 
     Letter case and spaces do not matter, and a unit in brackets may be left out.
     """
     if isinstance(names, str):
         names = [names] if names in table.columns else names.split(",")
-    return table.iloc[:, [_position(list(table.columns), str(name).strip()) for name in names]]
+    return table.iloc[:, [_position(table, str(name).strip()) for name in names]]
 
 
 def numbers(table: pd.DataFrame) -> np.ndarray:
@@ -71,7 +72,9 @@ def numbers(table: pd.DataFrame) -> np.ndarray:
     return values
 
 
-def _position(columns: Sequence[str], name: str) -> int:
+def _position(table: pd.DataFrame, name: str) -> int:
+    columns, counted = list(table.columns), table.attrs.get("numbers", [])
+
     def plain(text: str) -> str:
         return "".join(text.casefold().split())
 
@@ -85,8 +88,8 @@ def _position(columns: Sequence[str], name: str) -> int:
         if found:
             places = " and ".join(str(c + 1) for c in found)
             raise ValueError(f"columns {places} are all called {name!r}: give a number instead")
-    if name.isdecimal() and 1 <= int(name) <= len(columns):
-        return int(name) - 1
+    if name in counted and len(counted) == len(columns):
+        return counted.index(name)
     raise ValueError(f"there is no column {name!r}; the columns are {', '.join(columns[:40])}")
 
 
@@ -138,14 +141,14 @@ def _split(lines: list[str], separator: str) -> Rows:
     return [[cell.strip() for cell in row] for row in rows]
 
 
-def _regularity(rows: Rows) -> tuple[int, float]:
-    """Roughly how many of the later rows agree in width, and the share of numbers in them."""
+def _regularity(rows: Rows) -> tuple[int, bool]:
+    """Roughly how many of the later rows agree in width, and whether they are all numbers."""
     rows = [row for row in rows if any(row)]
     rows = rows[len(rows) // 2 :]
     widths = Counter(len(row) for row in rows if len(row) > 1 and any(map(NUMBER.fullmatch, row)))
-    numeric = [bool(NUMBER.fullmatch(cell)) for row in rows for cell in row if cell]
+    numeric = all(NUMBER.fullmatch(cell) or cell in MISSING for row in rows for cell in row)
     agreeing = max(widths.values(), default=0) / max(len(rows), 1)
-    return round(2 * agreeing), sum(numeric) / max(len(numeric), 1)
+    return round(2 * agreeing), numeric
 
 
 def _layout(rows: Rows) -> tuple[int, list[str]]:

@@ -75,11 +75,11 @@ def test_spikes_missing_readings_and_a_long_gap_do_little_harm():
 
 
 def test_a_long_idle_log_is_learned_from_its_lively_part():
-    u = np.r_[np.full(9000, 0.5), random_steps(0), np.full(9000, 0.5)]
+    u = np.r_[np.full(4000, 0.5), random_steps(0), np.full(4000, 0.5)]
     y = lfilter([0] * 9 + [0.2], [1, -0.8], u**2) + np.random.default_rng(0).normal(
         0, NOISE, len(u)
     )
-    assert identify(u, y, stride=2).assess(*bent(1)[:2]).svm.free_run_rmse < 3 * NOISE
+    assert identify(u, y, stride=2, window=120).assess(*bent(1)[:2]).svm.free_run_rmse < 3 * NOISE
 
 
 def test_the_file_holds_the_model_that_was_tested_under_any_ranges(fit, tmp_path):

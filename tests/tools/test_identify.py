@@ -44,6 +44,16 @@ def test_a_run_starts_from_the_model_of_a_log(lab):
     assert (lab.folder / "fit/model.npz").read_bytes() == before
 
 
+def test_the_samples_of_a_run_are_a_log(lab):
+    setpoint = [[time, 0.2 + 0.15 * (3 * time % 5)] for time in range(8)]
+    lab.svmpc(
+        "run", lab.scenario(duration=8, outputs={"setpoint": setpoint}), "--fast", "--out", "r"
+    )
+    options = "--inputs", "pump", "--outputs", "level", "--json"
+    summary = json.loads(lab.svmpc("identify", "r/samples.csv", *options)[1])
+    assert summary["period"] == pytest.approx(0.02) and summary["free_run_rmse"]["level"] < 0.02
+
+
 def test_validation_data_are_scored_and_change_nothing_in_the_model(lab):
     other = write("other.csv", seed=1)
     write("log.csv", u2=other["pump"], y2=other[NAME] + 0.5)

@@ -89,6 +89,13 @@ def test_labels_stay_text(saved):
     assert table["kind"].tolist() == ["None", "oak", "oak"]
 
 
+def test_empty_columns_count(saved):
+    table = read_table(saved(",a,,b\n,1,,2\n,3,,4\n"))
+    assert list(pick(table, [4, 2]).columns) == ["b", "a"]
+    with pytest.raises(ValueError, match="no column '1'"):
+        pick(table, [1])
+
+
 def test_columns_by_name_or_number(saved):
     table = read_table(saved("t,T,Heater 1 (%),2,x,x\n1,2,3,4,5,6\n1,2,3,4,5,6\n"))
     assert numbers(pick(table, "T, t,heater1,2,6"))[0].tolist() == [2, 1, 3, 4, 6]
