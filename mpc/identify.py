@@ -121,7 +121,6 @@ def identify(
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
     progress(1.0)
     model = mpc.policy.model._make(array.copy() for array in mpc.policy.model)
-    model.offset[:] = 0.0  # the observer's, and no part of what was learned
     return Identified(mpc, Model(model, best.found.stride), arx, centre, half, spikes)
 
 

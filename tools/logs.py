@@ -137,8 +137,11 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, list[str]]:
 def _split(lines: list[str], separator: str) -> Rows:
     if separator == " ":
         lines = [" ".join(line.lstrip("#").split()) for line in lines]
-    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
-    return [[cell.strip() for cell in row] for row in rows]
+    rows, reader = [], csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        rows.append([cell.strip() for cell in row])
+        rows += [[]] * (reader.line_num - len(rows))  # a quoted cell may span lines
+    return rows
 
 
 def _regularity(rows: Rows) -> tuple[int, bool]:

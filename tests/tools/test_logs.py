@@ -89,6 +89,12 @@ def test_labels_stay_text(saved):
     assert table["kind"].tolist() == ["None", "oak", "oak"]
 
 
+@pytest.mark.parametrize("note", ['"two\nlines"', "5 kg"])
+def test_text_cells_do_not_upset_the_layout(saved, note):
+    table = read_table(saved(f"x,note,y\n1,{note},a\n3,7 kg,b\n2,5 kg,a\n"))
+    assert list(table.columns) == ["x", "note", "y"] and table["x"].tolist() == [1, 3, 2]
+
+
 def test_empty_columns_count(saved):
     table = read_table(saved(",a,,b\n,1,,2\n,3,,4\n"))
     assert list(pick(table, [4, 2]).columns) == ["b", "a"]
