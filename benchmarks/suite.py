@@ -13,6 +13,7 @@ from svmpc.mpc import SvmMpc
 from svmpc.plants import PLANTS, Change, Load, Plant, Signal, Simulation, noise_at_snr, plant
 
 STEPS, LEARNING_STEPS, SHORTEST, LONGEST = 16, 4, 60, 150
+SEEDS = range(1000, 1010)  # the constants of the controller were chosen on seeds below 1000
 
 
 @plant(
@@ -93,6 +94,7 @@ class Trial:
     missing: float = 0.0
     faster: int = 1  # samples in each of the plant's sensible periods
     hold: int = 0  # further samples at the last set point of the learning steps
+    coda: int = 0  # and at the last set point of all
 
 
 class Outcome(NamedTuple):
@@ -110,6 +112,7 @@ def programme(trial):
     case, draw = trial.case, np.random.default_rng([trial.seed, 1])
     lengths = draw.integers(SHORTEST, LONGEST, STEPS, endpoint=True) * trial.faster
     lengths[LEARNING_STEPS - 1] += trial.hold
+    lengths[-1] += trial.coda
     shares = draw.random((STEPS, 1)) * (1 - case.apart)
     shares = shares + case.apart * draw.random((STEPS, len(case.plant.outputs)))
     levels, pieces = case.low + (case.high - case.low) * shares, []

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from svmpc.mpc import SvmMpc
+
+STEPS = [0.5, 0.8, 0.3, 0.6]
+
+
+@pytest.fixture
+def stored(drive, told, tmp_path):
+    mpc = SvmMpc(**told("flexible-joint"), period=0.05)
+    drive("flexible-joint", STEPS, mpc, noise=0.002)
+    mpc.save(tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"u_bounds": (0, 2), "y_range": (-1, 3)}, {"window": 150}], ids=str
+)
+def test_a_loaded_model_skips_probing(changes, stored, drive, told):
+    mpc = SvmMpc(**told("flexible-joint") | changes)
+    mpc.load(stored)
+    run, empty = (drive("flexible-joint", STEPS[:2], each, noise=0.002) for each in (mpc, None))
+    assert set(run.status) == {"control"}
+    assert run.error.mean() < 0.3 * empty.error.mean()
+
+
+def test_a_model_serves_at_a_period_that_divides_its_step(stored, drive, told):
+    mpc = SvmMpc(**told("flexible-joint"), period=0.025)
+    mpc.load(stored)
+    assert drive("flexible-joint", STEPS, mpc, period=0.025).settled.max() < 0.003
+    with pytest.raises(ValueError, match=r"0\.05 s"):
+        SvmMpc(**told("flexible-joint"), period=0.2).load(stored)
+
+
+@pytest.mark.parametrize("make", [SvmMpc, SvmMpc.classic])
+@pytest.mark.parametrize("hold", [1, 100])
+def test_saving_what_was_loaded_loses_nothing(make, hold, drive, told, tmp_path):
+    first, second = (make(**told("flexible-joint")) for _ in range(2))
+    drive("flexible-joint", STEPS, first, hold)
+    first.save(tmp_path / "a.npz")
+    second.load(tmp_path / "a.npz")
+    second.save(tmp_path / "b.npz")
+    np.testing.assert_equal(dict(np.load(tmp_path / "a.npz")), dict(np.load(tmp_path / "b.npz")))
+
+
+def test_a_mismatched_model_is_refused(stored):
+    with pytest.raises(ValueError, match=r"\[1, 0, 1\]"):
+        SvmMpc([(0, 1)] * 2, (0, 1)).load(stored)
+    with pytest.raises(ValueError, match="another kind"):
+        SvmMpc.classic((0, 1), (0, 1)).load(stored)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"rows": np.array([print], object)}, "damaged"),
+        ({"half": np.array([1, np.nan])}, "damaged"),
+        ({"clocks": np.zeros(3)}, "damaged"),
+        ({"delays": np.array([900])}, "out of range"),
+    ],
+)
+def test_an_edited_file_is_refused(change, message, stored):
+    np.savez(stored, **dict(np.load(stored)) | change)
+    with pytest.raises(ValueError, match=message):
+        SvmMpc((0, 1), (0, 1.2)).load(stored)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(st.floats(0.1, 0.5), st.booleans())
+def test_a_damaged_file_is_refused(stored, where, cut):
+    data = bytearray(stored.read_bytes())
+    data[int(where * len(data))] ^= 0xFF
+    (copy := stored.with_name("damaged.npz")).write_bytes(data[: len(data) // 2] if cut else data)
+    with pytest.raises(ValueError, match=r"damaged\.npz is damaged"):
+        SvmMpc((0, 1), (0, 1.2)).load(copy)
+
+
+def test_a_failed_save_leaves_the_old_file(stored, monkeypatch):
+    before = stored.read_bytes()
+    monkeypatch.setattr("os.fsync", lambda _: open(stored.parent / "no" / "room"))
+    with pytest.raises(OSError):
+        SvmMpc((0, 1), (0, 1)).save(stored)
+    assert list(stored.parent.iterdir()) == [stored]
+    assert stored.read_bytes() == before
