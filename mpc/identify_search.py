@@ -20,7 +20,7 @@ from .features import DEPTH, feature_counts, write_maps, write_prior
 from .identify_record import Indices, Model, Record, Span, history_of, rms, steps
 from .kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
 from .learner import Learner
-from .modeller import LOAD_TICK, QUIETEST, loss
+from .modeller import LOAD_TICK, loss
 from .narx import empty_narx
 from .screen import MEDIAN_BEND, QUANTUM_NOISE
 from .survey import ROWS, Survey, survey
@@ -28,6 +28,7 @@ from .tuning import MAX_DELAY, Tuning
 
 STRIDES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64
 FOLDS = 8
+QUIETEST = 3e-4  # scaled; the least noise, and the least error, that is assumed
 LONGEST_TEST = 4000  # samples of a fold that are run freely
 FEWEST_STEPS = 30
 BLOCK, BLOCKS = 25, 4  # a long log offers, for each sample of the window, 4 steps in runs of 25

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config, types
+from numba.core.compiler import Compiler
 from numba.extending import is_jitted, overload_method, register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -30,6 +31,29 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _SelfContained(Compiler):
+    """Gives each compiled entry point private copies of the functions that it calls.
+
+    numba shares them by name, so a process that has just compiled would call other copies than
+    one that loads the cache, with sums in another order: the same seed would give another run.
+    """
+
+    def compile_extra(self, func: Any) -> Any:
+        state: Any = self.state
+        library = state.library = state.targetctx.codegen().create_library(func.__qualname__)
+        library.enable_object_caching()
+        optimise = library._optimize_final_module
+
+        def privatise_and_optimise() -> None:
+            for function in library._final_module.functions:
+                if function.linkage.name == "linkonce_odr":
+                    function.linkage = "internal"
+            optimise()
+
+        library._optimize_final_module = privatise_and_optimise
+        return super().compile_extra(func)
+
+
 def portable(function: F) -> F:
     """Compile `function` into compiled callers. Called from Python, it stays plain Python."""
     register_jitable(**_OPTIONS)(function)
@@ -47,7 +71,7 @@ def compiled(function: F) -> F:
     chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
     setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, pipeline_class=_SelfContained, **_OPTIONS)(function))
     finally:
         setattr(config, "CACHE_DIR", chosen)  # noqa: B010
 
@@ -79,7 +103,8 @@ def is_cached(function: Any) -> bool:
 
 
 def records(length: int = 1, **fields: type) -> Records:
-    return np.zeros(length, np.dtype(list(fields.items()), align=True))
+    layout = np.dtype(list(fields.items()), align=True)
+    return np.zeros(length, (np.record, layout))  # so that Python code has the attributes too
 
 
 @cache

@@ -29,7 +29,7 @@ class Trail(NamedTuple):
 
 def empty_trail(size: int) -> Trail:
     state = records(value=float, evaluations=int, age=int)  # age: moves made within this face
-    state = state.view((np.record, state.dtype))  # so that Python code has the attributes too
+
     return Trail._make((*np.zeros((len(Trail._fields) - 1, size)), state))
 
 

@@ -29,7 +29,9 @@ def test_commands_keep_their_limits_whatever_is_read(make, seed, wild, rate):
     random, last, y = np.random.default_rng(seed), np.array([0, 0.3]), 0.0
     for k in range(300):
         y += 0.2 * (last.sum() - y)
-        u = mpc.step(random.choice([y, wild, np.nan, random.normal()], p=[0.7, 0.1, 0.1, 0.1]), k // 50)
+        u = mpc.step(
+            random.choice([y, wild, np.nan, random.normal()], p=[0.7, 0.1, 0.1, 0.1]), k // 50
+        )
         assert (u == u.clip([-1, 0.1], [3, 0.7])).all()
         assert (abs(u - last) <= rate + 1e-12).all()
         last = u
@@ -122,7 +124,12 @@ def test_a_wrong_argument_is_named(wrong):
 
 @pytest.mark.parametrize(
     ("call", "name"),
-    [((1.0, [0, 0]), "y"), (([0, 0], 0.0), "ref"), (([0, 0], [0, np.nan]), "ref"), (([0, 0], [0, 0], 1.0), "d")],
+    [
+        ((1.0, [0, 0]), "y"),
+        (([0, 0], 0.0), "ref"),
+        (([0, 0], [0, np.nan]), "ref"),
+        (([0, 0], [0, 0], 1.0), "d"),
+    ],
 )
 def test_a_wrong_sample_is_named(call, name):
     with pytest.raises(ValueError, match=f"^{name} "):
