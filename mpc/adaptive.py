@@ -29,13 +29,13 @@ BLOCKS = 1, 1, 1, 2, 2, 3, 5, 13  # steps that each move of a plan lasts
 MEMORY = 1 << 16  # samples of history
 ITERATIONS, GOOD_ENOUGH = 3, 1e-3  # of Box, from the last plan; the share of the cost worth a step
 # The penalty on a move, relative to the square of its effect in one step.
-MOVING_PENALTY = 0.02
-RESTING_PENALTY = 0.5  # added as the error falls to ...
-NEAR = 5.0  # ... so many noise deviations
-CHATTER_PENALTY = 3.0  # added for each unit of recent reversals of the input
-CHATTER_MEMORY = 0.05
-DELAY_PENALTY = 0.1  # the share added for each step of dead time
-LATER_WEIGHT = 0.01  # by which an error's weight grows with each step
+MOVING_PENALTY = 0.025
+RESTING_PENALTY = 0.11  # added as the error falls to ...
+NEAR = 6.4  # ... so many noise deviations
+CHATTER_PENALTY = 1.5  # added for each unit of recent reversals of the input
+CHATTER_MEMORY = 0.034
+DELAY_PENALTY = 0.12  # the share added for each step of dead time
+LATER_WEIGHT = 0.006  # by which an error's weight grows with each step
 
 
 @compiled
@@ -121,6 +121,8 @@ class Adaptive(Policy):
     def decide(self, sample: int, rows: int) -> None:
         planner = self.planner
         jumped = planner.follow()
+        if jumped and self.status == "failed" and self.found is None:
+            self._attempts = 0
         if self._explore(sample) or self.found is None:
             self.status = "probing" if self._attempts <= MOST_ATTEMPTS else "failed"
             return
@@ -158,7 +160,7 @@ class Adaptive(Policy):
         if not self.driving:
             self._probe = None
         if self.modeller.found is None and self._probe is None and not self.modeller.reviewing:
-            if self.driving:
+            if self.driving and self._attempts <= MOST_ATTEMPTS:
                 self._start_probe(sample)
             elif sample >= self._next_look:
                 self._next_look = sample + LOOK_EVERY + min(sample // 4, 10 * LOOK_EVERY)
@@ -171,8 +173,13 @@ class Adaptive(Policy):
             self.command[:] = next(self._probe)
         except StopIteration as stop:
             self._probe, self.command[:] = None, self._home
-            self.modeller.start_over(self._since, min(stop.value // 24 + 1, MAX_STRIDE), -math.inf)
             self.found = None
+            if stop.value:
+                stride = min(stop.value // 24 + 1, MAX_STRIDE)
+                self.modeller.start_over(self._since, stride, -math.inf)
+            else:
+                self.modeller.abandon()
+                self._attempts += MOST_ATTEMPTS
         return True
 
     def _start_probe(self, sample: int) -> None:

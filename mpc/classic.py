@@ -18,7 +18,7 @@ from .policy import Capacity, Policy
 
 SPAN = 2.0
 SIGMA, C, HORIZON, MOVES, MOVE_WEIGHT = 3.0, 1000.0, 10, 2, 1e-4  # given in the thesis
-LAGS, WINDOW, BARRIER, RIDGE, SEARCH_TOLERANCE = 4, 100, 1e-6, 1e-10, 1e-2  # left open there
+LAGS, WINDOW, BARRIER, RIDGE, SEARCH_TOLERANCE = 4, 100, 1e-4, 1e-10, 1e-2  # left open there
 INSIDE = 1 - 1e-3  # the barrier is infinite at a bound
 
 
@@ -41,7 +41,8 @@ class Classic(Policy):
         self.cost.settings[["barrier", "exact"]] = BARRIER, True
         self._epsilon, self._hold, self._held_until = SPAN * epsilon, hold, 0
         self._random = np.random.default_rng(seed)
-        self._wrong = False
+        # With fewer samples than this, a small error is luck: the slope may have any sign.
+        self._wrong, self._fewest = False, min(3 * width, WINDOW)
 
     def sense(self, sample: int) -> None:
         slot = sample % len(self.y)
@@ -50,7 +51,7 @@ class Classic(Policy):
         self.y[slot] = self.readings
         if math.isnan(error):
             np.copyto(self.y[slot], self.prediction, where=np.isnan(self.readings))
-        self._wrong = error > self._epsilon or (self.learner.used == 0 and error >= 0)
+        self._wrong = error > self._epsilon or (self.learner.used < self._fewest and error >= 0)
 
     def decide(self, sample: int, rows: int) -> None:
         if sample < self._held_until:

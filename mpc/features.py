@@ -17,26 +17,26 @@ GAUSSIAN_POOLS = 1, 1, 4  # of each input; an output gives its level and its slo
 DEPTH = sum(INPUT_POOLS)  # rows that the model sees, after the dead time
 
 # Expected sizes of the coefficients; those of inputs are relative to their measured effect.
-INPUT_SIZE = 0.6
-INPUT_DECAY = 0.6
-LEVEL_SIZE = 0.15
-DIFFERENCE_SIZE = 0.7
-DIFFERENCE_DECAY = 0.5
-GAUSSIAN_SIZE = 0.6
+INPUT_SIZE = 0.32
+INPUT_DECAY = 0.48
+LEVEL_SIZE = 0.19
+DIFFERENCE_SIZE = 0.38
+DIFFERENCE_DECAY = 0.47
+GAUSSIAN_SIZE = 0.43
 LOAD_SIZE = 0.1
-PLASTIC = 0.1
+PLASTIC = 0.12
 # Inverse widths of the Gaussian.
-INPUT_SHARPNESS = 0.25
-LEVEL_SHARPNESS = 0.9
-SLOPE_SHARPNESS = 0.5
+INPUT_SHARPNESS = 0.16
+LEVEL_SHARPNESS = 1.1
+SLOPE_SHARPNESS = 0.42
 # How far the evidence may move a weight, in natural logarithms.
-LINEAR_SPREAD = 3.0
-SHARPNESS_SPREAD = 2.0
-GAUSSIAN_SPREAD = 3.0
-PLASTIC_SPREAD = 1.5
-LOAD_SPREAD = 2.0
-NOISE_SPREAD = 0.7
-RIDGE_SPREAD = 1.5
+LINEAR_SPREAD = 2.2
+SHARPNESS_SPREAD = 2.6
+GAUSSIAN_SPREAD = 3.2
+PLASTIC_SPREAD = 1.3
+LOAD_SPREAD = 1.5
+NOISE_SPREAD = 0.58
+RIDGE_SPREAD = 1.7
 
 
 def feature_counts(drivers: int, outputs: int) -> tuple[int, int]:

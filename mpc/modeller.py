@@ -16,19 +16,18 @@ from .history import History, gather
 from .kernel import LAGS, empty_weights
 from .learner import Learner
 from .survey import CONVINCING, SURVEY_WORK, Survey, survey
-from .tuning import Tuning
+from .tuning import MAX_STRIDE, Tuning
 
-OUTLIER = 5.0  # deviations of the independent error, past which a sample pulls no harder
+OUTLIER = 3.6  # deviations of the independent error, past which a sample pulls no harder
 TUBE = 0.01  # ε, as a share of the noise
-QUIETEST = 3e-4  # scaled; the least noise that the model assumes
 STIR = 6.0  # noise deviations that an output must move for something to be happening ...
 INPUT_STIR = 0.15  # ... or a driver, scaled
-AFTERMATH = 25.0  # steps that are still learned after that, and after the dead time
-PLANT_TICK = 3e-4  # how far each clock runs in a step ...
-LOAD_TICK = 3e-4
-PLANT_JUMP = 0.01  # ... and for each unit of the observer's alarm, squared
-LOAD_JUMP = 0.03
-LOUDEST = 3.0
+AFTERMATH = 6.8  # steps that are still learned after that, and after the dead time
+PLANT_TICK = 0.00046  # how far each clock runs in a step ...
+LOAD_TICK = 0.00012
+PLANT_JUMP = 0.013  # ... and for each unit of the observer's alarm, squared
+LOAD_JUMP = 0.043
+LOUDEST = 5.1
 REPLAY = 600  # steps of the history that a new structure learns from
 ROUNDS = 8.0  # of each retuning
 SPACING = 0.6  # the share by which the samples learned grow between reviews ...
@@ -54,7 +53,7 @@ def _is_eventful(
     for c in range(len(means)):
         limit = INPUT_STIR
         if c >= state.drivers:
-            noise[c] = max(sensors[c - history.inputs].noise / math.sqrt(stride), QUIETEST)
+            noise[c] = sensors[c - history.inputs].noise / math.sqrt(stride)
             limit = STIR * noise[c]
         if abs(means[c] - anchor[c]) > limit:
             stirred, anchor[c] = True, means[c]
@@ -62,6 +61,8 @@ def _is_eventful(
         read += history.marks[(m + 1) & mask].read
         known &= history.marks[(m - state.delay * stride) & mask].known
         alarm = min(max(alarm, history.marks[(m + 1) & mask].alarm), LOUDEST)
+    if stirred:
+        state.stirred = n
     state.calm = 0 if stirred or alarm > 0.5 else state.calm + 1
     clock.step_clock += 1
     if state.calm > AFTERMATH + state.delay:
@@ -88,7 +89,7 @@ class Modeller:
         sizes = len(samples.linear_map), len(samples.gaussian_map), self._outputs
         self._prior, self._spread = empty_weights(*sizes), empty_weights(*sizes)
         self._watch, work = (
-            records(stride=int, delay=int, drivers=int, calm=int),
+            records(stride=int, delay=int, drivers=int, calm=int, stirred=int),
             np.zeros((3, channels)),
         )
         self._noise, self._publish = work[2, -self._outputs :], publish
@@ -109,10 +110,15 @@ class Modeller:
         """Replace the model with one of the history from this sample on, if that has the evidence."""
         self._job = self._review(since, stride, least_evidence, afresh=True)
 
+    def abandon(self) -> None:
+        self.found = self._job = None
+        self._rebuilding = False
+
     def review_again(self) -> None:
-        """Survey all of the history now, and believe it over the last survey."""
+        """Look for slower dynamics than the horizon covers, and believe what is found."""
         if self.found and self._job is None:
-            self._job = self._review(self._since, self.found.stride, CONVINCING, afresh=False)
+            stride = min(3 * self.found.stride, MAX_STRIDE)
+            self._job = self._review(self._since, stride, CONVINCING, afresh=False)
 
     def rephase(self, sample: int) -> None:
         """Let the steps that are learned begin at this sample, as the decisions now do."""
@@ -130,7 +136,7 @@ class Modeller:
         maps = samples.linear_map, samples.gaussian_map
         samples.state["depth"] = write_maps(*maps, found.delays, self._outputs)
         write_prior(self._prior, self._spread, found.push)
-        self._watch[0] = found.stride, max(found.delays), len(found.delays), 0
+        self._watch[0] = found.stride, max(found.delays), len(found.delays), 0, 0
         self.found = found
         self._rebuild(self._prior.every)
 
@@ -182,16 +188,19 @@ class Modeller:
         self, since: int, stride: int, least_evidence: float, afresh: bool
     ) -> Iterator[float]:
         learner, old = self._learner, self.found
-        count = min(self._sample - since, len(self._history.rows) // 2)
-        looked_at = self._history, self._outputs, self._sample, count
-        found = yield from survey(*looked_at, stride, self._tuning)
-        if found.evidence > least_evidence:
+        newest = self._sample
+        if not afresh:  # a long hold since then tells nothing
+            newest = min(newest, max(self._watch["stirred"].item(), self._replay_end) + 20 * stride)
+        count = min(newest - since, len(self._history.rows) // 2 - (self._sample - newest))
+        looked_at = self._history, self._outputs, newest, count
+        found = (yield from survey(*looked_at, stride, self._tuning)) if count > 0 else None
+        if found and found.evidence > least_evidence:
             self.found = found
             if afresh or old is None or old.stride != found.stride:
                 learner.clear()
                 learner.samples.state["modelled"] = False
                 steps = min(count // found.stride - 2, REPLAY)
-                self._cursor, self._replay_end = self._sample - steps * found.stride, self._sample
+                self._cursor, self._replay_end = newest - steps * found.stride, self._sample
                 self._since, self._learned = since, 0
                 self.adopt(found)
             elif old.delays != found.delays:

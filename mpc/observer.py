@@ -17,25 +17,24 @@ from .history import History, gather
 from .kernel import LAGS
 from .narx import differentiate, output_index, predict, row_start
 from .planner import load
-from .screen import screen
+from .screen import QUIETEST, screen
 
-QUIETEST = 3e-4  # scaled
 # Each step adds these deviations to the newest output and to the offset.
-OUTPUT_CALM = 0.03  # for each unit of noise
-OFFSET_CALM = 0.003
-OUTPUT_MOVING = 0.1  # for each unit of predicted change
-OFFSET_MOVING = 0.04
-OUTPUT_ALARM = 1.0  # for each unit of alarm, in deviations of the innovation
-OFFSET_ALARM = 0.3
-MOTION_MEMORY = 0.5
-DRIFT_GAIN = 0.3  # of the running mean of the innovations, in their deviations
-DRIFT_LIMIT = 1.0  # past which that mean is an alarm
+OUTPUT_CALM = 0.041  # for each unit of noise
+OFFSET_CALM = 0.0039
+OUTPUT_MOVING = 0.15  # for each unit of predicted change
+OFFSET_MOVING = 0.038
+OUTPUT_ALARM = 0.47  # for each unit of alarm, in deviations of the innovation
+OFFSET_ALARM = 0.34
+MOTION_MEMORY = 0.31
+DRIFT_GAIN = 0.47  # of the running mean of the innovations, in their deviations
+DRIFT_LIMIT = 1.2  # past which that mean is an alarm
 LARGEST_INNOVATION = 6.0
 LEEWAY = 4.0  # deviations of the prediction, within which a reading is no spike
 CLEAR_MOVE = 4.0  # noise deviations; only such steps test the model
 SKILL_MEMORY = 0.92
 UNREST_GAIN = 0.03
-STILL = 1.0  # noise deviations of change, below which a new model must not move the plant
+STILL = 1.1  # noise deviations of change, below which a new model must not move the plant
 
 
 class Observer(NamedTuple):
@@ -86,7 +85,7 @@ def sense(
     assign(expected, history.rows[(n - 1) & mask, history.inputs :])
     for o in range(len(observer.outputs)):
         note = observer.outputs[o]
-        note.noise = max(sensors[first + o].noise / math.sqrt(stride), QUIETEST)
+        note.noise = sensors[first + o].noise / math.sqrt(stride)
         expected[first + o] += note.change / stride
         if step_ends and stride == 1:
             expected[first + o] = observer.state[1, o]
@@ -175,6 +174,10 @@ def _advance(observer: Observer, cost: Cost, history: History, n: int, stride: i
     for o in range(outputs):
         for p in range(outputs):
             covariance[outputs + o, outputs + p] = dot(crossed[o], slopes[p])
+    for i in range(size):  # left alone, the asymmetry of rounding grows until the filter fails
+        for j in range(i):
+            covariance[j, i] = covariance[i, j]
+    for o in range(outputs):
         for lag in range(LAGS, 1, -1):
             state[lag, o] = state[lag - 1, o]
         note, j = observer.outputs[o], outputs + o

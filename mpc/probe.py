@@ -22,7 +22,10 @@ WIGGLES = 30  # samples for each input
 def probe(
     limits: Limits, start: Array, y: Array, noise: Array, random: np.random.Generator
 ) -> Generator[Array, None, int]:
-    """Yield inputs, and return the longest wait for an answer. `y` and `noise` are kept current."""
+    """Yield inputs, and return the longest wait for an answer, or 0 if none came.
+
+    The caller keeps `y` and `noise` current.
+    """
     level = y.copy()
     for k in range(LISTEN):
         level += (y - level) / min(k + 1, 4)
@@ -31,13 +34,15 @@ def probe(
     margin = np.minimum((ceiling - floor) / 4, BAND / 3)
     least = np.maximum(level - BAND, np.minimum(floor + margin, level))
     most = np.minimum(level + BAND, np.maximum(ceiling - margin, level))
-    nudges, effects, pace = np.zeros_like(start), np.zeros((len(start), len(y))), 1
+    nudges, effects, pace = np.zeros_like(start), np.zeros((len(start), len(y))), 0
     for i in range(len(start)):
         for sign in (-1, 1) if start[i] > 0 else (1, -1):
             wait, nudges[i], effects[i] = yield from _nudge(start, i, sign, y, noise)
             if effects[i].any():
                 pace = max(pace, wait)
                 break
+    if not pace:
+        return 0
     sizes, up, due = abs(nudges), nudges > 0, np.zeros_like(start)
     for k in range(max(WIGGLES * len(start), int(1.7 * pace))):
         flip = k >= due

@@ -12,7 +12,8 @@ from .history import History
 GATE = 4.5  # deviations of the difference between two readings
 SMALLEST_SPIKE = 0.02  # scaled
 LONGEST_SPIKE = 3  # samples
-QUIETEST = 1e-4  # scaled; no sensor is taken to be better
+QUIETEST = 1e-5  # scaled; no sensor is taken to be better than this ...
+LEAST_NOISE = 0.0023  # ... or than this share of the span of its readings
 MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
 NOISE_MEMORY = 100  # samples
 QUANTUM_NOISE = 0.3  # the deviation that a sensor's step stands for
@@ -24,6 +25,8 @@ def empty_sensors(count: int) -> Records:
         noise=float,  # the standard deviation, with that of quantisation
         bend=float,  # the running median of the second difference's size
         stated=float,  # the noise, if the user gave it
+        lowest=float,
+        highest=float,
         quantum=float,  # the smallest change seen
         held=float,  # the reading in doubt
         doubts=int,  # readings in a row that were held back
@@ -31,7 +34,7 @@ def empty_sensors(count: int) -> Records:
         count=int,
         spikes=int,
     )
-    sensors["quantum"], sensors["noise"] = math.inf, QUIETEST
+    sensors[["lowest", "highest", "quantum", "noise"]] = math.inf, -math.inf, math.inf, QUIETEST
     return sensors
 
 
@@ -63,6 +66,7 @@ def screen(
         sensor.streak = sensor.streak + 1 if good else 0
         sensor.doubts = 0 if good else sensor.doubts
         if sensor.streak >= 3:
+            sensor.lowest, sensor.highest = min(sensor.lowest, last), max(sensor.highest, last)
             _measure_noise(sensors, j, reading - last, reading - 2 * last + before)
 
 
@@ -80,6 +84,5 @@ def _measure_noise(sensors: Records, j: int, change: float, bend: float) -> None
     if abs(change) > 1e-12:
         sensor.quantum = min(sensor.quantum, abs(change))
     steps = QUANTUM_NOISE * sensor.quantum if sensor.quantum < 0.1 else 0.0
-    sensor.noise = (
-        sensor.stated if sensor.stated else max(sensor.bend / MEDIAN_BEND, steps, QUIETEST)
-    )
+    least = max(LEAST_NOISE * min(sensor.highest - sensor.lowest, 2.0), QUIETEST)
+    sensor.noise = sensor.stated if sensor.stated else max(sensor.bend / MEDIAN_BEND, steps, least)

@@ -18,7 +18,7 @@ ROWS, FEWEST_ROWS = 400, 24
 ORDER = 3  # lags of each signal in a fit
 CONVINCING = 15.0  # nats of evidence
 SURVEY_WORK = 200_000  # multiply-adds that each slice is worth
-RESPONSE_STEPS = 11.0  # model steps in the response time
+RESPONSE_STEPS = 9.7  # model steps in the response time
 LONGEST = 64  # steps of the step response
 
 
@@ -34,6 +34,8 @@ def survey(
     history: History, outputs: int, newest: int, count: int, stride: int, tuning: Tuning
 ) -> Generator[float, None, Survey]:
     """Look at the last `count` samples, trying other strides until one suits the response."""
+    longest = max(min(MAX_STRIDE, count // (FEWEST_ROWS * history.inputs)), 1)
+    stride = min(stride, longest)
     stride, tried = tuning.stride or max(stride, (tuning.dead_time or 0) // MAX_DELAY + 1), set()
     while True:
         found = yield from _fit(history, outputs, newest, count, stride, tuning.dead_time)
@@ -42,7 +44,7 @@ def survey(
         wanted = max(wanted, stride * delay / (MAX_DELAY - 6))
         if found.evidence < CONVINCING or delay >= MAX_DELAY - 2:
             wanted = 2 * stride
-        wanted = max(int(min(wanted, MAX_STRIDE, count / FEWEST_ROWS / history.inputs)), 1)
+        wanted = max(int(min(wanted, longest)), 1)
         tried.add(stride)
         if tuning.stride or wanted in tried or 0.6 * stride < wanted < 1.4 * stride:
             return found
@@ -53,7 +55,7 @@ def _fit(
     history: History, outputs: int, newest: int, count: int, stride: int, dead_time: int | None
 ) -> Generator[float, None, Survey]:
     channels, depth = history.rows.shape[1], MAX_DELAY + ORDER + 1
-    drivers, rows = channels - outputs, min(count // stride, ROWS)
+    drivers, rows = channels - outputs, min(max(count // stride, 2), ROWS)
     flat = np.empty((rows + depth - 1) * channels)
     gather(history, flat, newest, stride)
     lagged = sliding_window_view(flat, depth * channels)[::channels]

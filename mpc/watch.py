@@ -11,11 +11,11 @@ PROOF = 20  # clear moves that the model must have predicted before it is truste
 SKILLED = 0.3  # ... missing less than this share of them, in squares
 USELESS = 1.0  # the share past which it is no better than predicting no change
 FORGIVEN = 40  # clear moves for which a useless model may try to mend itself
-RESTLESS = 0.4  # the share of steps with an alarm at which the plant has changed
+RESTLESS = 0.34  # the share of steps with an alarm at which the plant has changed
 OFF = 6.0  # noise deviations of error that count as not having arrived ...
 LEAST_OFF = 0.005  # ... and at least this much, scaled
 STALLED = 0.9  # a plan that leaves this share of the error gets nowhere
-PATIENCE = 15  # steps for which it must do so
+PATIENCE = 16  # steps for which it must do so
 FLATNESS = 0.02  # of the measured effect of an input in one step
 
 
@@ -44,6 +44,12 @@ def _judge(
     if missed < USELESS:
         watch.useful_at = tests
     watch.trusted = missed < USELESS if watch.trusted else tests >= PROOF and missed < SKILLED
+    closer = error < STALLED**2 * watch.closest
+    watch.closest = error if closer or jumped or not off else watch.closest
+    watch.idle = watch.idle + 1 if off and driving and not (closer or jumped) else 0
+    if watch.idle % (last + 1) == last:  # a whole horizon with no progress: a local minimum?
+        for v in range(len(plan)):
+            plan[v] = plan[len(plan) - len(push) + v % len(push)]
     watch.stalled = watch.stalled + 1 if off and left > STALLED**2 * error and driving else 0
     watch.probed &= not jumped
     if tests - watch.useful_at > FORGIVEN:
@@ -56,10 +62,12 @@ def _judge(
         watch.tolerance = 1.0
     if watch.stalled < PATIENCE:
         return FINE
-    if not watch.probed and _is_flat(cost, push):
+    if watch.stalled > 2 * PATIENCE and not watch.probed and _is_flat(cost, push):
         watch.probed = True
         return FLAT
-    return STUCK if watch.stalled in (PATIENCE, 4 * PATIENCE) else UNREACHABLE
+    return (
+        STUCK if watch.stalled & (watch.stalled - 1) == 0 and watch.stalled < 1000 else UNREACHABLE
+    )
 
 
 @portable
@@ -77,7 +85,15 @@ def _is_flat(cost: Cost, push: Array) -> bool:
 
 class Watch:
     def __init__(self, observer: Observer, cost: Cost, plan: Array, push: Array) -> None:
-        state = records(trusted=bool, probed=bool, useful_at=int, stalled=int, tolerance=float)
+        state = records(
+            trusted=bool,
+            probed=bool,
+            useful_at=int,
+            stalled=int,
+            idle=int,
+            closest=float,
+            tolerance=float,
+        )
         state["tolerance"] = 1.0
         self._state, self._notes, self._trusted = state, observer.outputs, state["trusted"]
         self.judge = bind(_judge, state, observer, cost, plan, push, rest=(bool, bool))
