@@ -87,6 +87,7 @@ def spread(taken):
 
 
 def run():
+    warnings.simplefilter("ignore", FutureWarning)  # from inside do-mpc
     joint, peer = CASES["joint"], []
     steps(joint, [0])
     ours = steps(joint, range(10))

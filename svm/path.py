@@ -35,6 +35,7 @@ SLACK = 1e-11  # of the targets' scale: how far h may pass a limit, so that ties
 DRIFT = 1e-7  # of the targets' scale: the error in h at which the solution is rebuilt
 ROUNDING = 1e-11  # of the sum of magnitudes: the part of any sum that is no drift
 STEP_COST = 500  # multiply-adds that a step is worth even with no margin set
+ROW_COST = 100  # likewise for starting on a row of the factor
 STEPS_PER_SAMPLE = 20  # a longer path is taken for a cycle
 
 
@@ -55,7 +56,7 @@ def settle(dual: Dual, budget: float) -> float:
         elif budget <= 0:
             return -1.0
         else:
-            budget -= STEP_COST + 2 * state.size**2
+            budget -= STEP_COST + 2 * state.size * (state.size + ROW_COST)
             budget -= state.used * min(state.size, state.used - state.size)
             _step(dual)
     return max(budget, 0.0)
