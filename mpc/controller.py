@@ -19,7 +19,7 @@ from .policy import Policy
 from .tuning import Tuning
 
 FARTHEST = 100.0  # half-ranges from the centre, to which readings are clipped
-WORK_PER_SECOND = 7e8  # multiply-adds that learning may use, for each second of the period
+WORK_PER_SECOND = 6e8  # multiply-adds that learning may use, for each second of the period
 DEFAULT_PERIOD = 1e-3
 
 

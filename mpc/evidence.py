@@ -33,6 +33,7 @@ MOST_SAMPLES = 200
 BIAS_VARIANCE = 0.1
 FIRST_STEP, LONGEST_STEP, LENGTHEN, SHORTEN = 0.6, 1.5, 1.3, 0.5
 SLICE = 8  # rows between pauses
+CALL_WORK = 15_000  # multiply-adds that a slice is worth in itself
 ROW_WORK = 60  # multiply-adds that a kernel entry and its derivatives are worth
 
 
@@ -126,22 +127,23 @@ class Evidence:
 
         Before the samples, each weight is believed to lie within a factor e^spread of `prior`.
         """
-        held = held[-self._work.root.shape[0] :]
-        count, slopes = len(held), self._work.slopes.every
+        newest = np.array(held[-len(self._work.root) :], int)
+        count, slopes = len(newest), self._work.slopes.every
         for copy, array in zip(self._work.points, points, strict=True):
-            copy[..., :count] = array[..., held]
+            copy[..., :count] = array.take(newest, axis=-1)
         self.weights[:] = start
         logs, before = np.log(start / prior), np.zeros_like(start)
         steps = np.full_like(start, FIRST_STEP)
         for _ in range(rounds):
+            yield 10 * CALL_WORK
             slopes[:] = 2 * logs / spread**2
             for o in range(len(points.targets)):
                 for i in range(0, count, SLICE):
                     self._factor(o, i, min(i + SLICE, count))
-                    yield SLICE * (i + SLICE) * (i + ROW_WORK) / 2
+                    yield CALL_WORK + SLICE * (i + SLICE) * (i + ROW_WORK) / 2
                 for i in range(0, count, SLICE):
                     self._differentiate(o, i, min(i + SLICE, count), count)
-                    yield SLICE * (i + SLICE) * (count - i + 2 * ROW_WORK) / 2
+                    yield CALL_WORK + SLICE * (i + SLICE) * (count - i + 2 * ROW_WORK) / 2
             signs = np.sign(np.nan_to_num(slopes))
             turn = signs * before
             steps *= np.where(turn < 0, SHORTEN, np.where(turn > 0, LENGTHEN, 1.0))

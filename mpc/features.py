@@ -63,11 +63,12 @@ def write_prior(prior: Weights, spread: Weights, push: Array) -> None:
     """`push` is how far a unit step of each driver moves each output in one model step."""
     outputs, drivers = push.shape
     most = push.max(axis=1, keepdims=True).clip(1e-4)
-    driven = np.kron(INPUT_SIZE * (push + most) / 2, INPUT_DECAY ** np.arange(len(INPUT_POOLS)))
+    driven = INPUT_SIZE * (push + most)[..., None] / 2 * INPUT_DECAY ** np.arange(len(INPUT_POOLS))
     own = DIFFERENCE_SIZE * DIFFERENCE_DECAY ** np.arange(-1.0, len(OUTPUT_POOLS) - 1)
     own[0] = LEVEL_SIZE
     coupling = np.where(np.eye(outputs), 1.0, 0.3)
-    prior.linear[:] = np.hstack([driven, np.kron(coupling, own)]) ** 2
+    sizes = driven.reshape(outputs, -1), (coupling[..., None] * own).reshape(outputs, -1)
+    prior.linear[:] = np.hstack(sizes) ** 2
     widths = [INPUT_SHARPNESS] * len(GAUSSIAN_POOLS) * drivers
     prior.sharpness[:] = np.square(widths + [LEVEL_SHARPNESS, SLOPE_SHARPNESS] * outputs) / outputs
     for terms, size in zip(prior.terms, most.ravel().clip(max=1), strict=True):

@@ -189,8 +189,11 @@ class Learner:
             empty_row(points),
             records(**clocks, depth=int, free=int, increments=bool, modelled=bool),
         )
+        samples.gram.fill(0.0)  # the first touch of a page is slow: have it now
         duals = map(empty_dual, samples.gram, samples.theta)
         self.machines, self.model, self._loss = [Machine(dual) for dual in duals], model, loss
+        for machine in self.machines:
+            machine.dual.factor.fill(0.0)
         self._store = bind(_store, samples, history, rest=(int, int, int))
         self._install = bind(_install, samples, model, empty_trace(model, 1, 0), rest=(int, int))
         self._most_redundant = bind(_most_redundant, samples, rest=(int,))
@@ -251,7 +254,7 @@ class Learner:
             slot, self._installed = self._installed, self._installed + 1
             if slot != self._free[0]:
                 self._enter(slot)
-            budget -= INSTALL_WORK * self._installed * len(self.machines)
+            budget -= INSTALL_WORK * (self._installed + 100) * len(self.machines)
 
     def publish(self) -> None:
         for o, machine in enumerate(self.machines):

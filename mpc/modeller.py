@@ -101,6 +101,7 @@ class Modeller:
         self._cursor = self._replay_end = 0  # the next sample to learn, and the last to wait for
         self._learned, self._due = 0, math.inf  # samples learned so far, and at the next review
         self._changed = self._rebuilding = False
+        self._slice = 0.0  # the work of the review's latest slice
 
     @property
     def reviewing(self) -> bool:
@@ -152,12 +153,17 @@ class Modeller:
         self._sample = sample
         if self._job is None and self._learned >= self._due and self.found:
             self._job = self._review(self._since, self.found.stride, self.found.evidence, False)
-        reserved = REVIEW_SHARE * budget if self._job and not self._rebuilding else 0.0
-        budget = self._learn(settled, budget - reserved) + reserved
+        share = REVIEW_SHARE * budget if self.found else budget
+        left = self._go_on_reviewing(share)
+        budget = self._learn(settled, budget - share + left)
+        if self._slice < SURVEY_WORK:  # large slices come first, or they could overrun the budget
+            self._go_on_reviewing(budget)
+
+    def _go_on_reviewing(self, budget: float) -> float:
         while self._job and budget > 0 and not self._rebuilding:
-            if (spent := next(self._job, None)) is None:
-                self._job = None
-            budget -= spent or 0.0
+            self._slice = next(self._job, 0.0)
+            self._job, budget = self._job if self._slice else None, budget - self._slice
+        return budget
 
     def _learn(self, settled: int, budget: float) -> float:
         learner, found = self._learner, self.found
@@ -195,6 +201,7 @@ class Modeller:
         looked_at = self._history, self._outputs, newest, count
         found = (yield from survey(*looked_at, stride, self._tuning)) if count > 0 else None
         if found and found.evidence > least_evidence:
+            yield 3 * SURVEY_WORK
             self.found = found
             if afresh or old is None or old.stride != found.stride:
                 learner.clear()
@@ -207,9 +214,9 @@ class Modeller:
                 self.adopt(found)
             else:
                 write_prior(self._prior, self._spread, found.push)
-            yield SURVEY_WORK
         elif afresh:
             return
+        yield 2 * SURVEY_WORK
         beliefs = learner.samples.weights.every, self._prior.every, self._spread.every
         yield from self._evidence.improve(
             learner.samples.points, learner.held, *beliefs, int(ROUNDS)

@@ -17,7 +17,7 @@ from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
 ROWS, FEWEST_ROWS = 400, 24
 ORDER = 3  # lags of each signal in a fit
 CONVINCING = 15.0  # nats of evidence
-SURVEY_WORK = 200_000  # multiply-adds that each slice is worth
+SURVEY_WORK = 200_000  # multiply-adds that the smallest slice is worth
 RESPONSE_STEPS = 9.7  # model steps in the response time
 LONGEST = 64  # steps of the step response
 
@@ -62,8 +62,9 @@ def _fit(
     column = np.arange(depth * channels).reshape(depth, channels)[::-1]  # by lag and channel
     used = np.concatenate([column[1:, :drivers], column[: ORDER + 1, drivers:]], axis=None)
     data = lagged[:, used]
+    effort = SURVEY_WORK + 12 * data.size * channels
+    yield effort
     data -= data.mean(axis=0)
-    yield SURVEY_WORK
     gram = data.T @ data
     gram[np.diag_indices_from(gram)] += 1e-9 * rows
     pushes = np.arange((depth - 1) * drivers).reshape(-1, drivers)
@@ -81,12 +82,12 @@ def _fit(
 
     delays = np.zeros(drivers, int)
     for driver in [*range(drivers)] * min(drivers, 2):
-        yield SURVEY_WORK
+        yield effort
         candidates = np.tile(delays, (MAX_DELAY + 1, 1))
         candidates[:, driver] = np.arange(MAX_DELAY + 1)
         scores = misfit(chosen(candidates, 2))
         delays[driver] = np.flatnonzero(scores <= scores.min() + 3)[0]
-    yield SURVEY_WORK
+    yield effort
     delays = np.maximum(delays - 1, 0)
     if dead_time is not None:
         delays[: history.inputs] = min(dead_time // stride, MAX_DELAY)
@@ -94,7 +95,7 @@ def _fit(
     evidence = float(misfit(taps[None, :0])[0] - misfit(taps[None])[0]) - taps.size * outputs
     index = np.append(taps, lags)
     weights = np.linalg.solve(gram[np.ix_(index, index)], gram[np.ix_(index, targets)])
-    yield SURVEY_WORK
+    yield effort
     forced = weights[: taps.size].reshape(-1, drivers, outputs).cumsum(axis=0)
     steps = np.zeros((drivers, ORDER + LONGEST, outputs))
     for k in range(LONGEST):
