@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from ..optim import EXACT_HESSIAN, optimiser
-from ..optim.jit import Array, Records, bind, compiled, records
+from ..optim.jit import Array, bind
 from . import observer
-from .cost import Cost
 from .features import DEPTH, feature_counts, rescale
 from .limits import Limits, each
 from .modeller import Modeller, loss
-from .observer import Observer, empty_observer, recall
+from .observer import empty_observer
 from .policy import Capacity, Policy
 from .probe import probe
 from .screen import empty_sensors
 from .survey import CONVINCING, Survey, survey
 from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
+from .weighing import empty_habits, weigh
 from .watch import CHANGED, FLAT, STUCK, UNREACHABLE, WRONG, Watch
 
 RECENT = 50  # steps from which a changed plant is learned afresh
@@ -28,43 +28,6 @@ MOST_ATTEMPTS = 4  # probes in a row that give no model to trust
 BLOCKS = 1, 1, 1, 2, 2, 3, 5, 13  # steps that each move of a plan lasts
 MEMORY = 1 << 16  # samples of history
 ITERATIONS, GOOD_ENOUGH = 3, 1e-3  # of Box, from the last plan; the share of the cost worth a step
-# The penalty on a move, relative to the square of its effect in one step.
-MOVING_PENALTY = 0.025
-RESTING_PENALTY = 0.11  # added as the error falls to ...
-NEAR = 6.4  # ... so many noise deviations
-CHATTER_PENALTY = 1.5  # added for each unit of recent reversals of the input
-CHATTER_MEMORY = 0.034
-DELAY_PENALTY = 0.12  # the share added for each step of dead time
-LATER_WEIGHT = 0.006  # by which an error's weight grows with each step
-
-
-@compiled
-def _set_cost(
-    estimate: Observer, cost: Cost, plan: Array, inputs: Records, weights: Array, delay: int
-) -> None:
-    """Start from the estimates and the last plan, one step on, and weigh errors and moves."""
-    recall(estimate, cost)
-    far = 0.0
-    for o in range(len(weights)):
-        for k in range(cost.settings[0].steps):
-            goal = cost.goals[k, o]
-            goal.weight = weights[o] * (1 + LATER_WEIGHT * min(max(k - delay, 0), 10))
-            if delay <= k < delay + 6:
-                error = (goal.reference - estimate.state[1, o]) / estimate.outputs[o].noise
-                far = max(far, weights[o] * (error / NEAR) ** 2)
-    for i in range(len(inputs)):
-        each, move = inputs[i], 0
-        moved = cost.previous[i] - each.previous
-        each.chatter += CHATTER_MEMORY * (math.sqrt(max(-moved * each.moved, 0.0)) - each.chatter)
-        each.previous, each.moved = cost.previous[i], moved
-        penalty = MOVING_PENALTY + RESTING_PENALTY / (1 + far) + CHATTER_PENALTY * each.chatter
-        for k in range(1, len(cost.block)):
-            if cost.block[k - 1] == move:
-                v = move * len(inputs) + i
-                plan[v] = plan[cost.block[k] * len(inputs) + i]
-                move += 1
-        for v in range(i, len(plan), len(inputs)):
-            cost.moves[v].weight = penalty * (1 + DELAY_PENALTY * delay) * each.push
 
 
 class Adaptive(Policy):
@@ -90,16 +53,16 @@ class Adaptive(Policy):
         self.observer = estimate = empty_observer(inputs, disturbances, outputs)
         self.modeller = Modeller(self.history, self.sensors, self.learner, tuning, self._publish)
         self.found: Survey | None = None  # the structure of the model in use
-        moves = records(inputs, push=float, previous=float, moved=float, chatter=float)
-        self._push, self._weights = moves["push"], each("weights", tuning.weights, 1.0, outputs)
+        habits = empty_habits(inputs)
+        self._push, self._weights = habits["push"], each("weights", tuning.weights, 1.0, outputs)
         self._weights /= self._weights.max()
         signals = estimate, self.cost, self.history
         inflow = self.sensors, self.readings, self.expected
         self._sense = bind(observer.sense, *signals, *inflow, rest=(int, int, bool))
         self._restart = bind(observer.restart, *signals, rest=(int, int))
         self._rebase = bind(observer.rebase, estimate, self.cost, rest=(bool,))
-        weighing = self.planner.plan, moves, self._weights
-        self._set_cost = bind(_set_cost, estimate, self.cost, *weighing, rest=(int,))
+        weighing = self.planner.plan, habits, self._weights
+        self._weigh = bind(weigh, estimate, self.cost, *weighing, rest=(int,))
         self._watch = Watch(estimate, self.cost, self.planner.plan, self._push)
         self._stepped = self._settled = 0  # the latest model step, and reading beyond doubt
         self._since = self._next_look = 0  # where probing or watching began, and when to survey it
@@ -133,7 +96,7 @@ class Adaptive(Policy):
             self.modeller.rephase(sample)
             self._stepped = sample
         planner.prepare(sample, rows)
-        self._set_cost(min(self.found.delays))
+        self._weigh(min(self.found.delays))
         if not planner.solve(sample):
             self.status, self.command[:] = "failed", self.cost.previous
             self.observer.state[0] = 0.0

@@ -32,7 +32,7 @@ class Classic(Policy):
         search = GoldenSection(SEARCH_TOLERANCE)
         newton = modified_newton(MOVES * len(limits.inputs), search, iterations=1)
         loss = SPAN * C, SPAN * epsilon, RIDGE
-        super().__init__(limits, capacity, newton, lambda ridge, noise: loss)
+        super().__init__(limits, capacity, newton, lambda variance: loss)
         samples, self.learner.oldest_first = self.learner.samples, True
         samples.gaussian_map[:], samples.state["depth"] = np.eye(width), LAGS
         samples.weights.sharpness[:] = 0.5 / (SPAN * SIGMA) ** 2

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..optim.jit import Array, bind, compiled, is_cached
+from ..optim.jit import Array, Records, bind, compiled, is_cached, portable
 from ..optim.vectors import clip, finite
 from . import storage
 from .adaptive import Adaptive
@@ -83,7 +83,8 @@ class SvmMpc:
             raise ValueError(f"period must be positive, not {period}")
         self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
         self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD * len(limits.outputs))
-        self._period, self._sample, self._decided = period, 0, False
+        self._period, self._sample = period, 0
+        self._started = self._decided = False
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
         self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
         self._centre, self._half = limits.outputs["centre"], limits.outputs["half"]
@@ -162,11 +163,20 @@ class SvmMpc:
         self.policy.ref[:rows] = ref.reshape(-1, outputs)[:rows]
         if not self._scale(self._sample, rows):
             raise ValueError("ref must hold finite set points")
-        self.policy.sense(self._sample)
-        self.policy.decide(self._sample, rows)
         self._decided = True
-        self._emit()
+        self._started = self._started or self._begin()
+        if self._started:
+            self.policy.sense(self._sample)
+            self.policy.decide(self._sample, rows)
+            self._emit()
         return self._u.copy()
+
+    def _begin(self) -> bool:
+        """Wait for a first reading of everything, and take the plant to have rested there."""
+        history, readings = self.policy.history, self.policy.readings
+        if complete := bool(np.isfinite(readings).all()):
+            history.rows[:, history.inputs :] = readings
+        return complete
 
     def observe(self, applied: ArrayLike) -> None:
         """Learn, given the inputs that were really applied; NaN where that is unknown."""
@@ -174,15 +184,17 @@ class SvmMpc:
             raise RuntimeError("observe() must follow decide()")
         _fill(self._applied, applied, "applied")
         self._note(self._sample)
-        self.policy.learn(self._sample, self._budget)
-        self._sample, self._decided = self._sample + 1, False
+        self._decided = False
+        if self._started:
+            self.policy.learn(self._sample, self._budget)
+            self._sample += 1
 
     def miss(self, samples: int = 1) -> None:
         """So many samples went by with no reading, and with the inputs held."""
         if self._decided:
             self.observe(self._u)
         self._y[:], self._d[:], self._applied[:] = math.nan, math.nan, self._u
-        for _ in range(min(samples, self.lookahead)):
+        for _ in range(min(samples, self.lookahead) if self._started else 0):
             self._scale(self._sample, 1)
             self.policy.sense(self._sample)
             self._note(self._sample)
@@ -194,7 +206,7 @@ class SvmMpc:
 
     def load(self, path: str | PathLike[str]) -> None:
         """Start from a stored model of the same plant, with no probing."""
-        if self._sample or self._decided:
+        if self._started:
             raise RuntimeError("load() must come before the first sample")
         storage.load(self.policy, self._period, path)
 
@@ -220,19 +232,19 @@ def _scale(
     for row in range(rows):
         for o in range(len(y)):
             rows *= finite(ref[row, o])
-    slot, read = sample % len(history.rows), True
-    for j in range(len(out)):
-        signal = limits.outputs[j - len(d)] if j >= len(d) else limits.outputs[0]
-        value, centre, half = y[max(j - len(d), 0)], signal.centre, signal.half
-        if j < len(d):
-            value, centre, half = d[j], limits.disturbances[j].centre, limits.disturbances[j].half
-        out[j] = clip((value - centre) / half, -FARTHEST, FARTHEST) if finite(value) else math.nan
-        read &= finite(value)
-        if sample == 0 and finite(value):
-            for n in range(len(history.rows)):
-                history.rows[n, history.inputs + j] = out[j]
-    history.marks[slot].read = read
+    read = _scale_readings(out, d, limits.disturbances)
+    read &= _scale_readings(out[len(d) :], y, limits.outputs)
+    history.marks[sample % len(history.rows)].read = read
     return rows > 0
+
+
+@portable
+def _scale_readings(out: Array, values: Array, signals: Records) -> bool:
+    read = True
+    for j in range(len(values)):
+        scaled = clip((values[j] - signals[j].centre) / signals[j].half, -FARTHEST, FARTHEST)
+        out[j], read = (scaled, read) if finite(values[j]) else (math.nan, False)
+    return read
 
 
 @compiled

@@ -30,7 +30,7 @@ from .kernel import (
 )
 from .narx import LANES, Narx, Trace, differentiate, empty_trace, output_index, predict, row_start
 
-Loss = Callable[[float, float], tuple[float, float, float]]  # ridge, noise → C, ε, ridge
+Loss = Callable[[float], tuple[float, float, float]]  # a sample's own variance → C, ε, ridge
 
 INSTALL_WORK = 300  # multiply-adds that a kernel entry is worth
 STALE_WORTH = 0.012
@@ -266,5 +266,5 @@ class Learner:
         samples = self.samples
         for o, machine in enumerate(self.machines):
             ridge = samples.points.ridge.item(o, slot) * samples.weights.terms.item(o, RIDGE)
-            c, epsilon, ridge = self._loss(ridge, samples.noise.item(slot, o))
+            c, epsilon, ridge = self._loss(ridge)
             machine.add(slot, samples.points.targets.item(o, slot), -c, c, epsilon, ridge)

@@ -19,26 +19,25 @@ from .survey import CONVINCING, SURVEY_WORK, Survey, survey
 from .tuning import MAX_STRIDE, Tuning
 
 OUTLIER = 3.6  # deviations of the independent error, past which a sample pulls no harder
-TUBE = 0.01  # ε, as a share of the noise
 STIR = 6.0  # noise deviations that an output must move for something to be happening ...
 INPUT_STIR = 0.15  # ... or a driver, scaled
 AFTERMATH = 6.8  # steps that are still learned after that, and after the dead time
-PLANT_TICK = 0.00046  # how far each clock runs in a step ...
+PLANT_TICK = 0.00001  # how far each clock runs in a step ...
 LOAD_TICK = 0.00012
-PLANT_JUMP = 0.013  # ... and for each unit of the observer's alarm, squared
+PLANT_JUMP = 0.003  # ... and for each unit of the observer's alarm, squared
 LOAD_JUMP = 0.043
 LOUDEST = 5.1
 REPLAY = 600  # steps of the history that a new structure learns from
 ROUNDS = 8.0  # of each retuning
-SPACING = 0.6  # the share by which the samples learned grow between reviews ...
+SPACING = 0.4  # the share by which the samples learned grow between reviews ...
 LONGEST_WAIT = 500  # ... and the most
 BACKLOG = 60  # steps by which learning may lag before it skips some
 REVIEW_SHARE = 0.4  # of the budget, kept for a review that is under way
 STEP_WORK = 10_000  # multiply-adds that looking at a step is worth
 
 
-def loss(epsilon: float | None, ridge: float, noise: float) -> tuple[float, float, float]:
-    return OUTLIER / math.sqrt(ridge), TUBE * noise if epsilon is None else 2 * epsilon, ridge
+def loss(epsilon: float | None, ridge: float) -> tuple[float, float, float]:
+    return OUTLIER / math.sqrt(ridge), 2 * (epsilon or 0.0), ridge
 
 
 @compiled

@@ -31,7 +31,7 @@ DRIFT_GAIN = 0.47  # of the running mean of the innovations, in their deviations
 DRIFT_LIMIT = 1.2  # past which that mean is an alarm
 LARGEST_INNOVATION = 6.0
 LEEWAY = 4.0  # deviations of the prediction, within which a reading is no spike
-CLEAR_MOVE = 4.0  # noise deviations; only such steps test the model
+CLEAR_MOVE = 3.0  # noise deviations; only such steps test the model
 SKILL_MEMORY = 0.92
 UNREST_GAIN = 0.03
 STILL = 1.1  # noise deviations of change, below which a new model must not move the plant
@@ -86,6 +86,7 @@ def sense(
     for o in range(len(observer.outputs)):
         note = observer.outputs[o]
         note.noise = sensors[first + o].noise / math.sqrt(stride)
+        sensors[first + o].moving = note.motion > (stride * note.noise) ** 2
         expected[first + o] += note.change / stride
         if step_ends and stride == 1:
             expected[first + o] = observer.state[1, o]
@@ -96,7 +97,7 @@ def sense(
     mark = history.marks[n & mask]
     mark.alarm = 0.0
     if step_ends and (stride > 1 or mark.read):
-        mark.alarm = _correct(observer, history, n, stride)
+        _correct(observer, history, n, stride)
     doubts = 0
     for j in range(len(sensors)):
         doubts += sensors[j].doubts
@@ -194,9 +195,13 @@ def _newer(j: int, outputs: int) -> int:
 
 
 @portable
-def _correct(observer: Observer, history: History, n: int, stride: int) -> float:
+def _correct(observer: Observer, history: History, n: int, stride: int) -> None:
     state, covariance, gain = observer.state, observer.covariance, observer.work[0]
-    outputs, means, loudest = len(observer.outputs), observer.means, 0.0
+    outputs, means, mark = (
+        len(observer.outputs),
+        observer.means,
+        history.marks[n % len(history.rows)],
+    )
     gather(history, means, n, stride)
     for o in range(outputs):
         note, j = observer.outputs[o], outputs + o
@@ -205,7 +210,7 @@ def _correct(observer: Observer, history: History, n: int, stride: int) -> float
         surprise = clip(innovation / math.sqrt(variance), -LARGEST_INNOVATION, LARGEST_INNOVATION)
         note.drift += DRIFT_GAIN * (surprise - note.drift)
         alarm = max(abs(note.drift) - DRIFT_LIMIT, 0.0)
-        loudest = max(loudest, alarm)
+        mark.alarm = max(mark.alarm, alarm)
         note.unrest += UNREST_GAIN * (min(alarm, 1.0) - note.unrest)
         if abs(note.change) > CLEAR_MOVE * note.noise:
             note.missed = SKILL_MEMORY * note.missed + innovation**2 - note.noise**2
@@ -218,4 +223,3 @@ def _correct(observer: Observer, history: History, n: int, stride: int) -> float
         for i in range(len(gain)):
             state[i // outputs, i % outputs] += gain[i] / variance * innovation
             add_scaled(covariance[i], -gain[i] / variance, gain)
-    return loudest

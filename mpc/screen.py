@@ -33,6 +33,7 @@ def empty_sensors(count: int) -> Records:
         streak=int,  # good readings in a row
         count=int,
         spikes=int,
+        moving=bool,  # then the second difference is partly the plant's, and counts for little
     )
     sensors[["lowest", "highest", "quantum", "noise"]] = math.inf, -math.inf, math.inf, QUIETEST
     return sensors
@@ -77,7 +78,7 @@ def _measure_noise(sensors: Records, j: int, change: float, bend: float) -> None
     if sensor.count <= 8:
         sensor.bend += (abs(bend) - sensor.bend) / sensor.count
     else:
-        step = 1 + 3 / min(sensor.count, NOISE_MEMORY)
+        step = 1 + (0.2 if sensor.moving else 3) / min(sensor.count, NOISE_MEMORY)
         sensor.bend = max(
             sensor.bend * step if abs(bend) > sensor.bend else sensor.bend / step, QUIETEST
         )
