@@ -2,7 +2,6 @@
 
 import numpy as np
 from sklearn.svm import SVR
-
 from svmpc.svm import OnlineSVR
 
 from .figure import Figure, times

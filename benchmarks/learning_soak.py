@@ -1,7 +1,6 @@
 """A million quantised samples through `OnlineSVR`, with its optimality checked along the way."""
 
 import numpy as np
-
 from svmpc.svm import OnlineSVR
 
 from .figure import Figure

@@ -1,7 +1,6 @@
 """NARX samples of the flexible joint under random steps, scaled to [−1, 1]."""
 
 import numpy as np
-
 from svmpc.plants import PLANTS, Simulation
 
 LAGS = 4

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-
 from svmpc.plants import Plant, Signal
 
 from .suite import Case

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 from numba import njit
 from scipy.optimize import curve_fit, lsq_linear, minimize
-
 from svmpc.mpc import Pid
 from svmpc.plants import Simulation
 from svmpc.plants.integrator import integrator
@@ -23,7 +22,7 @@ def pid(trial, gains):
 
 
 def simc_gains(case):
-    """Fit two lags and a dead time to a clean step test of each loop, and apply Skogestad's rule."""
+    """Fit two lags and a dead time to a clean step test of each loop; apply Skogestad's rule."""
     model, gains = case.plant, []
     time = np.arange(200.0)
     for i, signal in enumerate(model.inputs):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import casadi as ca
 import numpy as np
-
 from svmpc.mpc.cost import empty_cost
 from svmpc.mpc.narx import LANES, empty_narx
 from svmpc.mpc.planner import solve

@@ -5,7 +5,6 @@ import warnings
 
 import casadi as ca
 import numpy as np
-
 from svmpc.mpc import SvmMpc
 from svmpc.plants import Signal, plant
 

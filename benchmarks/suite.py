@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from tclab import TCLabModel
-
 from svmpc.mpc import SvmMpc
 from svmpc.plants import PLANTS, Change, Load, Plant, Signal, Simulation, noise_at_snr, plant
+from tclab import TCLabModel
 
 STEPS, LEARNING_STEPS, SHORTEST, LONGEST = 16, 4, 60, 150
 SEEDS = range(1000, 1010)  # the constants of the controller were chosen on seeds below 1000

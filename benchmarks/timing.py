@@ -25,7 +25,18 @@ def staircase(period, duration):
     levels = [level for _, level in scenario.outputs[0].steps]
     steps = range(int(duration / 4) + 1)
     scenario.outputs[0].setpoint = [(4.0 * i, levels[i % len(levels)]) for i in steps]
-    scenario.controller.classic.hold = 20 * period  # held for 1 s, it would hardly ever solve
+    return scenario
+
+
+def quick_lags(period, duration):
+    """A plant that responds in about 15 samples. On a much slower one, `classic` learns nothing."""
+    scenario = tools.load("flexible-joint", period=period, duration=duration, controller="classic")
+    scenario.device.plant = "two-lags"
+    scenario.device.parameters = {"fast": 3 * period, "slow": 12 * period}
+    times = np.arange(0, duration, 500 * period).tolist()
+    levels = np.random.default_rng(0).uniform(0.2, 0.8, len(times)).tolist()
+    scenario.outputs[0].setpoint = list(zip(times, levels, strict=True))
+    scenario.controller.classic.hold = period
     return scenario
 
 
@@ -52,11 +63,13 @@ def lateness(seconds):
     return Figure("p99 lateness at 1 kHz, over cyclictest's", ours / theirs, detail, at_most=0.5)
 
 
-def held(name, rate, seconds, **options):
+def held(name, scenario, **options):
     with tempfile.TemporaryDirectory() as folder:
-        summary = tools.run(staircase(1 / rate, seconds), out=folder, **options).summary
+        summary = tools.run(scenario, out=folder, **options).summary
     delay, done = summary["timing_us"]["delay"], summary["stop_reason"] == "done"
-    share = 100 * summary["missed_deadlines"] / (rate * seconds) if done else np.nan
+    share = (
+        100 * summary["missed_deadlines"] * scenario.period / scenario.duration if done else np.nan
+    )
     detail = (
         f"{summary['message']}; delay p50 {delay['p50']:.0f} µs, p99 {delay['p99']:.0f} µs; "
         f"{summary['recording']['dropped']} samples unrecorded; {summary['statuses']}; "
@@ -136,11 +149,14 @@ def loss(link, seconds):
 
 
 def run(scale=1.0) -> list[Figure]:
+    fixed = quick_lags(1e-4, 60 * scale)  # what the machine misses with no controller at all
+    fixed.controller.kind = "manual"
     return [
         overhead(),
         lateness(30 * scale),
-        held("default controller, 1 kHz, ZeroMQ", 1000, 60 * scale, link="zmq"),
-        held("classic, 10 kHz, in process", 10_000, 60 * scale, controller="classic"),
+        held("default controller, 1 kHz, ZeroMQ", staircase(1e-3, 60 * scale), link="zmq"),
+        held("classic, 10 kHz, in process", quick_lags(1e-4, 60 * scale)),
+        held("fixed inputs, 10 kHz, in process", fixed),
         *(loss(link, 600 * scale) for link in ("zmq", "serial")),
     ]
 

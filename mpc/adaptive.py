@@ -19,8 +19,8 @@ from .probe import probe
 from .screen import empty_sensors
 from .survey import CONVINCING, Survey, survey
 from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
-from .weighing import empty_habits, weigh
 from .watch import CHANGED, FLAT, STUCK, UNREACHABLE, WRONG, Watch
+from .weighing import empty_habits, weigh
 
 RECENT = 50  # steps from which a changed plant is learned afresh
 LOOK_EVERY = 40  # samples between surveys, while something else drives and there is no model
@@ -112,7 +112,7 @@ class Adaptive(Policy):
             self.modeller.start_over(since, planner.stride, CONVINCING)
         elif verdict == STUCK:
             self.modeller.review_again()
-        elif verdict == WRONG and self.driving or verdict == FLAT:
+        elif (verdict == WRONG and self.driving) or verdict == FLAT:
             self._start_probe(sample)
 
     def learn(self, sample: int, budget: float) -> None:
@@ -189,7 +189,6 @@ class Adaptive(Policy):
         self._noise[:] = self.learner.samples.noise[self.learner.newest] * math.sqrt(stride)
         for _ in range(3):  # the samples' shared noise follows from the model that they give
             self.modeller.resume(found, tuned)
-            self.modeller.work(0, 0, math.inf)
         self.observer.state[0] = self.model.offset[:] = 0.0
         self._watch.trusted = self.trusted = True
 

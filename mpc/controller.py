@@ -157,7 +157,7 @@ class SvmMpc:
         if d is not None or len(self._d):
             _fill(self._d, () if d is None else d, "d")
         ref, outputs = np.asarray(ref), len(self._y)
-        if ref.shape[-1:] != (outputs,) and (outputs > 1 or ref.ndim > 1) or ref.ndim > 2:
+        if (ref.shape[-1:] != (outputs,) and (outputs > 1 or ref.ndim > 1)) or ref.ndim > 2:
             raise ValueError(f"ref must have the shape ({outputs},) or (k, {outputs})")
         rows = min(ref.size // outputs, self.policy.planner.reach)
         self.policy.ref[:rows] = ref.reshape(-1, outputs)[:rows]

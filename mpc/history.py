@@ -1,4 +1,4 @@
-"""The recent past of every signal, scaled, and its averages over a model step of several samples."""
+"""The recent past of every signal, scaled, and its means over the samples of a model step."""
 
 from typing import NamedTuple
 

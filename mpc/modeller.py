@@ -107,7 +107,7 @@ class Modeller:
         return self._job is not None
 
     def start_over(self, since: int, stride: int, least_evidence: float) -> None:
-        """Replace the model with one of the history from this sample on, if that has the evidence."""
+        """Replace the model with one of the history from this sample on, given the evidence."""
         self._job = self._review(since, stride, least_evidence, afresh=True)
 
     def abandon(self) -> None:
@@ -146,6 +146,7 @@ class Modeller:
         self._rebuild(weights)
         self._learned, self._due = self._learner.used, self._learner.used * (1 + SPACING)
         self._cursor = (max(found.delays) + LAGS) * found.stride
+        self._learn(0, math.inf)
 
     def work(self, sample: int, settled: int, budget: float) -> None:
         """Learn up to the sample `settled`, and review with the work that is left."""

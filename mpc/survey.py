@@ -3,7 +3,6 @@
 The work is a generator, so that the controller can spread it over several samples.
 """
 
-import math
 from collections.abc import Generator
 from typing import NamedTuple
 

@@ -57,6 +57,9 @@ def _judge(
         return WRONG if driving else CHANGED
     if unrest > RESTLESS * watch.tolerance:
         watch.tolerance += 0.5  # if starting afresh does not help, the plant is simply restless
+        watch.trusted, watch.useful_at = False, 0
+        for o in range(len(observer.outputs)):
+            observer.outputs[o].tests = 0
         return CHANGED
     if unrest < 0.1 * RESTLESS:
         watch.tolerance = 1.0

@@ -12,6 +12,7 @@ from .observer import Observer, recall
 # values, which overshoot less. Errors count as small below the sum of:
 SMALL_SHARE = 0.2  # this share of the present error, and ...
 SMALL_NOISE = 5.0  # ... so many noise deviations
+LARGEST = 1000  # small errors; the last plan may have been wild, or not finite
 # The penalty on a move, relative to the square of its effect in one step.
 MOVING_PENALTY = 0.01
 RESTING_PENALTY = 0.11  # added as the error falls to ...
@@ -46,17 +47,19 @@ def weigh(
     """Also starts the solve from the observer's estimates, and from the last plan one step on."""
     recall(observer, cost)
     far, goals, last = 0.0, 0.0, cost.settings[0].steps - 1
-    for o in range(len(weights)):
-        noise = observer.outputs[o].noise
-        goals += cost.goals[last, o].reference
-        for k in range(last + 1):
-            goal = cost.goals[k, o]
-            now = abs(goal.reference - observer.state[1, o])
-            planned = cost.trace.values[output_index(cost.model, min(k + 1, last), o)]
-            size = abs(goal.reference - planned) / (SMALL_SHARE * now + SMALL_NOISE * noise)
-            goal.weight = weights[o] / (1 + size) if size < 1e3 else weights[o] / 1e3
-            if delay <= k < delay + 6:
-                far = max(far, weights[o] * (now / (NEAR * noise)) ** 2)
+    for k in range(last + 1):
+        now = planned = noise = goals = 0.0  # squares, summed over the outputs
+        for o in range(len(weights)):
+            reference, j = cost.goals[k, o].reference, output_index(cost.model, min(k + 1, last), o)
+            now += weights[o] * (reference - observer.state[1, o]) ** 2
+            planned += weights[o] * (reference - cost.trace.values[j]) ** 2
+            noise += weights[o] * observer.outputs[o].noise ** 2
+            goals += reference
+        size = math.sqrt(planned) / (SMALL_SHARE * math.sqrt(now) + SMALL_NOISE * math.sqrt(noise))
+        for o in range(len(weights)):
+            cost.goals[k, o].weight = weights[o] / (1 + size if size < LARGEST else LARGEST)
+        if delay <= k < delay + 6:
+            far = max(far, now / (NEAR**2 * noise))
     for i in range(len(habits)):
         penalty = _move_penalty(habits, i, cost.previous[i], far, goals, delay)
         for v in range(i, len(plan), len(habits)):

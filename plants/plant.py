@@ -1,4 +1,4 @@
-"""A plant is one function, `(x, u, **parameters) -> (dx/dt, y)`, and a description of its signals."""
+"""A plant is one function, `(x, u, **parameters) -> (dx/dt, y)`, and a list of its signals."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
 from svmpc.mpc import SvmMpc
 from svmpc.plants import PLANTS, Simulation
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from svmpc.mpc import SvmMpc
 from svmpc.plants import PLANTS, Change, Load, Simulation
 

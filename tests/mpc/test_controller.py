@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from svmpc.mpc import SvmMpc
 from svmpc.optim import OPTIMISERS
 

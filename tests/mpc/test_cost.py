@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime, minimize
-
 from svmpc.mpc.cost import RATE_LIMIT_WEIGHT, SOFT_LIMIT_WEIGHT, empty_cost
 from svmpc.mpc.narx import empty_narx
 from svmpc.mpc.planner import solve

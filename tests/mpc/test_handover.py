@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from svmpc.mpc import Handover, Pid, SvmMpc
 from svmpc.plants import Change
 
@@ -62,7 +61,7 @@ def test_an_unstable_plant_is_learned_behind_a_pid(drive, told):
 
 
 def test_a_model_that_stops_predicting_gives_way_to_the_pid(drive, pilot):
-    run = drive("two-lags", STEPS, pilot(), noise=0.002, events=[Change(450, "gain", 0.0)])
+    run = drive("two-lags", STEPS, pilot(), noise=0.002, events=[Change(450, "gain", 30.0)])
     assert "pid" not in run.status[:450]
     assert "pid" in run.status[450:]
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-
 from svmpc.mpc.evidence import BIAS_VARIANCE, Evidence
 from svmpc.mpc.kernel import LAGS, empty_weights
 from svmpc.mpc.narx import empty_trace, predict

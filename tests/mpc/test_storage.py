@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
 from svmpc.mpc import SvmMpc
 
 STEPS = [0.5, 0.8, 0.3, 0.6]
@@ -81,8 +80,18 @@ def test_a_damaged_file_is_refused(stored, where, cut):
 
 def test_a_failed_save_leaves_the_old_file(stored, monkeypatch):
     before = stored.read_bytes()
-    monkeypatch.setattr("os.fsync", lambda _: open(stored.parent / "no" / "room"))
+    monkeypatch.setattr("os.fsync", lambda _: (stored.parent / "no" / "room").touch())
     with pytest.raises(OSError):
         SvmMpc((0, 1), (0, 1)).save(stored)
     assert list(stored.parent.iterdir()) == [stored]
     assert stored.read_bytes() == before
+
+
+def test_it_holds_still_until_the_first_reading(stored, drive, told):
+    mpc = SvmMpc(**told("flexible-joint"))
+    mpc.load(stored)
+    mpc.miss(3)
+    run = drive("flexible-joint", STEPS[:1], mpc, spoil=lambda k, y: y if k >= 10 else y * np.nan)
+    assert (run.u[:10] == 0).all()
+    assert run.y.max() < 1.1 * STEPS[0]
+    assert run.settled < 0.003

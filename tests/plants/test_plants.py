@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
-
 from svmpc.plants import PLANTS, Change, Load, Signal, Simulation, noise_at_snr, plant
 
 

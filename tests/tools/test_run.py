@@ -21,10 +21,7 @@ def test_every_built_in_runs_to_its_end_and_tracks(name, controller):
     assert result.summary["stop_reason"] == "done"
     output = result.scenario.outputs[0].name
     y, ref = result.samples[output], result.samples[f"{output}_setpoint"]
-    tracks = np.median(abs(y - ref)[len(y) // 2 :]) < 0.1 * np.ptp(ref)
-    if not tracks and (controller, output) == ("classic", "top"):
-        pytest.xfail("on some seeds, classic sticks at full reflux with its error inside epsilon")
-    assert tracks
+    assert np.median(abs(y - ref)[len(y) // 2 :]) < 0.1 * np.ptp(ref)
 
 
 def test_init_then_run_leaves_the_whole_folder(lab):
