@@ -17,26 +17,26 @@ GAUSSIAN_POOLS = 1, 1, 4  # of each input; an output gives its level and its slo
 DEPTH = sum(INPUT_POOLS)  # rows that the model sees, after the dead time
 
 # Expected sizes of the coefficients; those of inputs are relative to their measured effect.
-INPUT_SIZE = 0.32
-INPUT_DECAY = 0.48
-LEVEL_SIZE = 0.19
-DIFFERENCE_SIZE = 0.38
-DIFFERENCE_DECAY = 0.47
-GAUSSIAN_SIZE = 0.43
-LOAD_SIZE = 0.1
+INPUT_SIZE = 0.3
+INPUT_DECAY = 0.51
+LEVEL_SIZE = 0.086
+DIFFERENCE_SIZE = 0.48
+DIFFERENCE_DECAY = 0.42
+GAUSSIAN_SIZE = 0.35
+LOAD_SIZE = 0.17
 PLASTIC = 1.0
 # Inverse widths of the Gaussian.
-INPUT_SHARPNESS = 0.16
-LEVEL_SHARPNESS = 1.1
-SLOPE_SHARPNESS = 0.42
+INPUT_SHARPNESS = 0.17
+LEVEL_SHARPNESS = 0.93
+SLOPE_SHARPNESS = 0.71
 # How far the evidence may move a weight, in natural logarithms.
-LINEAR_SPREAD = 2.2
-SHARPNESS_SPREAD = 2.6
-GAUSSIAN_SPREAD = 3.2
+LINEAR_SPREAD = 2.5
+SHARPNESS_SPREAD = 2.9
+GAUSSIAN_SPREAD = 3.9
 PLASTIC_SPREAD = 0.4
-LOAD_SPREAD = 1.5
-NOISE_SPREAD = 0.58
-RIDGE_SPREAD = 1.7
+LOAD_SPREAD = 1.3
+NOISE_SPREAD = 0.48
+RIDGE_SPREAD = 1.6
 
 
 def feature_counts(drivers: int, outputs: int) -> tuple[int, int]:

@@ -33,11 +33,11 @@ from .narx import LANES, Narx, Trace, differentiate, empty_trace, output_index, 
 Loss = Callable[[float], tuple[float, float, float]]  # a sample's own variance → C, ε, ridge
 
 INSTALL_WORK = 300  # multiply-adds that a kernel entry is worth
-STALE_WORTH = 0.012
+STALE_WORTH = 0.0057
 YOUNG = 14.0  # steps over which a new sample's protection from eviction wears off
 PERSISTENCE = 0.9  # an output's assumed slope on its last value, before there is a model
-MODEL_ERROR = 0.0061  # of each step's change
-FLOOR = 0.34  # of the sensor noise: the part of the error that is independent
+MODEL_ERROR = 0.0051  # of each step's change
+FLOOR = 0.67  # of the sensor noise: the part of the error that is independent
 
 
 class Samples(NamedTuple):

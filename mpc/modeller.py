@@ -18,17 +18,17 @@ from .learner import Learner
 from .survey import CONVINCING, SURVEY_WORK, Survey, survey
 from .tuning import MAX_STRIDE, Tuning
 
-OUTLIER = 3.6  # deviations of the independent error, past which a sample pulls no harder
+OUTLIER = 2.3  # deviations of the independent error, past which a sample pulls no harder
 STIR = 6.0  # noise deviations that an output must move for something to be happening ...
 INPUT_STIR = 0.15  # ... or a driver, scaled
-AFTERMATH = 6.8  # steps that are still learned after that, and after the dead time
-PLANT_TICK = 0.00001  # how far each clock runs in a step ...
-LOAD_TICK = 0.00012
-PLANT_JUMP = 0.003  # ... and for each unit of the observer's alarm, squared
-LOAD_JUMP = 0.043
-LOUDEST = 5.1
+AFTERMATH = 8  # steps that are still learned after that, and after the dead time
+PLANT_TICK = 9.6e-06  # how far each clock runs in a step ...
+LOAD_TICK = 7.2e-05
+PLANT_JUMP = 0.0019  # ... and for each unit of the observer's alarm, squared
+LOAD_JUMP = 0.069
+LOUDEST = 7.1
 REPLAY = 600  # steps of the history that a new structure learns from
-ROUNDS = 8.0  # of each retuning
+ROUNDS = 8  # of each retuning
 SPACING = 0.4  # the share by which the samples learned grow between reviews ...
 LONGEST_WAIT = 500  # ... and the most
 BACKLOG = 60  # steps by which learning may lag before it skips some
@@ -218,8 +218,6 @@ class Modeller:
             return
         yield 2 * SURVEY_WORK
         beliefs = learner.samples.weights.every, self._prior.every, self._spread.every
-        yield from self._evidence.improve(
-            learner.samples.points, learner.held, *beliefs, int(ROUNDS)
-        )
+        yield from self._evidence.improve(learner.samples.points, learner.held, *beliefs, ROUNDS)
         self._rebuild(self._evidence.weights)
         self._due = self._learned + min(max(SPACING * self._learned, 30), LONGEST_WAIT)

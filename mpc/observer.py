@@ -20,21 +20,21 @@ from .planner import load
 from .screen import QUIETEST, screen
 
 # Each step adds these deviations to the newest output and to the offset.
-OUTPUT_CALM = 0.041  # for each unit of noise
-OFFSET_CALM = 0.0039
-OUTPUT_MOVING = 0.15  # for each unit of predicted change
-OFFSET_MOVING = 0.038
-OUTPUT_ALARM = 0.47  # for each unit of alarm, in deviations of the innovation
-OFFSET_ALARM = 0.34
-MOTION_MEMORY = 0.31
-DRIFT_GAIN = 0.47  # of the running mean of the innovations, in their deviations
+OUTPUT_CALM = 0.029  # for each unit of noise
+OFFSET_CALM = 0.0041
+OUTPUT_MOVING = 0.23  # for each unit of predicted change
+OFFSET_MOVING = 0.028
+OUTPUT_ALARM = 0.72  # for each unit of alarm, in deviations of the innovation
+OFFSET_ALARM = 0.73
+MOTION_MEMORY = 0.41
+DRIFT_GAIN = 0.54  # of the running mean of the innovations, in their deviations
 DRIFT_LIMIT = 1.2  # past which that mean is an alarm
 LARGEST_INNOVATION = 6.0
 LEEWAY = 4.0  # deviations of the prediction, within which a reading is no spike
 CLEAR_MOVE = 3.0  # noise deviations; only such steps test the model
 SKILL_MEMORY = 0.92
 UNREST_GAIN = 0.03
-STILL = 1.1  # noise deviations of change, below which a new model must not move the plant
+STILL = 0.93  # noise deviations of change, below which a new model must not move the plant
 
 
 class Observer(NamedTuple):

@@ -10,18 +10,18 @@ from .observer import Observer, recall
 
 # An error's weight falls with its size in the last plan, so that the squares act like absolute
 # values, which overshoot less. Errors count as small below the sum of:
-SMALL_SHARE = 0.2  # this share of the present error, and ...
-SMALL_NOISE = 5.0  # ... so many noise deviations
+SMALL_SHARE = 0.096  # this share of the present error, and ...
+SMALL_NOISE = 13.0  # ... so many noise deviations
 LARGEST = 1000  # small errors; the last plan may have been wild, or not finite
 # The penalty on a move, relative to the square of its effect in one step.
-MOVING_PENALTY = 0.01
-RESTING_PENALTY = 0.11  # added as the error falls to ...
-NEAR = 6.4  # ... so many noise deviations
-CHATTER_PENALTY = 1.5  # added for each unit of recent reversals of the input
-CHATTER_MEMORY = 0.034
-DELAY_PENALTY = 0.12  # the share added for each step of dead time
+MOVING_PENALTY = 0.0066
+RESTING_PENALTY = 0.051  # added as the error falls to ...
+NEAR = 3.7  # ... so many noise deviations
+CHATTER_PENALTY = 1.2  # added for each unit of recent reversals of the input
+CHATTER_MEMORY = 0.021
+DELAY_PENALTY = 0.066  # the share added for each step of dead time
 # An input that keeps moving under a steady set point is made ever dearer, until it stops.
-GRACE = 12.0  # steps, after the dead time
+GRACE = 14  # steps, after the dead time
 CAUTION_RISE = 0.3  # of the penalty's logarithm, for each unit of travel
 CAUTION_FALL = 0.01  # in each step
 MOST_CAUTION = 7.0
