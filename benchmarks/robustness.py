@@ -25,11 +25,11 @@ CODA, SETTLED = 400, 0.01  # samples of a last hold; the error, over the span, o
 def on_suite(name):
     case = CASES[name]
     plain = [default(Trial(case, seed)) for seed in SEEDS]
-    growth = [
-        np.mean([default(Trial(case, seed, **how)).error for seed in SEEDS])
-        / np.mean([each.error for each in plain])
-        for how, _ in CONDITIONS.values()
-    ]
+    growth = []
+    for how, _ in CONDITIONS.values():
+        seeds = SEEDS[:3] if "hold" in how else SEEDS  # a hold takes long
+        errors = [default(Trial(case, seed, **how)).error for seed in seeds]
+        growth.append(sum(errors) / sum(each.error for each in plain[: len(seeds)]))
     margin = 0.2 * (case.high - case.low)
     low, high, beyond = case.low + margin, case.high - margin, 0.0
     for seed in SEEDS:

@@ -12,7 +12,7 @@ from svmpc.plants import PLANTS, Change, Load, Plant, Signal, Simulation, noise_
 from tclab import TCLabModel
 
 STEPS, LEARNING_STEPS, SHORTEST, LONGEST = 16, 4, 60, 150
-SEEDS = range(1000, 1010)  # the constants of the controller were chosen on seeds below 1000
+SEEDS = range(1000, 1010)  # the constants of the controller were chosen on others
 
 
 @plant(

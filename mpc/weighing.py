@@ -23,6 +23,7 @@ DELAY_PENALTY = 0.066  # the share added for each step of dead time
 # An input that keeps moving under a steady set point is made ever dearer, until it stops.
 GRACE = 14  # steps, after the dead time
 CAUTION_RISE = 0.3  # of the penalty's logarithm, for each unit of travel
+STRONG = 0.12  # the effect in one step beyond which travel counts for more
 CAUTION_FALL = 0.01  # in each step
 MOST_CAUTION = 7.0
 
@@ -75,7 +76,8 @@ def _move_penalty(habits: Records, i: int, u: float, far: float, goals: float, d
     moved = u - habit.previous
     habit.chatter += CHATTER_MEMORY * (math.sqrt(max(-moved * habit.moved, 0.0)) - habit.chatter)
     habit.steady = habit.steady + 1 if goals == habit.goal else 0
-    travel = abs(moved) if habit.steady > delay + GRACE else 0.0
+    travel = abs(moved) * max(math.sqrt(habit.push) / STRONG, 1.0)
+    travel *= habit.steady > delay + GRACE
     habit.caution = clip(habit.caution + CAUTION_RISE * travel - CAUTION_FALL, 0.0, MOST_CAUTION)
     habit.previous, habit.moved, habit.goal = u, moved, goals
     penalty = MOVING_PENALTY + RESTING_PENALTY / (1 + far) + CHATTER_PENALTY * habit.chatter
