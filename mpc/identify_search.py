@@ -36,6 +36,7 @@ LULL = 200  # samples; where the signals vary over so many by less than ...
 IDLE = 0.1  # ... this share of what is usual, the plant is idle, and a sample counts for ...
 IDLE_WORTH = 0.02  # ... this much
 ROUNDS = 20  # of the evidence's search
+FREEDOMS = 1.0, 2.0  # how far weights may stray from the prior, over the online controller's
 FINALISTS = 3
 HOPELESS = 2.0  # times the least error; two such strides in a row end the search
 GAIN = 0.98  # the share of the error that a change must at least bring it down to ...
@@ -51,6 +52,7 @@ class Candidate(NamedTuple):
     kept: Indices  # the samples at which its steps end
     weights: Array
     drift: float = 0.0  # how far the load's clock runs in a step
+    freedom: float = 1.0
     error: float = math.inf
 
 
@@ -135,8 +137,10 @@ class Search:
         for found in surveys.values():
             if len(offered := self._offered(found)) >= FEWEST_STEPS:
                 prior = self._beliefs(found)[0]
-                tuned = self._tune(self._thin(Candidate(found, offered, prior)))
-                yield self._descend(self._judge(tuned), RIDGE, RIDGE_FACTOR)
+                thinned = self._thin(Candidate(found, offered, prior))
+                for freedom in FREEDOMS:
+                    tuned = self._tune(thinned._replace(freedom=freedom))
+                    yield self._descend(self._judge(tuned), RIDGE, RIDGE_FACTOR)
 
     def _refine(self, best: Candidate) -> Candidate:
         if len(offered := self._offered(best.found)) > len(best.kept):
@@ -185,7 +189,7 @@ class Search:
         self._learn(candidate, afresh=True)
         self._learn(candidate)
         held = learner.samples.points, learner.held
-        _finish(self._evidence.improve(*held, prior, prior, spread, ROUNDS))
+        _finish(self._evidence.improve(*held, prior, prior, spread * candidate.freedom, ROUNDS))
         return candidate._replace(weights=self._evidence.weights.copy())
 
     def _thin(self, candidate: Candidate) -> Candidate:

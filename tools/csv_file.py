@@ -24,7 +24,7 @@ _THREADS = min(os.cpu_count() or 1, 4)
 
 def header(layout: Layout) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(map(_as_text, layout.columns))
+    csv.writer(text, lineterminator="\n").writerow(map(as_text, layout.columns))
     return text.getvalue().encode()
 
 
@@ -90,6 +90,6 @@ def read(layout: Layout, path: Path) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in layout.columns}
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A spreadsheet would take these for formulas."""
     return f"'{name}" if name.lstrip()[:1] in tuple("=+-@") else name

@@ -15,14 +15,14 @@ from ..mpc.identify import Assessment
 from ..mpc.identify_record import WARM_UP
 from ..optim.jit import Array
 from .curves import thin
-from .printing import _console, _facts
-from .report import _STYLE
+from .printing import facts_table, plain_console
+from .report import STYLE
 
 POINTS = 2000  # per curve, roughly
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    arx, period, console = summary["arx"], summary["period"], _console()
+    arx, period, console = summary["arx"], summary["period"], plain_console()
     table = Table("held-out RMSE", box=None, padding=(0, 2, 0, 0))
     for heading in ("free run", "ARX", "one step", "ARX"):
         table.add_column(heading, justify="right")
@@ -41,7 +41,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         "ARX": "stride {stride}, {output_lags} output and {input_lags} input lags".format_map(arx),
         "folder": summary["folder"],
     }
-    console.print(table, "", _facts(rows), sep="\n")
+    console.print(table, "", facts_table(rows), sep="\n")
 
 
 def draw(
@@ -62,7 +62,7 @@ def draw(
         axes.plot(curve["time"], curve["value"], label=label, **style)
 
     heights = [2.8, 1.3] * len(outputs) + [1.3] * drivers.shape[1]
-    with rc_context(_STYLE), warnings.catch_warnings():
+    with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(11, sum(heights) + 0.8), layout="constrained")
         figure.suptitle(f"{title}: held-out data")

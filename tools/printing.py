@@ -11,7 +11,7 @@ from ..rt import Histogram
 _BAR = 40  # characters
 
 
-def _console() -> Console:
+def plain_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
@@ -32,9 +32,9 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         "real time": _granted(summary["granted"]) if real else None,
         "folder": summary.get("folder"),
     }
-    _console().print(_facts(rows))
+    plain_console().print(facts_table(rows))
     if real and summary["samples"]:
-        _console().print(_percentiles(summary["timing_us"]))
+        plain_console().print(_percentiles(summary["timing_us"]))
 
 
 def print_measures(names: list[str], rows: dict[str, list[str]]) -> None:
@@ -43,11 +43,11 @@ def print_measures(names: list[str], rows: dict[str, list[str]]) -> None:
         table.add_column(name, justify="right", overflow="fold")
     for label, cells in rows.items():
         table.add_row(label, *cells)
-    _console().print(table)
+    plain_console().print(table)
 
 
 def print_latency(summary: dict[str, Any], name: str, histogram: Histogram) -> None:
-    console, times = _console(), summary["timing_us"]
+    console, times = plain_console(), summary["timing_us"]
     bare = {"bare timer": summary["bare_timer_us"]} if len(times) > 1 else {}
     console.print(_percentiles(times | bare), "", f"{name}, with bars on a log scale:", sep="\n")
     counts, edges = histogram.coarse(per_octave=1)
@@ -64,10 +64,10 @@ def print_latency(summary: dict[str, Any], name: str, histogram: Histogram) -> N
         "highest rate": f"{highest:g} Hz" if highest else None,
         "verdict": "\n".join([summary["verdict"], *summary["reasons"]]),
     }
-    console.print(bars, "", _facts(rows), sep="\n")
+    console.print(bars, "", facts_table(rows), sep="\n")
 
 
-def _facts(rows: dict[str, Any]) -> Table:
+def facts_table(rows: dict[str, Any]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")

@@ -19,7 +19,7 @@ from .report_digest import Digest, number, of_folders, table
 from .scenario import Input, Reading, require
 
 FORMATS = (".png", ".svg", ".pdf")
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,  # names and units are the user's text
     "axes.formatter.use_mathtext": False,
     "axes.grid": True,
@@ -69,7 +69,7 @@ def _rendered(drawn: Figure, kind: str) -> bytes:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with rc_context(_STYLE), warnings.catch_warnings():
+    with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -182,7 +182,7 @@ def _log_scale(axes: Axes, values: np.ndarray) -> None:
 
 def draw_latency(times: dict[str, Histogram], period: float, title: str, path: Path) -> None:
     """Histograms on logarithmic axes, where the rare, long times show."""
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure(figsize=(9, 4.5), layout="constrained")
         axes = figure.subplots()
         for name, histogram in times.items():

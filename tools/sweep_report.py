@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .csv_file import _as_text
+from .csv_file import as_text
 from .sweep_plan import Plan
 from .sweep_workers import Row
 
@@ -43,7 +43,7 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         for cells in (rows[0].keys(), *(row.values() for row in rows)):
-            writer.writerow(_as_text(x) if isinstance(x, str) else x for x in cells)
+            writer.writerow(as_text(x) if isinstance(x, str) else x for x in cells)
 
 
 def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> None:
@@ -78,12 +78,12 @@ def draw(plan: Plan, rows: Sequence[Row], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    from .report import _STYLE
+    from .report import STYLE
 
     axes_of = [each for each in plan.vary if len(each[1]) > 1] or [("seed", plan.seeds)]
     outputs, passed = plan.scenario["outputs"], sum(row["passed"] for row in rows)
     limits = plan.scenario.get("require", {}).get("mean_abs_error", {})
-    with rc_context(_STYLE), warnings.catch_warnings():
+    with rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         size = max(3.8 * len(axes_of), 7.5), 3.2 * len(outputs) + 2.4
         figure = Figure(figsize=size, layout="constrained")
