@@ -14,6 +14,7 @@ from .narx import output_index, predict, row_start
 
 TREND_STEPS = 12  # for which a steadily moving set point is taken to go on
 PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
+APPROACH = 0.75  # the share of the way to a soft limit that one plan may go: the model may be off
 JUMP = 0.01  # of an output's range; a set point that moves more has jumped
 
 
@@ -71,13 +72,16 @@ def _prepare(
     steps, inputs = cost.settings[0].steps, history.inputs
     load(cost, history, sample, stride, steps)
     for o in range(len(limits.outputs)):
-        output = limits.outputs[o]
+        output, now = limits.outputs[o], cost.trace.values[output_index(cost.model, -1, o)]
+        low = max(output.floor, now + APPROACH * (output.floor - now))
+        high = min(output.ceiling, now + APPROACH * (output.ceiling - now))
         for k in range(steps):
             total = 0.0
             for row in range(k * stride + 1, (k + 1) * stride + 1):
                 beyond = clip(row - rows + 1, 0, TREND_STEPS * stride) if rows == 1 else 0
                 total += ref[min(row, rows - 1), o] + beyond * trends[o].slope
             goal = cost.goals[k, o]
+            goal.low, goal.high = low, high
             goal.reference = clip(
                 (total / stride - output.centre) / output.half, goal.low, goal.high
             )

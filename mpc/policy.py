@@ -46,8 +46,6 @@ class Policy(ABC):
         )
         self.learner = Learner(self.history, self.model, capacity.window, capacity.linear, loss)
         self.cost = empty_cost(self.model, inputs, capacity.blocks, capacity.steps)
-        self.cost.goals["low"] = limits.outputs["floor"]
-        self.cost.goals["high"] = limits.outputs["ceiling"]
         self.ref = np.zeros((capacity.steps * capacity.stride + 1, outputs))  # in the user's units
         self.planner = Planner(self.cost, optimiser, self.history, limits, self.ref)
         self.command = (limits.inputs["start"] - limits.inputs["centre"]) / limits.inputs["half"]

@@ -44,7 +44,7 @@ def probe(
     if not pace:
         return 0
     sizes, up, due = abs(nudges), nudges > 0, np.zeros_like(start)
-    for k in range(max(WIGGLES * len(start), int(1.5 * pace))):
+    for k in range(max(WIGGLES * len(start), int(1.25 * pace))):
         flip = k >= due
         up ^= flip
         due[flip] = k + 1 + random.uniform(0.1, 0.7, flip.sum()) * max(pace, 6)

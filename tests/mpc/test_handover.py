@@ -69,7 +69,7 @@ def test_a_model_that_stops_predicting_gives_way_to_the_pid(drive, pilot):
 @pytest.mark.parametrize("gains", [(2, 0.15, 0), None])
 def test_failed_solves_follow_the_plan_and_then_the_pid(gains, drive, pilot):
     run = drive("two-lags", STEPS, handover := pilot(gains))
-    handover.controller.policy.cost.goals["low"] = np.inf  # every cost is now NaN
+    handover.controller.policy.limits.outputs["floor"] = np.inf  # every cost is now NaN
     statuses = [(handover.step(run.simulation.read(), 0.7), handover.status) for _ in range(15)]
     assert list(dict.fromkeys(s for _, s in statuses)) == ["plan", "pid" if gains else "failed"]
     assert statuses[0][0] == pytest.approx(run.u[-1], abs=0.01)
