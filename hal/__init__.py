@@ -7,10 +7,10 @@
 from .device import Device, DeviceError, Identity
 from .faults import Faults
 from .instrument import InstrumentDevice
-from .process import served
 from .remote import SerialDevice, ZmqDevice
 from .rigs import Instrument
 from .server import Server
+from .server_process import served
 from .sim import FaultySimDevice, SimDevice
 from .stepped import SteppedSimulation
 from .tclab import TclabDevice

@@ -1,5 +1,6 @@
 """What the loop needs of any plant, simulated or real."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from typing import NamedTuple
@@ -58,3 +59,20 @@ class Device(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release the port or socket."""
+
+
+def finite_inputs(u: Array, count: int) -> list[float]:
+    values = np.asarray(u, float).tolist()
+    if len(values) != count or not all(map(math.isfinite, values)):
+        raise DeviceError("protocol", f"expected {count} finite inputs, not {u}")
+    return values
+
+
+def finite_or_nan(y: list[float]) -> list[float]:
+    return y if math.isfinite(sum(y)) else [x if math.isfinite(x) else math.nan for x in y]
+
+
+def release(thing: object) -> None:
+    """Call the `close` of a user's object, if it has one."""
+    if close := getattr(thing, "close", None):
+        close()

@@ -1,46 +1,33 @@
 """The safety rules for equipment that keeps none of its own: the host keeps them for it."""
 
 import math
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from time import perf_counter
 from typing import TypeVar
 
 import numpy as np
 
 from ..plants import Signal
-from .device import Array, Device, DeviceError, Identity
+from .connected import ConnectedDevice, L
+from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 
 T = TypeVar("T")
 
-_STOP_ATTEMPT = 1.5  # s of silence, after which a stop suspects the connection
-_REOPEN = 0.02  # s between attempts to open a lost link
 
-
-class Driver(Device):
+class Driver(ConnectedDevice[L]):
     """Each input's `rest` is its safe value until `arm`, so that a new process can stop it too.
 
     A subclass raises TimeoutError at the deadline, and another OSError if the link is gone.
     """
 
-    patience = 5.0  # s allowed for opening
-
     def __init__(self, address: str, inputs: Sequence[Signal]) -> None:
-        super().__init__()
+        super().__init__(address)
         if any(each.rest is None for each in inputs):  # the lower bound may be full reverse
             raise ValueError("state the safe value of each input: Signal(..., rest=VALUE)")
-        self.address, self.inputs = address, inputs
+        self.inputs, self._armed = inputs, False
         self._safe = [float(each.start) for each in inputs]
-        self._connected = self._armed = False
         self._watchdog, self._fed = math.inf, math.inf
-
-    @abstractmethod
-    def _connect(self, deadline: float) -> None: ...
-
-    @abstractmethod
-    def _disconnect(self) -> None: ...
 
     @abstractmethod
     def _read(self, deadline: float) -> list[float]: ...
@@ -56,22 +43,6 @@ class Driver(Device):
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         self._write(safe, deadline)
 
-    def _silent(self) -> None:
-        """Called when a stop goes unanswered."""
-
-    def open(self) -> Identity:
-        self.close()
-        deadline = perf_counter() + self.patience
-        try:
-            self._open_link(deadline)
-            if (readings := self._attempt(lambda: self._greet(deadline))) is None:
-                raise DeviceError("link", f"no answer from {self.address} in {self.patience:g} s")
-        except BaseException:
-            self.close()
-            raise
-        self.counts.clear()  # greetings go unanswered while a device boots
-        return Identity(self.address, len(self.inputs), readings, lockstep=False)
-
     def arm(self, safe: Array, watchdog: float | None) -> None:
         if (values := self._clip(safe)) != np.asarray(safe).tolist():
             raise DeviceError("protocol", f"the safe values {safe} are outside the bounds")
@@ -80,7 +51,7 @@ class Driver(Device):
 
     def read(self, timeout: float) -> Array | None:
         y = self._attempt(lambda: self._read(perf_counter() + timeout))
-        return None if y is None else np.array([x if math.isfinite(x) else math.nan for x in y])
+        return None if y is None else np.array(finite_or_nan(y))
 
     def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
@@ -94,33 +65,17 @@ class Driver(Device):
         return np.array(applied)
 
     def stop(self, timeout: float) -> bool:
-        self._armed, deadline = False, perf_counter() + timeout
-        while True:
-            with suppress(DeviceError):
-                if self._try_stop(min(deadline, perf_counter() + _STOP_ATTEMPT)):
-                    return True
-                self._silent()
-            if perf_counter() + _REOPEN >= deadline:
-                return False
-            time.sleep(_REOPEN)
+        self._armed = False
+        return super().stop(timeout)
 
-    def close(self) -> None:
-        if self._connected:
-            self._connected = False
-            self._disconnect()
+    def _identify(self, deadline: float) -> Identity:
+        if (readings := self._attempt(lambda: self._greet(deadline))) is None:
+            raise DeviceError("link", f"no answer from {self.address} in {self.patience:g} s")
+        self.counts.clear()  # greetings go unanswered while a device boots
+        return Identity(self.address, len(self.inputs), readings, lockstep=False)
 
     def _try_stop(self, deadline: float) -> bool:
-        if not self._connected:
-            self._open_link(deadline)
-            self.counts["reconnects"] += 1
         return bool(self._attempt(lambda: self._go_safe(self._safe, deadline) or True))
-
-    def _open_link(self, deadline: float) -> None:
-        try:
-            self._connect(deadline)
-        except (OSError, ValueError) as error:
-            raise DeviceError("link", f"cannot open {self.address}: {error}") from error
-        self._connected = True
 
     def _attempt(self, exchange: Callable[[], T]) -> T | None:
         if not self._connected:
@@ -131,13 +86,10 @@ class Driver(Device):
             self.counts["timeouts"] += 1
             return None
         except OSError as error:
-            self.close()
-            raise DeviceError("link", f"lost {self.address}: {error}") from error
+            raise self._lost(error) from error
 
     def _clip(self, u: Array) -> list[float]:
-        values = np.asarray(u, float).tolist()
-        if len(values) != len(self.inputs) or not all(map(math.isfinite, values)):
-            raise DeviceError("protocol", f"expected {len(self.inputs)} finite inputs, not {u}")
+        values = finite_inputs(u, len(self.inputs))
         return [min(max(x, i.low), i.high) for x, i in zip(values, self.inputs, strict=True)]
 
 

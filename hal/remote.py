@@ -3,13 +3,12 @@
 import math
 import random
 import re
-import time
-from abc import abstractmethod
 from time import perf_counter
 
 import numpy as np
 
-from .device import Array, Device, DeviceError, Identity
+from .connected import ConnectedDevice
+from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 from .link import Link
 from .protocol import MAX_FRAME, MAX_SEQUENCE, VERSION, decode, encode, numbers, template
 from .serial_link import Port
@@ -27,19 +26,14 @@ _REFUSALS = {
 _QUICK = 0.005  # s; the round trip assumed for H and S, which are cheap to repeat
 _SLOW = 0.25  # s; the round trip assumed for R, until one has been measured
 _LONGEST_WAIT = 0.25  # s; repeats slow down to this, unless the round trip itself is longer
-_STOP_ATTEMPT = 0.5  # s of silence, after which a stop suspects the connection
-_REOPEN = 0.02  # s between attempts to open a lost port
+_STOP_ATTEMPT = 0.5  # s of silence, at least, after which a stop starts again
 
 
-class RemoteDevice(Device):
+class RemoteDevice(ConnectedDevice[Link]):
     """Repeats each request until it is answered or its deadline has passed."""
 
-    patience = 5.0  # s allowed for opening, and for arming; an Arduino boots in about 2 s
-
     def __init__(self, address: str) -> None:
-        super().__init__()
-        self.address = address
-        self._link: Link | None = None
+        super().__init__(address)
         self._sequence = random.SystemRandom().randint(1, MAX_SEQUENCE)  # unlike the last host's
         self._fresh = False  # the latest R was answered, and no W has used its number
         self._answered = b""
@@ -47,21 +41,6 @@ class RemoteDevice(Device):
         self._template = b""
         self._round_trip = dict.fromkeys(_ANSWERS, _QUICK) | {b"R": _SLOW}
         self._longest_wait = math.inf
-
-    @abstractmethod
-    def _connect(self) -> Link: ...
-
-    def _silent(self) -> None:
-        """Called when a stop goes unanswered."""
-
-    def open(self) -> Identity:
-        self.close()
-        try:
-            self._open_link()
-            return self._identify()
-        except BaseException:
-            self.close()
-            raise
 
     def arm(self, safe: Array, watchdog: float | None) -> None:
         milliseconds = max(round(watchdog * 1000), 1) if watchdog else 0
@@ -87,9 +66,7 @@ class RemoteDevice(Device):
             return None
         y = self._parse(fields, self._outputs)
         self._fresh = True
-        if not math.isfinite(sum(y)):
-            y = [each if math.isfinite(each) else math.nan for each in y]
-        return np.array(y)
+        return np.array(finite_or_nan(y))
 
     def write(self, u: Array, timeout: float) -> Array | None:
         deadline = perf_counter() + timeout
@@ -112,36 +89,16 @@ class RemoteDevice(Device):
         return np.array(applied)
 
     def stop(self, timeout: float) -> bool:
-        deadline = perf_counter() + timeout
-        attempt = max(_STOP_ATTEMPT, 4 * self._round_trip[b"R"])
+        self._stop_attempt = max(_STOP_ATTEMPT, 4 * self._round_trip[b"R"])
         self._next()
-        while True:
-            try:
-                if self._link is None:
-                    self._open_link()
-                    self.counts["reconnects"] += 1
-                if self._exchange(b"S", b"", min(deadline, perf_counter() + attempt)) is not None:
-                    return True
-                self._silent()
-            except DeviceError:
-                time.sleep(max(min(_REOPEN, deadline - perf_counter()), 0.0))
-            if perf_counter() >= deadline:
-                return False
+        return super().stop(timeout)
 
-    def close(self) -> None:
-        link, self._link = self._link, None
-        if link is not None:
-            link.close()
+    def _try_stop(self, deadline: float) -> bool:
+        return self._exchange(b"S", b"", deadline) is not None
 
-    def _open_link(self) -> None:
-        try:
-            self._link = self._connect()
-        except (OSError, ValueError) as error:
-            raise DeviceError("link", f"cannot open {self.address}: {error}") from error
-
-    def _identify(self) -> Identity:
+    def _identify(self, deadline: float) -> Identity:
         self._next()
-        fields = self._exchange(b"H", b"", perf_counter() + self.patience)
+        fields = self._exchange(b"H", b"", deadline)
         if fields is None:
             garbled = self.counts["noise"] + self.counts["damaged"]
             heard = ", only other text: check the baud rate and the firmware" if garbled else ""
@@ -161,10 +118,7 @@ class RemoteDevice(Device):
         self._sequence, self._fresh = self._sequence % MAX_SEQUENCE + 1, False
 
     def _format(self, u: Array) -> bytes:
-        values = np.asarray(u, float).tolist()
-        if len(values) != self._inputs or not all(map(math.isfinite, values)):
-            raise DeviceError("protocol", f"expected {self._inputs} finite inputs, not {u}")
-        return self._template % tuple(values)
+        return self._template % tuple(finite_inputs(u, self._inputs))
 
     def _parse(self, fields: bytes, count: int) -> list[float]:
         try:
@@ -176,9 +130,9 @@ class RemoteDevice(Device):
 
     def _exchange(self, command: bytes, fields: bytes, deadline: float) -> bytes | None:
         """Return the answer's fields, or None at the deadline. A refusal raises DeviceError."""
-        link, frame = self._link, encode(b"%b %d%b" % (command, self._sequence, fields))
-        if link is None:
+        if not self._connected:
             raise DeviceError("link", f"{self.address} is not open")
+        link, frame = self._link, encode(b"%b %d%b" % (command, self._sequence, fields))
         if len(frame) > MAX_FRAME:
             raise DeviceError("protocol", f"{self._inputs} inputs do not fit in one frame")
         try:
@@ -204,8 +158,7 @@ class RemoteDevice(Device):
                     wait = min(2 * wait, max(_LONGEST_WAIT, 2 * usual), self._longest_wait)
                     self.counts["retries"] += 1
         except OSError as error:
-            self.close()
-            raise DeviceError("link", f"lost {self.address}: {error}") from error
+            raise self._lost(error) from error
         taken = now - sent
         if sent == first:
             self._round_trip[command] = min(usual + (taken - usual) / 8, 4 * taken)
@@ -237,20 +190,19 @@ class SerialDevice(RemoteDevice):
         super().__init__(port)
         self.baud = baud
 
-    def _connect(self) -> Link:
+    def _connect(self, deadline: float) -> Link:
         return Port(self.address, self.baud, self.counts)
 
 
 class ZmqDevice(RemoteDevice):
     """A device that binds a REP or ROUTER socket at `endpoint`."""
 
+    _redials = True
+
     def __init__(self, endpoint: str) -> None:
         super().__init__(endpoint)
 
-    def _connect(self) -> Link:
+    def _connect(self, deadline: float) -> Link:
         from .zmq_link import ZmqLink
 
         return ZmqLink(self.address, bind=False)
-
-    def _silent(self) -> None:
-        self.close()  # TCP can take minutes to notice a dead connection

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .device import Array
+from .device import Array, finite_or_nan
 from .faults import Faults, FaultySensors
 from .protocol import MAX_SEQUENCE, VERSION, numbers, template
 from .rigs import Rig
@@ -137,9 +137,7 @@ class Responder:
         y = self._rig.read()
         if self._sensors:
             y = self._sensors.spoil(y, self._rig.time())
-        if not math.isfinite(sum(y)):
-            y = [each if math.isfinite(each) else math.nan for each in y]
-        return self._outputs % tuple(y)
+        return self._outputs % tuple(finite_or_nan(y))
 
     def _clip(self, u: list[float]) -> list[float]:
         clipped = u.copy()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..plants import Signal, Simulation
-from .device import Array
+from .device import Array, release
 from .protocol import MAX_CHANNELS
 
 _LONGEST_CATCH_UP = 0.5  # s; a slow simulation falls behind instead of starving the watchdog
@@ -65,7 +65,7 @@ class Rig(ABC):
         """Do the work that can wait until the answer is on its way."""
 
 
-class _Real(Rig):
+class InstrumentRig(Rig):
     def __init__(self, instrument: Instrument) -> None:
         name = type(instrument).__name__
         for member in ("inputs", "outputs", "read", "apply"):
@@ -85,6 +85,9 @@ class _Real(Rig):
 
     def apply(self, u: list[float]) -> None:
         self._instrument.apply(np.array(u))
+
+    def close(self) -> None:
+        release(self._instrument)
 
 
 class _Simulated(Rig):
@@ -151,4 +154,4 @@ def rig_for(served: Simulation | Instrument, lockstep: bool) -> Rig:
         return _LockStep(served) if lockstep else _RealTime(served)
     if lockstep:
         raise ValueError("only a Simulation can be served in lock-step")
-    return _Real(served)
+    return InstrumentRig(served)

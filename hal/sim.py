@@ -1,13 +1,12 @@
 """A simulation as a device in the loop's own process."""
 
-import math
 import random
 from collections import deque
 
 import numpy as np
 
 from ..plants import Simulation
-from .device import Array, Device, DeviceError, Identity
+from .device import Array, Device, DeviceError, Identity, finite_inputs
 from .faults import Faults, FaultySensors
 from .stepped import SteppedSimulation
 
@@ -65,8 +64,7 @@ class SimDevice(Device):
         return u
 
     def _clip(self, u: Array) -> Array:
-        if len(u) != len(self._low) or not all(map(math.isfinite, np.asarray(u).tolist())):
-            raise DeviceError("protocol", f"expected {len(self._low)} finite inputs, not {u}")
+        finite_inputs(u, len(self._low))
         return np.minimum(np.maximum(u, self._low), self._high)
 
 

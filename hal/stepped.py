@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..plants import Plant, Signal, Simulation
-from .device import Array
+from .device import Array, release
 
 
 class Stepper(Protocol):
@@ -56,8 +56,7 @@ class SteppedSimulation(Simulation):
         super().__init__(describe(stepper, period), period, **options)
 
     def close(self) -> None:
-        if close := getattr(self.stepper, "close", None):
-            close()
+        release(self.stepper)
 
     def _run_until(self, time: float) -> None:
         if moves := time > self.time + 1e-9 * self.period:

@@ -33,7 +33,7 @@ def check_channels(inputs: Sequence[Signal], outputs: Sequence[str]) -> None:
             raise ValueError(f"{each.name} takes 0 to 100")
 
 
-class TclabDevice(Driver):
+class TclabDevice(Driver[Port]):
     """`inputs` are named Q1 or Q2, and `outputs` T1 or T2. It has no watchdog."""
 
     def __init__(self, port: str, inputs: Sequence[Signal], outputs: Sequence[str]) -> None:
@@ -44,12 +44,9 @@ class TclabDevice(Driver):
         self._in_step = False
         self._applied: dict[str, float] = {}  # the heaters' values, where they are known
 
-    def _connect(self, deadline: float) -> None:
-        self._port = Port(self.address, _BAUD, self.counts)
+    def _connect(self, deadline: float) -> Port:
         self._in_step, self._applied = False, {}
-
-    def _disconnect(self) -> None:
-        self._port.close()
+        return Port(self.address, _BAUD, self.counts)
 
     def _read(self, deadline: float) -> list[float]:
         values = dict(zip(_SCAN, self._numbers("SCAN", len(_SCAN), deadline), strict=True))
@@ -71,17 +68,17 @@ class TclabDevice(Driver):
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         self._in_step = False
-        self._port.send(b"X\r\n")  # both heaters off at once, even if no answer can come back
+        self._link.send(b"X\r\n")  # both heaters off at once, even if no answer can come back
         self._write(safe, deadline)
 
     def _numbers(self, command: str, count: int, deadline: float) -> list[float]:
         if not self._in_step:
             self._fence(deadline)
         self._in_step = False
-        self._port.send(f"{command}\r\n".encode())
+        self._link.send(f"{command}\r\n".encode())
         values: list[float] = []
         while len(values) < count:
-            line = self._port.receive(time_left(deadline))
+            line = self._link.receive(time_left(deadline))
             if line is not None and not _is_version(line):
                 values.append(_number(line))
         if not all(map(math.isfinite, values)):  # the lines may have slipped: trust none
@@ -91,14 +88,14 @@ class TclabDevice(Driver):
         return values
 
     def _fence(self, deadline: float) -> None:
-        while self._port.receive(0.0) is not None:
+        while self._link.receive(0.0) is not None:
             time_left(deadline)
         again = 0.0
         while True:
             if perf_counter() >= again:
-                self._port.send(b"VER\r\n")
+                self._link.send(b"VER\r\n")
                 again = perf_counter() + _REPEAT
-            if (line := self._port.receive(min(time_left(deadline), _REPEAT))) is not None:
+            if (line := self._link.receive(min(time_left(deadline), _REPEAT))) is not None:
                 if _is_version(line):
                     return
                 self.counts["late"] += 1

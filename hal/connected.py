@@ -1,0 +1,82 @@
+"""What every device outside the process shares: opening, losing and reopening its link."""
+
+import time
+from abc import abstractmethod
+from contextlib import suppress
+from time import perf_counter
+from typing import Generic, Protocol, TypeVar
+
+from .device import Device, DeviceError, Identity
+
+_REOPEN = 0.02  # s between attempts at a stop
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+L = TypeVar("L", bound=_Closable)
+
+
+class ConnectedDevice(Device, Generic[L]):
+    """Only a stop reopens a lost link. Deadlines are times on `perf_counter`."""
+
+    patience = 5.0  # s allowed for opening; an Arduino boots in about 2 s
+    _stop_attempt = 1.5  # s of silence, after which a stop starts again
+    _redials = False  # whether it then reconnects: TCP can take minutes to notice a dead peer
+    _link: L
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        self.address, self._connected = address, False
+
+    @abstractmethod
+    def _connect(self, deadline: float) -> L: ...
+
+    @abstractmethod
+    def _identify(self, deadline: float) -> Identity: ...
+
+    @abstractmethod
+    def _try_stop(self, deadline: float) -> bool: ...
+
+    def open(self) -> Identity:
+        self.close()
+        deadline = perf_counter() + self.patience
+        try:
+            self._open_link(deadline)
+            return self._identify(deadline)
+        except BaseException:
+            self.close()
+            raise
+
+    def stop(self, timeout: float) -> bool:
+        deadline = perf_counter() + timeout
+        while True:
+            attempt = min(deadline, perf_counter() + self._stop_attempt)
+            with suppress(DeviceError):
+                if not self._connected:
+                    self._open_link(attempt)
+                    self.counts["reconnects"] += 1
+                if self._try_stop(attempt):
+                    return True
+                if self._redials:
+                    self.close()
+            if perf_counter() + _REOPEN >= deadline:
+                return False
+            time.sleep(_REOPEN)
+
+    def close(self) -> None:
+        if self._connected:
+            self._connected = False
+            self._link.close()
+
+    def _open_link(self, deadline: float) -> None:
+        try:
+            self._link = self._connect(deadline)
+        except (OSError, ValueError) as error:
+            raise DeviceError("link", f"cannot open {self.address}: {error}") from error
+        self._connected = True
+
+    def _lost(self, error: OSError) -> DeviceError:
+        self.close()
+        return DeviceError("link", f"lost {self.address}: {error}")
