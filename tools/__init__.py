@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .latency import check_latency
-    from .replaying import replay
-    from .report import draw_report
-    from .runner import Result, run
-    from .scenario import Scenario, ScenarioError
-    from .scenario_file import load
+    from .errors import ScenarioError
+    from .latency.verdict import check_latency
+    from .report.drawing import draw_report
+    from .running.replaying import replay
+    from .running.runner import Result, run
+    from .scenario import Scenario, load
 
 __all__ = [
     "Result",
@@ -27,14 +27,14 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Result": "runner",
+    "Result": "running.runner",
     "Scenario": "scenario",
-    "ScenarioError": "scenario",
-    "check_latency": "latency",
-    "draw_report": "report",
-    "replay": "replaying",
-    "load": "scenario_file",
-    "run": "runner",
+    "ScenarioError": "errors",
+    "check_latency": "latency.verdict",
+    "draw_report": "report.drawing",
+    "replay": "running.replaying",
+    "load": "scenario",
+    "run": "running.runner",
 }
 
 

@@ -33,7 +33,7 @@ for _module in iter_modules(commands.__path__):
 
 def _exit_status(error: Exception) -> int:
     from ..hal import DeviceError
-    from .scenario import ScenarioError
+    from .errors import ScenarioError
 
     if isinstance(error, OSError) and error.filename:
         say(f"svmpc: {error.filename}: {error.strerror}")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from svmpc import tools
 from svmpc.mpc import Tuning
-from svmpc.tools import build
+from svmpc.tools.parts import build
 
 HEATER = Path(__file__).parents[2] / "examples" / "heater.toml"
 LEARNS = {"kind": "svm-mpc", "kp": None, "ki": None}

@@ -30,8 +30,8 @@ def test_verdicts(lab, limits, verdict):
 
 
 def test_a_link_is_timed_and_its_highest_rate_found(lab, monkeypatch):
-    monkeypatch.setattr("svmpc.tools.latency._TRIAL", 0.2)
-    monkeypatch.setattr("svmpc.tools.latency._FEWEST", 4)
+    monkeypatch.setattr("svmpc.tools.latency.verdict._TRIAL", 0.2)
+    monkeypatch.setattr("svmpc.tools.latency.verdict._FEWEST", 4)
     port = lab.serve("serial", delay=0.01)["port"]
     result = check_latency(serial=port, rate=20, duration=0.4, max_missed=0.5)
     assert result.times["delay"].percentile(50) > 0.02  # a read and a write

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from svmpc.tools import logs
-from svmpc.tools.identify import Columns, read_log
-from svmpc.tools.logs import numbers, pick, read_table
+from svmpc.tools.identify.fitting import Columns, read_log
+from svmpc.tools.logs.table import numbers, pick, read_table
 
 VALUES = [[0, 1.5, -20.25], [1, 2.5, 1200.5], [2, 3, 0.125], [3, 4.75, 7]]
 CLEAN = "time,u,y\n0,1.5,-20.25\n1,2.5,1200.5\n2,3,0.125\n3,4.75,7\n"
@@ -133,7 +132,7 @@ def test_a_bad_log_is_refused_with_the_reason(saved, text, message):
 
 
 def test_a_huge_file_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(logs, "MAX_BYTES", 10)
+    monkeypatch.setattr("svmpc.tools.logs.table.MAX_BYTES", 10)
     with pytest.raises(ValueError, match="larger than"):
         read_table(saved(CLEAN))
 

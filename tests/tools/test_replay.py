@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from svmpc import rt, tools
 from svmpc.hal import Faults, SimDevice
 from svmpc.mpc import Manual, SvmMpc
-from svmpc.tools import runner
 from svmpc.tools.live.board import Board
 from svmpc.tools.live.orders import Order
+from svmpc.tools.running import runner
 
 LEARNER = {"kind": "svm-mpc", "kp": None, "ki": None}
 
@@ -20,7 +20,7 @@ LEARNER = {"kind": "svm-mpc", "kp": None, "ki": None}
 def no_plot(monkeypatch):
     """Drawing takes longer than these runs."""
     monkeypatch.setattr(runner.Result, "figure", lambda self: None)
-    monkeypatch.setattr("svmpc.tools.report.save", lambda figure, path: None)
+    monkeypatch.setattr("svmpc.tools.report.drawing.save", lambda figure, path: None)
 
 
 def edit(change):

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
-from svmpc.tools import csv_file, curves, run_folder
-from svmpc.tools.report_measures import Measures
+from svmpc.tools.recording import csv_file, run_folder
+from svmpc.tools.report import curves
+from svmpc.tools.report.measures import Measures
 
 JOINT = tools.load("flexible-joint", period=0.001)
 

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 from svmpc import tools
 from svmpc.mpc import Manual
-from svmpc.tools import built_in, curves, recorder, run_folder
+from svmpc.tools.recording import recorder, run_folder
+from svmpc.tools.report import curves
+from svmpc.tools.scenario import built_in
 
 
 @pytest.mark.parametrize("controller", ["svm-mpc", "classic"])

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
-from svmpc.tools import built_in
-from svmpc.tools.scenario_file import dump
+from svmpc.tools.scenario import built_in, dump
 
-TEMPLATE = Path(built_in.__file__).with_name("template.toml")
+TEMPLATE = Path(built_in.__file__).with_name("templates") / "sim.toml"
 REAL = {"kind": "serial", "plant": None, "port": "never-opened"}
 WRONG = [
     ({"perod": 1}, "perod: unknown key; did you mean period?"),

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
-from svmpc.tools.sweep import carry_out, sweep
-from svmpc.tools.sweep_plan import make_plan, parse_values
+from svmpc.tools.sweep import sweep
+from svmpc.tools.sweep.campaign import carry_out
+from svmpc.tools.sweep.plan import make_plan, parse_values
 
 VARY = {"device.parameters.mass": [0.3, 0.45], "device.faults.loss": [0, 0.02]}
 RISKY = """

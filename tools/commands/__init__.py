@@ -24,7 +24,7 @@ def say(text: str) -> None:
 
 def parse_faults(settings: list[str] | None, seed: int) -> "Faults | None":
     from ...hal import Faults
-    from ..scenario import ScenarioError, require
+    from ..errors import ScenarioError, require
 
     if settings is None:
         return None

@@ -53,9 +53,9 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from ..identify import Columns, identify_log, read_log
-    from ..identify_report import print_summary
-    from ..scenario import ScenarioError, require
+    from ..errors import ScenarioError, require
+    from ..identify.fitting import Columns, identify_log, read_log
+    from ..identify.results import print_summary
 
     require(0 < hold_out < 1, "--hold-out", "must lie between 0 and 1")
     require(period is None or 0 < period < math.inf, "--period", "must be positive")

@@ -21,11 +21,10 @@ def command(
     """
     import tomli_w
 
-    from ..scenario import require
+    from ..errors import require
 
     require(port is None or device == "tclab", "--port", "is for --device tclab")
-    name = "template" if device == "sim" else device
-    text = Path(__file__).parents[1].joinpath(f"{name}.toml").read_text("utf-8")
+    text = (Path(__file__).parents[1] / f"scenario/templates/{device}.toml").read_text("utf-8")
     if port:
         text = text.replace('port = ""', tomli_w.dumps({"port": port}).strip())
     with file.open("x", encoding="utf-8") as new:

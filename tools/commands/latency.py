@@ -51,10 +51,10 @@ def command(
         plot: Draw the histograms in this new PNG, SVG or PDF file.
         as_json: Print the result as one JSON object.
     """
-    from ..latency import check_latency
+    from ..errors import require
+    from ..latency.verdict import check_latency
     from ..printing import print_latency
-    from ..runner import announce_compiling
-    from ..scenario import require
+    from ..running.runner import announce_compiling
 
     if plot:
         require(plot.suffix.lower() in (".png", ".svg", ".pdf"), "--plot", "give a PNG, SVG or PDF")
@@ -87,7 +87,7 @@ def command(
     else:
         print_latency(summary, *next(iter(shown.items())))
     if plot:
-        from ..report import draw_latency
+        from ..report.drawing import draw_latency
 
         title = f"{summary['subject']} at {summary['rate']:g} Hz: {result.verdict}"
         draw_latency(shown, 1 / summary["rate"], title, plot)

@@ -17,9 +17,9 @@ def command(run: Path, /, *, as_json: Json = False) -> int:
         run: The run's folder.
         as_json: Print the result as one JSON object.
     """
-    from ..replaying import replay
-    from ..run_folder import StoredRun
-    from ..runner import announce_compiling
+    from ..recording.run_folder import StoredRun
+    from ..running.replaying import replay
+    from ..running.runner import announce_compiling
 
     if StoredRun(run).scenario.controller.kind in ("svm-mpc", "classic"):
         announce_compiling(say)

@@ -16,26 +16,26 @@ def command(*runs: Path, out: Path | None = None, as_json: Json = False) -> None
             comparison*.png here.
         as_json: Print the measures as one JSON object.
     """
-    from .. import report, report_digest
     from ..printing import print_measures
-    from ..run_folder import StoredRun
+    from ..recording.run_folder import StoredRun
+    from ..report import digests, drawing
 
     if out:
-        report.check_target(out, "--out")
-    digests = report_digest.of_folders(runs)
+        drawing.check_target(out, "--out")
+    shown = digests.of_folders(runs)
     if not out:
         stem = StoredRun(runs[0]).folder / "report" if len(runs) == 1 else "comparison"
         names = chain([f"{stem}.png"], (f"{stem}-{i}.png" for i in count(2)))
         out = next(path for path in map(Path, names) if not path.exists())
-    report.save(report.figure(digests), out)
+    drawing.save(drawing.figure(shown), out)
     if as_json:
-        measured = [{"name": x.name, "ending": x.ending or None} | x.measures for x in digests]
+        measured = [{"name": x.name, "ending": x.ending or None} | x.measures for x in shown]
         print(json.dumps({"file": str(out), "runs": measured}))
         return
-    rows = report_digest.table(digests)
-    cells = {label: list(map(report_digest.number, values)) for label, values in rows.items()}
-    print_measures([each.name for each in digests], cells)
-    for each in digests:
+    rows = digests.table(shown)
+    cells = {label: list(map(digests.number, values)) for label, values in rows.items()}
+    print_measures([each.name for each in shown], cells)
+    for each in shown:
         if each.ending:
             print(f"{each.name}: {each.ending}")
     print(f"Wrote {out}.")

@@ -46,11 +46,11 @@ def command(
         listen: PORT, HOST or HOST:PORT for --live. Default: a free port on 127.0.0.1.
         as_json: Print the summary as one JSON object.
     """
+    from ..errors import require
     from ..live.bridge import LOOPBACK, STOPPED
     from ..printing import print_run
-    from ..runner import execute
-    from ..scenario import require
-    from ..scenario_file import load
+    from ..running.runner import execute
+    from ..scenario import load
 
     require(live or not listen, "--listen", "needs --live")
     listen = (listen or LOOPBACK) if live else None

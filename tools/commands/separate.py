@@ -42,11 +42,11 @@ def command(
         as_json: Print the result as one JSON object.
     """
     from ...svm.feasibility import UndecidedError
-    from .. import separate
-    from ..scenario import ScenarioError
+    from ..errors import ScenarioError
+    from ..separate import groups as separate
 
     if plot:
-        from ..report import check_target
+        from ..report.drawing import check_target
 
         check_target(plot, "--plot")
     try:
@@ -62,8 +62,8 @@ def command(
     texts = (separate.describe(groups, each) for each in splits)
     print(json.dumps(summary) if as_json else "\n\n".join(texts))
     if plot:
-        from ..report import save
-        from ..separate_plot import draw_separation
+        from ..report.drawing import save
+        from ..separate.plot import draw_separation
 
         save(draw_separation(groups, splits), plot)
         say(f"Wrote {plot}")

@@ -38,8 +38,8 @@ def command(
     """
     from ...hal import Server
     from ...rt import prioritise
-    from ..build_plant import to_serve
-    from ..scenario import ScenarioError, require
+    from ..errors import ScenarioError, require
+    from ..parts.simulations import to_serve
 
     links = (zmq is not None) + (serial is not None) + pty
     require(links == 1, "serve", "give one of --zmq ENDPOINT, --serial PORT and --pty")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from . import Json, say
 
 if TYPE_CHECKING:
-    from ..sweep_plan import Plan
+    from ..sweep.plan import Plan
 
 _STAMP = "%Y%m%d-%H%M%S"
 
@@ -51,12 +51,12 @@ def command(
         row: Run only this row of a sweep's folder, and keep its samples and plot.
         as_json: Print the summary as one JSON object.
     """
-    from ..runner import announce_compiling
-    from ..scenario import require
-    from ..sweep import carry_out
-    from ..sweep_folder import PLAN, read_plan
-    from ..sweep_plan import make_plan
-    from ..sweep_report import print_sweep
+    from ..errors import require
+    from ..running.runner import announce_compiling
+    from ..sweep.campaign import carry_out
+    from ..sweep.journal import PLAN, read_plan
+    from ..sweep.plan import make_plan
+    from ..sweep.results import print_sweep
 
     if (Path(scenario) / PLAN).is_file():
         fixed = (seeds, vary, duration, max_error, min_pass, out if row is None else None)
@@ -105,8 +105,8 @@ def command(
 
 
 def _pairs(option: str, settings: list[str] | None) -> dict[str, list[Any]]:
-    from ..scenario import require
-    from ..sweep_plan import parse_values
+    from ..errors import require
+    from ..sweep.plan import parse_values
 
     pairs = {}
     for setting in settings or ():
@@ -118,8 +118,8 @@ def _pairs(option: str, settings: list[str] | None) -> dict[str, list[Any]]:
 
 
 def _run_row(plan: "Plan", folder: Path, row: int, out: Path | None, as_json: bool) -> int:
-    from ..scenario import require
-    from ..scenario_file import dump
+    from ..errors import require
+    from ..scenario import dump
     from . import run
 
     require(0 <= row < len(plan), "--row", f"must be from 0 to {len(plan) - 1}")

@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import csv_file, curves
-from ..scenario import Reading, Scenario, ScenarioError, require
+from ..errors import ScenarioError, require
+from ..recording import csv_file
+from ..report import curves
+from ..scenario import Scenario
+from ..scenario.tables import Reading
 from .bridge import Frame
 from .orders import Order
 

@@ -21,7 +21,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ... import rt
-from ..scenario import Scenario, ScenarioError, require
+from ..errors import ScenarioError, require
+from ..scenario import Scenario
 from .client import ADDRESS_FILE
 from .orders import Order
 from .steering import Steering

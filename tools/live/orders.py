@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ..scenario import Scenario, ScenarioError, require
+from ..errors import ScenarioError, require
+from ..scenario import Scenario
 
 Kind = Literal["setpoint", "schedule", "mode", "input", "stop"]
 Mode = Literal["manual", "shadow", "automatic"]

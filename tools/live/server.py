@@ -19,7 +19,8 @@ from typing import Any
 import msgspec
 from tornado import httpserver, locks, netutil, web
 
-from ..scenario import Scenario, ScenarioError
+from ..errors import ScenarioError
+from ..scenario import Scenario
 from . import orders
 from .board import Board
 from .bridge import Frame, Setup

@@ -1,0 +1,86 @@
+"""Shows how an identified model did on held-out data, beside the linear ARX."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich.table import Table
+
+from ...mpc.identify import Assessment
+from ...mpc.identify_record import WARM_UP
+from ...optim.jit import Array
+from ..printing import facts_table, plain_console
+from ..report.curves import thin
+from ..report.drawing import STYLE
+
+POINTS = 2000  # per curve, roughly
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    arx, period, console = summary["arx"], summary["period"], plain_console()
+    table = Table("held-out RMSE", box=None, padding=(0, 2, 0, 0))
+    for heading in ("free run", "ARX", "one step", "ARX"):
+        table.add_column(heading, justify="right")
+    for name in summary["outputs"]:
+        errors = [
+            of[key][name] for key in ("free_run_rmse", "one_step_rmse") for of in (summary, arx)
+        ]
+        table.add_row(name, *("unknown" if each is None else f"{each:.3g}" for each in errors))
+    delays = ", ".join(f"{name} {samples}" for name, samples in summary["dead_time"].items())
+    rows = {
+        "samples": "{fitted_samples:,} fitted, {tested_samples:,} tested".format_map(summary),
+        "left out": "{missing_readings:,} missing readings, {spikes:,} spikes".format_map(summary),
+        "period": f"{period:.4g} s" if period else "unknown: the log has no time column",
+        "model": "stride {stride}, {model_size} support vectors".format_map(summary),
+        "dead time": f"{delays} (samples)",
+        "ARX": "stride {stride}, {output_lags} output and {input_lags} input lags".format_map(arx),
+        "folder": summary["folder"],
+    }
+    console.print(table, "", facts_table(rows), sep="\n")
+
+
+def draw(
+    result: Assessment,
+    outputs: list[str],
+    drivers: pd.DataFrame,
+    period: float | None,
+    title: str,
+    path: Path,
+) -> None:
+    first = max(int(np.isfinite(result.svm.free_run[:, 0]).argmax()) - WARM_UP, 0)
+    time = np.arange(len(drivers)) * (period or 1)
+
+    def plot(axes: Axes, values: Array, label: str, steps: bool = False, **style: Any) -> None:
+        shown = np.arange(first, len(values))
+        shown = shown[np.isfinite(values[shown])] if steps else shown
+        curve = thin({"time": time[shown], "value": values[shown]}, 2 * len(shown) // POINTS)
+        axes.plot(curve["time"], curve["value"], label=label, **style)
+
+    heights = [2.8, 1.3] * len(outputs) + [1.3] * drivers.shape[1]
+    with rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(11, sum(heights) + 0.8), layout="constrained")
+        figure.suptitle(f"{title}: held-out data")
+        panels = iter(figure.subplots(len(heights), sharex=True, height_ratios=heights))
+        for o, name in enumerate(outputs):
+            free, step = next(panels), next(panels)
+            plot(free, result.readings[:, o], "measured", color="0.35")
+            free.axvspan(time[first], time[first + WARM_UP], color="0.9", label="readings given")
+            for label, errors, colour in (("ARX", result.arx, "C1"), ("SVM", result.svm, "C0")):
+                rmse = f"{label} free run, RMSE {errors.free_run_rmse[o]:.3g}"
+                plot(free, errors.free_run[:, o], rmse, color=colour)
+                rmse = f"{label}, RMSE {errors.one_step_rmse[o]:.3g}"
+                plot(step, errors.step_errors[:, o], rmse, steps=True, color=colour)
+            for axes, label in ((free, name), (step, "one-step error")):
+                axes.set_ylabel(label)
+                axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
+        for axes, (name, column) in zip(panels, drivers.items(), strict=True):
+            plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
+            axes.set_ylabel(str(name))
+        figure.axes[-1].set_xlabel("time (s)" if period else "sample")
+        figure.savefig(path, dpi=110)

@@ -1,0 +1,74 @@
+"""Makes the device that a scenario names. Nothing is opened here."""
+
+from msgspec.structs import asdict
+
+from ... import hal
+from ...hal.extras import need
+from ...hal.registers import Register
+from ...plants import Signal
+from ..scenario import Scenario
+from ..scenario.own_code import blamed, find
+from ..scenario.tables import (
+    Input,
+    Modbus,
+    Python,
+    Reading,
+    Serial,
+    Sim,
+    Tclab,
+    Zmq,
+    require_no_watchdog,
+)
+from .simulations import faults, refused, simulation
+
+
+def device(scenario: Scenario) -> hal.Device:
+    table = scenario.device
+    if isinstance(table, Sim):
+        plant, injected = simulation(scenario), faults(scenario)
+        return hal.FaultySimDevice(plant, injected) if injected else hal.SimDevice(plant)
+    if isinstance(table, Serial):
+        return hal.SerialDevice(table.port, table.baud)
+    if isinstance(table, Zmq):
+        return hal.ZmqDevice(table.endpoint)
+    inputs = [Signal(x.name, x.min, x.max, x.unit, x.safe) for x in scenario.inputs]
+    with refused("device"):
+        if isinstance(table, Tclab):
+            return hal.TclabDevice(table.port, inputs, [each.name for each in scenario.readings])
+        if isinstance(table, Modbus):
+            return _modbus(scenario, table, inputs)
+        return _own(table, inputs)
+
+
+def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Device:
+    need("pymodbus", "modbus")
+    from ...hal.modbus import ModbusDevice, Rtu, Tcp
+
+    def register(channel: Input | Reading) -> Register:
+        stated = channel.register
+        assert stated
+        return Register(**asdict(stated))._replace(word_order=stated.word_order or table.word_order)
+
+    if table.host:
+        where = Tcp(table.host, int(table.port))
+    else:
+        where = Rtu(str(table.port), table.baud, table.parity[0].upper(), table.stop_bits)
+    actuators = list(zip(inputs, map(register, scenario.inputs), strict=True))
+    sensors = [register(each) for each in scenario.readings]
+    return ModbusDevice(where, actuators, sensors, table.device_id, table.heartbeat)
+
+
+def _own(table: Python, inputs: list[Signal]) -> hal.Device:
+    kind = find(table.source, "device.class")
+    if isinstance(kind, type) and issubclass(kind, hal.Device):
+        with blamed("device.class"):
+            return kind(**table.options)
+    require_no_watchdog(table, "an instrument in the loop's process")
+
+    def connect() -> hal.Instrument:
+        try:
+            return kind(**table.options)
+        except Exception as error:
+            raise OSError(f"{type(error).__name__}: {error}") from error
+
+    return hal.InstrumentDevice(connect, inputs)

@@ -1,0 +1,152 @@
+"""Makes a simulation of a built-in plant, an FMU, or the user's function or class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import asdict
+
+from ...hal import Faults, Identity, Instrument, SteppedSimulation
+from ...hal.extras import MissingExtraError, need
+from ...hal.stepped import Stepper, describe
+from ...plants import PLANTS, Change, Load, Plant, Simulation, noise_at_snr
+from ...rt import References
+from ..errors import ScenarioError, require
+from ..scenario import Scenario
+from ..scenario.own_code import blamed, construct, find, members, python_file
+from ..scenario.tables import Fmu, Sim
+
+
+@contextmanager
+def refused(key: str) -> Iterator[None]:
+    """What a driver refuses while it is being made is a fault of the scenario."""
+    try:
+        yield
+    except (ValueError, MissingExtraError) as error:
+        text = str(error)
+        raise ScenarioError(text if text.startswith(key) else f"{key}: {text}") from error
+
+
+def find_plant(name: str) -> Any:
+    """A built-in plant, the one `Plant` in "file.py", or whatever is named after a colon."""
+    if name == python_file(name):
+        defined = members(name).values()
+        own = [x for x in defined if isinstance(x, Plant) and x not in PLANTS.values()]
+        require(len(own) == 1, name, f"defines {len(own)} plants: name one, as {name}:NAME")
+        return own[0]
+    if ":" in name:
+        return find(name, "plant")
+    if name.lower() not in PLANTS:
+        known = ", ".join(PLANTS)
+        raise ScenarioError(f"no plant {name!r}: give FILE.py, FILE.fmu or one of {known}")
+    return PLANTS[name.lower()]
+
+
+def to_serve(name: str, period: float | None, noise: float, seed: int) -> Simulation | Instrument:
+    with refused(name), blamed(name):
+        found = _fmu(name, period) if _is_fmu(name) else find_plant(name)
+        if isinstance(found, Plant):
+            return Simulation(found, period, seed=seed, noise=noise)
+        found = found() if isinstance(found, type) else found
+        if not hasattr(found, "step"):
+            require(period is None and not noise, "--period and --noise", "are for a plant")
+            return found
+        period = period or getattr(found, "period", None)
+        require(period, "--period", "must be given for a plant class")
+        assert period
+        return SteppedSimulation(found, period, seed=seed, noise=noise)
+
+
+def plant_of(scenario: Scenario) -> Plant | None:
+    return _plant(scenario, scenario.device)[0] if isinstance(scenario.device, Sim) else None
+
+
+def check_identity(scenario: Scenario, identity: Identity) -> None:
+    readings = "outputs and disturbances" if scenario.disturbances else "outputs"
+    for key, stated, count in (
+        ("inputs", len(scenario.inputs), identity.inputs),
+        (readings, len(scenario.readings), identity.outputs),
+    ):
+        require(stated == count, key, f"the scenario has {stated}, but {identity.name} has {count}")
+
+
+def simulation(scenario: Scenario) -> Simulation:
+    table = scenario.device
+    assert isinstance(table, Sim)
+    (plant, stepper), names = _plant(scenario, table), scenario.layout.inputs
+    loads = [Load(x.time, x.value, names.index(x.input or names[0])) for x in table.loads]
+    options: dict[str, Any] = {
+        "seed": scenario.seed,
+        "noise": table.noise if table.snr_db is None else _noise(scenario, table.snr_db),
+        "quantum": table.quantum,
+        "events": [*loads, *(Change(**asdict(each)) for each in table.changes)],
+    }
+    try:
+        if stepper is not None:
+            return SteppedSimulation(stepper, scenario.period, **options)
+        return Simulation(plant, scenario.period, parameters=table.parameters, **options)
+    except Exception as error:  # a user's equations run here for the first time
+        raise ScenarioError(f"device: {plant.name} cannot be simulated: {error}") from error
+
+
+def faults(scenario: Scenario) -> Faults | None:
+    if not isinstance(table := scenario.device, Sim) or not table.faults:
+        return None
+    known = [name for name in Faults.__dataclass_fields__ if name != "seed"]
+    for name in table.faults:
+        require(name in known, "device.faults", f"no fault {name!r}; there are {', '.join(known)}")
+    with refused("device.faults"):
+        return Faults(**table.faults, seed=scenario.seed)
+
+
+def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:
+    with refused("device.plant"):
+        if isinstance(table, Fmu) or _is_fmu(table.plant):
+            names = scenario.layout.inputs, [each.name for each in scenario.readings]
+            found = _fmu(table.plant, scenario.period, *names, table.parameters)
+            found.outputs = [
+                its._replace(low=ours.range[0], high=ours.range[1])
+                for its, ours in zip(found.outputs, scenario.readings, strict=True)
+            ]
+        elif isinstance(found := find_plant(table.plant), type):
+            with blamed(found.__name__):
+                facts = {"seed": scenario.seed, "period": scenario.period}
+                found = construct(found, facts, table.parameters)
+        else:
+            require(isinstance(found, Plant), table.plant, "is no @plant function and no class")
+        stepper = None if isinstance(found, Plant) else found
+        plant = found if isinstance(found, Plant) else describe(found, scenario.period)
+    check_identity(scenario, Identity(plant.name, len(plant.inputs), len(plant.outputs), True))
+    for i, (ours, its) in enumerate(zip(scenario.inputs, plant.inputs, strict=True)):
+        inside = ours.safe is None or its.low <= ours.safe <= its.high
+        require(inside, f"inputs[{i}].safe", f"{plant.name} takes {its.low:g} to {its.high:g}")
+    return plant, stepper
+
+
+def _is_fmu(name: str) -> bool:
+    return name.lower().endswith(".fmu")
+
+
+def _fmu(file: str, *arguments: Any) -> Any:
+    with refused("FMI"):
+        need("fmpy", "fmi")
+    from ...hal import fmu
+
+    if not Path(file).is_file():
+        raise ScenarioError(f"no file {file}")
+    return fmu.Fmu(file, *arguments)
+
+
+def _noise(scenario: Scenario, decibels: float) -> list[float]:
+    steps, period = [each.steps for each in scenario.outputs], scenario.period
+    varies = all(len({value for _, value in each}) > 1 for each in steps)
+    require(varies, "device.snr_db", "needs set points that vary: give noise instead")
+    ref, end = (
+        References(steps, period),
+        max(scenario.duration or 0, *(x[-1][0] + 1 for x in steps)),
+    )
+    ticks = np.linspace(0, end / period, 2000, endpoint=False).astype(int)
+    noise = noise_at_snr([ref[tick][0] for tick in ticks.tolist()], decibels)
+    return [*noise.tolist(), *[0.0] * len(scenario.disturbances)]

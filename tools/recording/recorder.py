@@ -1,0 +1,102 @@
+"""The loop's handle on the second process, which records, shows progress and stands guard."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from ...rt import Ring
+from ..scenario import Scenario
+
+ARMED, SAFE = b"armed\n", b"safe\n"
+_BUFFER, _FEWEST_ROWS, _MOST_ROWS = 10.0, 8192, 131_072  # s of samples that the ring holds
+_SILENCE = 10.0  # s without progress, after which the disk is given up
+
+
+class Job(msgspec.Struct):
+    scenario: Scenario
+    ring: str
+    csv: str | None
+    title: str | None  # of the progress display, if there is to be one
+    fast: bool
+
+
+class Recorder:
+    """Hand rows to `ring.put`. In a `fast` run it waits for room; in real time, never."""
+
+    def __init__(self, scenario: Scenario, csv: Path | None, title: str | None, fast: bool) -> None:
+        memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        handle, name = tempfile.mkstemp(prefix="svmpc-", dir=memory)
+        os.close(handle)
+        self._path = Path(name)
+        rows = int(min(max(_BUFFER / scenario.period, _FEWEST_ROWS), _MOST_ROWS))
+        self.ring = Ring(self._path, scenario.layout.row.size, rows)
+        self._progress = 0, time.monotonic()
+        if fast:
+            self.ring.patient = self._working
+        # A plain command, since multiprocessing would run the user's script again. In a session
+        # of its own, it outlives whatever a terminal sends to the loop.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.second_process"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        job = Job(scenario, name, str(csv) if csv else None, title, fast)
+        self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
+
+    def __enter__(self) -> Self:
+        assert self._process.stdout
+        try:
+            if not self._process.stdout.readline():
+                raise OSError("the recorder did not start")
+        except BaseException:
+            self.__exit__()
+            raise
+        with suppress(OSError):  # both sides have it open, so a kill now leaves nothing behind
+            self._path.unlink()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._process.returncode is None:
+            self.finish()
+        self.ring.close()
+        self._path.unlink(missing_ok=True)
+
+    def tell(self, line: bytes) -> None:
+        assert self._process.stdin
+        with suppress(OSError):  # `finish` reports a recorder that has died
+            rest = memoryview(line)
+            while rest:
+                rest = rest[self._process.stdin.write(rest) :]
+
+    def finish(self) -> dict[str, Any]:
+        """Wait for the rows that are left. Return how many were lost, and why."""
+        answer, self._progress = None, (self.ring.taken, time.monotonic())
+        while answer is None:
+            try:
+                answer = self._process.communicate(timeout=0.5)[0]
+            except subprocess.TimeoutExpired:
+                if not self._working():
+                    self._process.kill()
+                    answer = b""
+                    self._process.returncode = -1  # in a hung write, it may take long to die
+        unread = self.ring.written - self.ring.taken
+        lost, error = json.loads(answer) if answer else (unread, "the recorder hung or died")
+        if self.ring.dropped and not error:
+            error = "the disk was too slow"
+        return {"dropped": lost + self.ring.dropped, "error": error}
+
+    def _working(self) -> bool:
+        if self.ring.taken != self._progress[0]:
+            self._progress = self.ring.taken, time.monotonic()
+        return self._process.poll() is None and time.monotonic() - self._progress[1] < _SILENCE

@@ -1,0 +1,80 @@
+"""A run's folder: claims it before the run, and reads it back afterwards."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ..errors import ScenarioError, require
+from ..parts import build
+from ..scenario import Scenario, dump, load
+from . import csv_file
+
+FILES = ("scenario.toml", "run.json", "samples.csv", "summary.json", "model.npz", "report.png")
+START, COMMANDS = "start.npz", "commands.jsonl"  # only some runs have these
+
+
+class Origin(msgspec.Struct):
+    """run.json: what is known at the start, so that a killed run has it too."""
+
+    version: int
+    title: str
+    svmpc: str
+    own_controller: str | None  # the class of an object that replaced the scenario's controller
+
+
+def check_free(folder: Path) -> None:
+    if taken := [each for each in (*FILES, START, COMMANDS) if (folder / each).exists()]:
+        raise ScenarioError(f"{folder} already holds {taken[0]}: choose another folder")
+
+
+def claim(folder: Path, scenario: Scenario, title: str, own_controller: str | None) -> None:
+    """Write what a replay needs, so that it depends on neither the plant's file nor the model's."""
+    model, limits = scenario.controller.model, build.inputs(scenario)
+    stored = replace(
+        scenario,
+        inputs=[replace(x, safe=its.safe) for x, its in zip(scenario.inputs, limits, strict=True)],
+        controller=replace(scenario.controller, model=model and START),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "scenario.toml").open("xb") as file:  # of two runs, only one gets it
+        file.write(dump(stored))
+    if model and Path(model).is_file():
+        shutil.copyfile(model, folder / START)
+    origin = Origin(1, title, version("svmpc"), own_controller)
+    (folder / "run.json").write_text(json.dumps(msgspec.to_builtins(origin), indent=2) + "\n")
+
+
+class StoredRun:
+    def __init__(self, path: str | Path) -> None:
+        """`path` is the folder, or one of its files."""
+        path = Path(path)
+        self.folder = folder = path.parent if path.name in FILES and path.is_file() else path
+        require(folder.is_dir(), str(path), "is not a run's folder")
+        for name in FILES[:3]:
+            require((folder / name).is_file(), str(folder), f"is not a run's folder: no {name}")
+        self.origin: Origin = self._json("run.json", Origin)
+        require(self.origin.version == 1, str(folder), "was written by a later svmpc")
+        self.scenario = load(folder / "scenario.toml")
+        self.samples = folder / "samples.csv"
+
+    @cached_property
+    def summary(self) -> dict[str, Any] | None:
+        """None if the run was killed, or is still going on."""
+        file = self.folder / "summary.json"
+        return self._json(file.name, dict) if file.exists() and file.stat().st_size else None
+
+    def chunks(self) -> Iterator[csv_file.Columns]:
+        return csv_file.chunks(self.scenario.layout, self.samples)
+
+    def _json(self, name: str, kind: type) -> Any:
+        try:
+            return msgspec.convert(json.loads((self.folder / name).read_bytes()), kind)
+        except (ValueError, msgspec.ValidationError, RecursionError) as error:
+            raise ScenarioError(f"{self.folder / name} is damaged: {error}") from None

@@ -1,0 +1,118 @@
+"""Runs beside the loop: writes samples.csv, shows progress, and stands guard.
+
+The loop's process holds the other end of standard input, so its end, however abrupt, shows here
+as the end of the file. The guard and the display have threads, since disks and terminals block.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ...rt import Layout, Ring, make_safe
+from ..live import orders
+from ..parts import build
+from ..scenario import Scenario
+from ..scenario.tables import Sim
+from . import csv_file
+from .recorder import ARMED, Job
+from .run_folder import COMMANDS
+
+_BATCH = 2000  # rows
+_PAUSE = 0.02  # s
+_NICENESS = 5
+
+
+class Writer:
+    """Appends whole lines. Rows that the disk refuses are counted, and the next are tried."""
+
+    def __init__(self, path: str, layout: Layout) -> None:
+        self._file, self._layout = open(path, "ab", buffering=0), layout  # noqa: SIM115
+        self._header = csv_file.header(layout)
+        self._length = self.lost = 0
+        self.error: str | None = None
+        self.write(b"")
+
+    def note(self, taken: list[orders.Order]) -> None:
+        try:
+            with Path(self._file.name).with_name(COMMANDS).open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(taken))
+        except OSError as error:
+            self.error = f"{COMMANDS}: {error.strerror}"
+
+    def write(self, rows: bytes) -> None:
+        text = (b"" if self._length else self._header) + csv_file.lines(self._layout, rows)
+        try:
+            rest = memoryview(text)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            self._length += len(text)
+        except OSError as error:
+            self.lost += len(rows) // self._layout.row.size
+            self.error = error.strerror
+            with suppress(OSError):
+                self._file.truncate(self._length)
+
+
+def guard(scenario: Scenario, ended: threading.Event) -> None:
+    """Stop a device that has no watchdog, if the loop's process ends without having done so."""
+    last = b""
+    for line in sys.stdin.buffer:
+        last = line
+    ended.set()
+    if (
+        last == ARMED
+        and scenario.device.watchdog == "none"
+        and not isinstance(scenario.device, Sim)
+    ):
+        device = build.rescuer(scenario)
+        confirmed = make_safe(device)
+        device.close()
+        state = "is now safe" if confirmed else "did NOT confirm the stop"
+        with suppress(OSError):
+            print(f"svmpc: the loop left the device armed; it {state}", file=sys.stderr)
+
+
+def main() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    if not (line := sys.stdin.buffer.readline()):
+        return
+    job = msgspec.convert(json.loads(line), Job)
+    layout, ended = job.scenario.layout, threading.Event()
+    ring = Ring(Path(job.ring), layout.row.size)
+    writer = Writer(job.csv, layout) if job.csv else None
+    display = None
+    if job.title is not None:
+        from .display import Display
+
+        display = Display(job.title, job.scenario, job.fast)
+    threading.Thread(target=guard, args=(job.scenario, ended)).start()
+    if sys.platform == "linux" and not job.fast:
+        os.nice(_NICENESS)  # of this thread alone, so not of the guard
+    os.write(1, b"ready\n")
+    while not ended.is_set() or ring.taken < ring.written:
+        rows, taken = orders.split(ring.take(_BATCH), job.scenario)
+        if taken and writer:
+            writer.note(taken)
+        if rows:
+            if writer:
+                writer.write(rows)
+            if display:
+                display.show(rows)
+        if ring.written - ring.taken < _BATCH:
+            ended.wait(_PAUSE)
+    if display:
+        display.close()
+    with suppress(OSError):
+        os.write(1, json.dumps((writer.lost, writer.error) if writer else (0, None)).encode())
+
+
+if __name__ == "__main__":
+    main()

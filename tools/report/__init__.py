@@ -1,0 +1,1 @@
+"""A run's picture and numbers: `digests` reduces it to `curves` and `measures`, for `drawing`."""

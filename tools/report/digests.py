@@ -1,0 +1,95 @@
+"""Boils a run of any length down to what a report shows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import require
+from ..live import orders
+from ..recording.csv_file import Columns
+from ..recording.run_folder import COMMANDS, StoredRun
+from ..scenario import Scenario
+from . import curves
+from .measures import Measures
+
+MOST_RUNS = 30
+_POINTS = 4000  # per curve, roughly
+_SAMPLED = 1 << 16  # bytes, from which the number of rows is estimated
+_TRACKING = {
+    "mean_abs_error": "mean error",
+    "overshoot_percent": "worst overshoot (%)",
+    "settling_time": "settling time (s)",
+    "unsettled_steps": "steps not settled",
+}
+
+
+class Digest(NamedTuple):
+    scenario: Scenario
+    name: str
+    title: str
+    ending: str  # empty if it ran to its end
+    curves: Columns
+    measures: dict[str, Any]
+    commands: Sequence[float] = ()  # the times of the operator's
+
+
+def digest(
+    scenario: Scenario,
+    title: str,
+    summary: dict[str, Any] | None,
+    chunks: Iterable[Columns],
+    count: int,
+) -> Digest:
+    """Of about `count` samples, which come in `chunks` so that a long run fits in memory."""
+    parts, measures = [], Measures(scenario)
+    for chunk in chunks:
+        measures.add(chunk)
+        parts.append(curves.thin(curves.derive(scenario, chunk), count // _POINTS * 2))
+    require(parts, title, "has no samples")
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if summary is None:
+        ending = "no summary: the run was killed, or is still going on"
+    else:
+        ending = "" if summary.get("stop_reason") == "done" else str(summary.get("message"))
+    return Digest(scenario, title, title, ending, joined, measures.result())
+
+
+def of_folder(run: StoredRun) -> Digest:
+    with run.samples.open("rb") as file:
+        start = file.read(_SAMPLED)
+    count = run.samples.stat().st_size * start.count(b"\n") // max(len(start), 1)
+    made = digest(run.scenario, run.origin.title, run.summary, run.chunks(), count)
+    times = {each.time or 0.0 for each in orders.read(run.folder / COMMANDS, run.scenario)}
+    return made._replace(name=run.folder.resolve().name, commands=sorted(times))
+
+
+def of_folders(paths: Sequence[str | Path]) -> list[Digest]:
+    require(0 < len(paths) <= MOST_RUNS, "report", f"give from 1 to {MOST_RUNS} runs")
+    runs = list(map(StoredRun, paths))  # all are checked before any is read
+    made = list(map(of_folder, runs))
+    uses = Counter(each.name for each in made)
+    return [
+        each if uses[each.name] == 1 else each._replace(name=str(run.folder))
+        for each, run in zip(made, runs, strict=True)
+    ]
+
+
+def table(runs: Sequence[Digest]) -> dict[str, list[float | None]]:
+    """For each measure, the value in each run; None where a run has none."""
+    rows: dict[str, list[float | None]] = {}
+    all_measures = [run.measures for run in runs]
+    for name in dict.fromkeys(name for each in all_measures for name in each["outputs"]):
+        for key, words in _TRACKING.items():
+            rows[f"{name}: {words}"] = [x["outputs"].get(name, {}).get(key) for x in all_measures]
+    for name in dict.fromkeys(name for each in all_measures for name in each["travel"]):
+        rows[f"{name}: travel"] = [each["travel"].get(name) for each in all_measures]
+    for key in ("p50", "p99"):
+        rows[f"delay {key} (µs)"] = [each["delay_us"][key] for each in all_measures]
+    return rows | {"missed deadlines": [each["missed_deadlines"] for each in all_measures]}
+
+
+def number(value: float | None) -> str:
+    return "none" if value is None else f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"

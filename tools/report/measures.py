@@ -1,0 +1,109 @@
+"""The numbers by which runs are compared, gathered chunk by chunk in little memory."""
+
+import math
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from ...hal.device import Array
+from ...rt import Histogram
+from ..recording.csv_file import Columns
+from ..scenario import Scenario
+from ..scenario.tables import Output
+from .curves import thin
+
+_BAND = 0.05  # of a step, within which the output has settled
+_JUDGED = 0.8  # of a hold: with preview, a controller leaves early for the next set point
+_SMALLEST, _SHORTEST = 0.01, 10  # a step has this share of the range, and is held so many samples
+_BLOCKS = 1000  # to which each piece of a hold is thinned
+
+
+class Tracking:
+    """One output's error, and its answer to each step of the set point."""
+
+    def __init__(self, output: Output) -> None:
+        self._name, self._smallest = output.name, _SMALLEST * (output.range[1] - output.range[0])
+        self._error, self._readings = 0.0, 0
+        self._overshoots: list[float] = []
+        self._settling: list[float] = []
+        self._level: float | None = None  # of the present hold
+        self._step = self._began = 0.0
+        self._pieces: list[Columns] = []
+
+    def add(self, chunk: Columns) -> None:
+        time, y, ref = chunk["time"], chunk[self._name], chunk[f"{self._name}_setpoint"]
+        error = y - ref
+        read = np.isfinite(error)
+        self._error += float(abs(error[read]).sum())
+        self._readings += int(read.sum())
+        if self._level is None:  # the first step is from the first reading
+            self._begin(ref[0], -error[read.argmax()], time[0])
+        edges = [0, *(np.flatnonzero(np.diff(ref)) + 1).tolist(), len(ref)]
+        for first, end in pairwise(edges):
+            if ref[first] != self._level:
+                self._judge()
+                self._begin(ref[first], ref[first] - self._level, time[first])
+            if abs(self._step) >= self._smallest:
+                kept = np.flatnonzero(read[first:end]) + first
+                piece = {"time": time[kept] - self._began, "error": error[kept] / self._step}
+                self._pieces.append(thin(piece, len(kept) // _BLOCKS))
+
+    def result(self) -> dict[str, Any]:
+        self._judge()
+        steps = len(self._overshoots)
+        return {
+            "mean_abs_error": self._error / self._readings if self._readings else None,
+            "steps": steps,
+            "overshoot_percent": 100 * max(self._overshoots) if steps else None,
+            "settling_time": fmean(self._settling) if self._settling else None,
+            "unsettled_steps": steps - len(self._settling),
+        }
+
+    def _begin(self, level: float, step: float, time: float) -> None:
+        self._level, self._step, self._began = level, step, time
+
+    def _judge(self) -> None:
+        pieces, self._pieces = self._pieces, []
+        if sum(len(each["time"]) for each in pieces) < _SHORTEST:
+            return
+        time, error = (np.concatenate([x[key] for x in pieces]) for key in ("time", "error"))
+        error = error[: max(int(np.searchsorted(time, _JUDGED * time[-1], "right")), 1)]
+        self._overshoots.append(max(float(error.max()), 0.0))
+        settled = int(np.flatnonzero(abs(error) > _BAND).max(initial=-1)) + 1
+        if settled < len(error):
+            self._settling.append(float(time[settled]))
+
+
+class Measures:
+    def __init__(self, scenario: Scenario) -> None:
+        self._outputs = {each.name: Tracking(each) for each in scenario.outputs}
+        self._travel = dict.fromkeys(scenario.layout.inputs, 0.0)
+        self._last: dict[str, Array] = {name: np.empty(0) for name in self._travel}
+        self._delay, self._samples, self._missed = Histogram(), 0, 0
+        self._edges = np.array([Histogram.edge(i) for i in range(len(self._delay.counts) - 1)])
+
+    def add(self, chunk: Columns) -> None:
+        for each in self._outputs.values():
+            each.add(chunk)
+        for name in self._travel:
+            u = np.concatenate([self._last[name], chunk[name][chunk["status"] != "trip"]])
+            self._travel[name] += float(np.nansum(abs(np.diff(u))))
+            self._last[name] = u[-1:]
+        self._samples += len(chunk["time"])
+        self._missed += int(chunk["skipped"].sum() + chunk["late"].sum())
+        delay = (chunk["read_us"] + chunk["solve_us"] + chunk["write_us"]) / 1e6
+        delay, histogram = np.sort(delay[np.isfinite(delay)]), self._delay
+        counts = np.diff(np.searchsorted(delay, self._edges), prepend=0, append=len(delay))
+        histogram.counts = (counts + histogram.counts).tolist()
+        histogram.worst = float(delay.max(initial=histogram.worst))
+
+    def result(self) -> dict[str, Any]:
+        return {
+            "samples": self._samples,
+            "outputs": {name: each.result() for name, each in self._outputs.items()},
+            "travel": {k: v if math.isfinite(v) else None for k, v in self._travel.items()},
+            "delay_us": self._delay.microseconds((50, 99)),
+            "missed_deadlines": self._missed,
+        }
