@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from .latency.verdict import check_latency
     from .report.drawing import draw_report
     from .running.replaying import replay
-    from .running.runner import Result, run
+    from .running.result import Result
+    from .running.runner import run
     from .scenario import Scenario, load
 
 __all__ = [
@@ -27,7 +28,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Result": "running.runner",
+    "Result": "running.result",
     "Scenario": "scenario",
     "ScenarioError": "errors",
     "check_latency": "latency.verdict",

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from svmpc.tools.identify.fitting import Columns, read_log
+from svmpc.tools.logs.signals import Columns, read_log
 from svmpc.tools.logs.table import numbers, pick, read_table
 
 VALUES = [[0, 1.5, -20.25], [1, 2.5, 1200.5], [2, 3, 0.125], [3, 4.75, 7]]

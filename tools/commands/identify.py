@@ -54,8 +54,9 @@ def command(
     from rich.progress import Progress
 
     from ..errors import ScenarioError, require
-    from ..identify.fitting import Columns, identify_log, read_log
+    from ..identify.fitting import identify_log
     from ..identify.results import print_summary
+    from ..logs.signals import Columns, read_log
 
     require(0 < hold_out < 1, "--hold-out", "must lie between 0 and 1")
     require(period is None or 0 < period < math.inf, "--period", "must be positive")

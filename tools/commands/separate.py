@@ -43,23 +43,24 @@ def command(
     """
     from ...svm.feasibility import UndecidedError
     from ..errors import ScenarioError
-    from ..separate import groups as separate
+    from ..separate.groups import read_constraints, read_groups, separate_table
+    from ..separate.results import describe, summarise
 
     if plot:
         from ..report.drawing import check_target
 
         check_target(plot, "--plot")
     try:
-        groups = separate.read_groups(file, label, columns)
-        limits = separate.read_constraints(constraint or [], groups.columns)
+        groups = read_groups(file, label, columns)
+        limits = read_constraints(constraint or [], groups.columns)
         bounds = None if low is None and high is None else (low, high)
-        splits = separate.separate_table(
+        splits = separate_table(
             groups, upper, beta=beta, bounds=bounds, constraints=limits, strict=strict
         )
     except (ValueError, UndecidedError) as error:
         raise ScenarioError(str(error)) from error
-    summary = separate.summarise(groups, splits)
-    texts = (separate.describe(groups, each) for each in splits)
+    summary = summarise(groups, splits)
+    texts = (describe(groups, each) for each in splits)
     print(json.dumps(summary) if as_json else "\n\n".join(texts))
     if plot:
         from ..report.drawing import save

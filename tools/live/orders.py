@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
+from ..scenario.checks import check_setpoint
 
 Kind = Literal["setpoint", "schedule", "mode", "input", "stop"]
 Mode = Literal["manual", "shadow", "automatic"]
@@ -51,7 +52,7 @@ class Order(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             raise ScenarioError(f"{self.command}: needs a number")
         elif self.command == "setpoint":
             output = scenario.outputs[self.index(scenario)]
-            replace(output, setpoint=value).check(output.name, simulated=True)
+            check_setpoint(replace(output, setpoint=value), output.name)
         else:
             each = scenario.inputs[self.index(scenario)]
             reason = f"{value:g} is outside [{each.min:g}, {each.max:g}]"

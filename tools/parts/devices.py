@@ -7,6 +7,7 @@ from ...hal.extras import need
 from ...hal.registers import Register
 from ...plants import Signal
 from ..scenario import Scenario
+from ..scenario.checks import require_no_watchdog
 from ..scenario.own_code import blamed, find
 from ..scenario.tables import (
     Input,
@@ -17,7 +18,6 @@ from ..scenario.tables import (
     Sim,
     Tclab,
     Zmq,
-    require_no_watchdog,
 )
 from .simulations import faults, refused, simulation
 

@@ -17,7 +17,7 @@ from ..live import orders
 from ..live.steering import Steering
 from ..parts import build
 from ..recording.run_folder import COMMANDS, StoredRun
-from .runner import pass_on
+from .wiring import pass_on
 
 
 class Difference(NamedTuple):

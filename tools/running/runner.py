@@ -1,66 +1,26 @@
-"""Runs a scenario from start to finish: checks, the loop, and the run's folder."""
+"""Runs a scenario from start to finish."""
 
-import json
-import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-import msgspec
-from msgspec.structs import replace
 
 from ... import rt
-from ...hal import Device, Faults, served
+from ...hal import Faults
 from ..errors import ScenarioError, require
 from ..live import bridge, orders
 from ..live.steering import Steering
 from ..parts import build
-from ..recording import csv_file, run_folder
+from ..recording import run_folder
 from ..recording.recorder import ARMED, SAFE, Recorder
 from ..scenario import Scenario, Source, label, load
-from ..scenario.tables import ControllerKind, Serial, Sim, Zmq
+from ..scenario.tables import ControllerKind
 from . import rehearsal
+from .result import Result, keep
+from .summary import settings_of, summarise
+from .wiring import Link, clock_for, connected, opened, pass_on
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Link = Literal["zmq", "serial"]
 Say = Callable[[str], object]
-
-
-@dataclass
-class Result:
-    scenario: Scenario = field(repr=False)
-    title: str
-    summary: dict[str, Any]  # as in summary.json
-    folder: Path | None
-    timing: rt.Timing = field(repr=False)
-    controller: rt.Controller = field(repr=False)
-    error: BaseException | None  # what the controller or the device raised
-    _rows: bytearray = field(repr=False)
-
-    @cached_property
-    def samples(self) -> csv_file.Columns:
-        """The columns of samples.csv as arrays, by name."""
-        if self.folder:
-            return csv_file.read(self.scenario.layout, self.folder / "samples.csv")
-        return csv_file.unpack(self.scenario.layout, self._rows)
-
-    def figure(self) -> "Figure":
-        """What report.png shows, as a matplotlib figure that a notebook displays."""
-        from ..report import digests, drawing
-
-        if self.folder:
-            return drawing.figure([digests.of_folder(run_folder.StoredRun(self.folder))])
-        parts = [self.samples] if self.summary["samples"] else []
-        count = self.summary["samples"]
-        return drawing.figure(
-            [digests.digest(self.scenario, self.title, self.summary, parts, count)]
-        )
 
 
 def run(
@@ -90,14 +50,6 @@ def run(
     result = execute(loaded, label(scenario), folder, fast, link, faults, own, listen=listen)
     pass_on(result.error, result.summary["signal"])
     return result
-
-
-def pass_on(error: BaseException | None, number: int | None) -> None:
-    """Let an exception or a signal, which waited for the stop, take its course."""
-    if error:
-        raise error
-    if number:  # or Ctrl-C in a user's loop over runs would arm the next
-        signal.raise_signal(number)
 
 
 def execute(
@@ -176,14 +128,14 @@ def execute(
         device.close()
         if recorder and (outcome.safe_confirmed or outcome.reason == "busy"):
             recorder.tell(SAFE)
-        summary = _summary(scenario, loop, outcome, granted, signals.received)
+        summary = summarise(scenario, loop, outcome, granted, signals.received)
         summary["recording"] = recorder.finish() if recorder else {"dropped": 0, "error": None}
-        summary["settings"] = _settings(controller)
+        summary["settings"] = settings_of(controller)
         result = Result(
             scenario, title, summary, folder, loop.timing, controller, outcome.error, rows
         )
         if folder:
-            _keep(result, folder)
+            keep(result, folder)
     return result
 
 
@@ -195,126 +147,8 @@ def announce_compiling(say: Say) -> None:
 
 
 @contextmanager
-def connected(
-    scenario: Scenario, fast: bool, link: Link | None, faults: Faults | None
-) -> Iterator[Scenario]:
-    """The scenario as it is, or with its simulation moved to a server at the end of a `link`."""
-    if link is None:
-        require(faults is None, "--fault", "needs --link zmq or --link serial")
-        yield scenario
-        return
-    require(isinstance(scenario.device, Sim), "--link", 'needs a device of kind "sim"')
-    factory, watchdog = partial(build.simulation, scenario), scenario.device.watchdog
-    factory()  # its errors are the scenario's, so they should come from this process
-    faults = faults or build.faults(scenario) or Faults()
-    with served(factory, link, lockstep=fast, faults=faults) as server:
-        if not fast and server.process.pid:
-            rt.prioritise(server.process.pid, scenario.timing.priority)
-        kind = Zmq if link == "zmq" else Serial
-        inputs = zip(scenario.inputs, build.inputs(scenario), strict=True)
-        yield replace(
-            scenario,
-            device=kind(server.address, watchdog=watchdog),
-            inputs=[replace(each, safe=limits.safe) for each, limits in inputs],
-        )
-
-
-@contextmanager
-def opened(scenario: Scenario) -> Iterator[tuple[Device, bool]]:
-    """The device, checked against the scenario, and whether it is lock-step."""
-    with closing(build.device(scenario)) as device:
-        identity = device.open()
-        build.check_identity(scenario, identity)
-        yield device, identity.lockstep
-
-
-@contextmanager
-def clock_for(scenario: Scenario, fast: bool) -> Iterator[tuple[rt.Clock, rt.Granted | None]]:
-    if fast:
-        yield rt.VirtualClock(), None
-        return
-    with rt.real_time(scenario.timing.priority, scenario.timing.cpu) as granted:
-        yield granted.clock(scenario.period), granted
-
-
-@contextmanager
 def _named(name: str) -> Iterator[None]:
     try:
         yield
     except ScenarioError as error:
         raise ScenarioError(f"{name}: {error}") from error
-
-
-def _summary(
-    scenario: Scenario,
-    loop: rt.Loop,
-    outcome: rt.Outcome,
-    granted: rt.Granted | None,
-    received: int | None,
-) -> dict[str, Any]:
-    errors = dict(zip(scenario.layout.outputs, loop.mean_abs_error, strict=True))
-    missed, failed = loop.missed if granted else None, []
-    for name, limit in scenario.require.mean_abs_error.items():
-        if (error := errors[name]) is None or error > limit:
-            value = "unknown" if error is None else f"{error:.4g}"
-            failed.append(f"mean_abs_error of {name} is {value}; the limit is {limit:g}")
-    if (limit := scenario.require.missed_deadlines) is not None and (missed or 0) > limit:
-        failed.append(f"missed_deadlines is {missed}; the limit is {limit}")
-    orderly = outcome.reason in ("done", bridge.STOPPED)
-    if received and outcome.safe_confirmed and (orderly or outcome.reason.startswith("SIG")):
-        status = 128 + received
-    else:
-        status = int(not orderly or not outcome.safe_confirmed or bool(failed))
-    return {
-        "version": 1,
-        "stop_reason": outcome.reason,
-        "message": outcome.message,
-        "safe_confirmed": outcome.safe_confirmed,
-        "exit_status": status,
-        "signal": received,
-        "samples": loop.samples,
-        "missed_deadlines": missed,
-        "mean_abs_error": errors,
-        "failed_requirements": failed,
-        "statuses": dict(loop.statuses),
-        "model_size": int(loop.controller.model_size),
-        "troubles": dict(loop.supervisor.counts + loop.device.counts),
-        "timing_us": loop.timing.microseconds(),
-        "granted": granted and granted._asdict(),
-    }
-
-
-def _settings(controller: rt.Controller) -> dict[str, Any] | None:
-    """What svmpc's own controller has measured, as it will read back from JSON."""
-    from ...mpc import Handover, SvmMpc
-
-    learner = controller.controller if isinstance(controller, Handover) else controller
-    settings = learner.settings if isinstance(learner, SvmMpc) else None
-    return json.loads(msgspec.json.encode(settings, enc_hook=lambda number: number.tolist()))
-
-
-def _keep(result: Result, folder: Path) -> None:
-    """Write the remaining files. What the disk refuses is reported, and the rest still tried."""
-    summary = result.summary
-
-    def model(path: Path) -> None:
-        learner = getattr(result.controller, "controller", result.controller)
-        if save := getattr(learner, "save", None):
-            save(path)
-
-    def report(path: Path) -> None:
-        from ..report.drawing import save
-
-        if summary["samples"] > summary["recording"]["dropped"]:
-            save(result.figure(), path)
-
-    def totals(path: Path) -> None:
-        path.write_text(json.dumps(summary, indent=2) + "\n")
-
-    summary["folder"] = str(folder)
-    for name, write in (("model.npz", model), ("summary.json", totals), ("report.png", report)):
-        try:
-            write(folder / name)
-        except (OSError, ScenarioError) as error:
-            recording, reason = summary["recording"], getattr(error, "strerror", error)
-            recording["error"] = recording["error"] or f"{name}: {reason}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import ScenarioError, require
 from . import built_in
+from .checks import check
 from .own_code import python_file
 from .tables import Scenario, Table
 
@@ -57,7 +58,7 @@ def from_tables(tables: dict[str, Any], **changes: Any) -> Scenario:
         version = tables.get("version", 1)
         require(version == 1, "version", f"this svmpc reads version 1, not {version!r}")
         scenario = msgspec.convert(tables, Scenario)
-        scenario.check()
+        check(scenario)
     except msgspec.ValidationError as error:
         raise ScenarioError(_explain(str(error))) from None
     return scenario

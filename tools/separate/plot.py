@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from ...optim.jit import Array
 from ...svm.separation import Split
-from .groups import Groups, headline
+from .groups import Groups
+from .results import headline
 
 MARKERS = "os^"  # for more groups than there are colours
 CROWD = 2000  # rows, from which the marks are small

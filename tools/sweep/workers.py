@@ -21,7 +21,7 @@ import numpy as np
 from ...hal.process import start_child, take_output
 
 if TYPE_CHECKING:
-    from ..running.runner import Result
+    from ..running.result import Result
 
 Row = dict[str, Any]
 Tables = Callable[[int], dict[str, Any]]  # a row's scenario

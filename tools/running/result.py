@@ -1,0 +1,73 @@
+"""What a run returns, and the files that it leaves at its end."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ... import rt
+from ..errors import ScenarioError
+from ..recording import csv_file, run_folder
+from ..scenario import Scenario
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass
+class Result:
+    scenario: Scenario = field(repr=False)
+    title: str
+    summary: dict[str, Any]  # as in summary.json
+    folder: Path | None
+    timing: rt.Timing = field(repr=False)
+    controller: rt.Controller = field(repr=False)
+    error: BaseException | None  # what the controller or the device raised
+    _rows: bytearray = field(repr=False)
+
+    @cached_property
+    def samples(self) -> csv_file.Columns:
+        """The columns of samples.csv as arrays, by name."""
+        if self.folder:
+            return csv_file.read(self.scenario.layout, self.folder / "samples.csv")
+        return csv_file.unpack(self.scenario.layout, self._rows)
+
+    def figure(self) -> "Figure":
+        """What report.png shows, as a matplotlib figure that a notebook displays."""
+        from ..report import digests, drawing
+
+        if self.folder:
+            return drawing.figure([digests.of_folder(run_folder.StoredRun(self.folder))])
+        parts = [self.samples] if self.summary["samples"] else []
+        count = self.summary["samples"]
+        return drawing.figure(
+            [digests.digest(self.scenario, self.title, self.summary, parts, count)]
+        )
+
+
+def keep(result: Result, folder: Path) -> None:
+    """Write the remaining files. What the disk refuses is reported, and the rest still tried."""
+    summary = result.summary
+
+    def model(path: Path) -> None:
+        learner = getattr(result.controller, "controller", result.controller)
+        if save := getattr(learner, "save", None):
+            save(path)
+
+    def report(path: Path) -> None:
+        from ..report.drawing import save
+
+        if summary["samples"] > summary["recording"]["dropped"]:
+            save(result.figure(), path)
+
+    def totals(path: Path) -> None:
+        path.write_text(json.dumps(summary, indent=2) + "\n")
+
+    summary["folder"] = str(folder)
+    for name, write in (("model.npz", model), ("summary.json", totals), ("report.png", report)):
+        try:
+            write(folder / name)
+        except (OSError, ScenarioError) as error:
+            recording, reason = summary["recording"], getattr(error, "strerror", error)
+            recording["error"] = recording["error"] or f"{name}: {reason}"

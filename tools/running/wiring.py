@@ -1,0 +1,69 @@
+"""What surrounds any use of the loop: the link, the device, the clock, and the way out."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ... import rt
+from ...hal import Device, Faults, served
+from ..errors import require
+from ..parts import build
+from ..scenario import Scenario
+from ..scenario.tables import Serial, Sim, Zmq
+
+Link = Literal["zmq", "serial"]
+
+
+@contextmanager
+def connected(
+    scenario: Scenario, fast: bool, link: Link | None, faults: Faults | None
+) -> Iterator[Scenario]:
+    """The scenario as it is, or with its simulation moved to a server at the end of a `link`."""
+    if link is None:
+        require(faults is None, "--fault", "needs --link zmq or --link serial")
+        yield scenario
+        return
+    require(isinstance(scenario.device, Sim), "--link", 'needs a device of kind "sim"')
+    factory, watchdog = partial(build.simulation, scenario), scenario.device.watchdog
+    factory()  # its errors are the scenario's, so they should come from this process
+    faults = faults or build.faults(scenario) or Faults()
+    with served(factory, link, lockstep=fast, faults=faults) as server:
+        if not fast and server.process.pid:
+            rt.prioritise(server.process.pid, scenario.timing.priority)
+        kind = Zmq if link == "zmq" else Serial
+        inputs = zip(scenario.inputs, build.inputs(scenario), strict=True)
+        yield replace(
+            scenario,
+            device=kind(server.address, watchdog=watchdog),
+            inputs=[replace(each, safe=limits.safe) for each, limits in inputs],
+        )
+
+
+@contextmanager
+def opened(scenario: Scenario) -> Iterator[tuple[Device, bool]]:
+    """The device, checked against the scenario, and whether it is lock-step."""
+    with closing(build.device(scenario)) as device:
+        identity = device.open()
+        build.check_identity(scenario, identity)
+        yield device, identity.lockstep
+
+
+@contextmanager
+def clock_for(scenario: Scenario, fast: bool) -> Iterator[tuple[rt.Clock, rt.Granted | None]]:
+    if fast:
+        yield rt.VirtualClock(), None
+        return
+    with rt.real_time(scenario.timing.priority, scenario.timing.cpu) as granted:
+        yield granted.clock(scenario.period), granted
+
+
+def pass_on(error: BaseException | None, number: int | None) -> None:
+    """Let an exception or a signal, which waited for the stop, take its course."""
+    if error:
+        raise error
+    if number:  # or Ctrl-C in a user's loop over runs would arm the next
+        signal.raise_signal(number)

@@ -1,0 +1,125 @@
+"""The rules that span several keys. A scenario passes them before anything is armed."""
+
+from collections import Counter
+from itertools import pairwise
+from unicodedata import category
+
+from ..errors import require
+from .tables import DeviceTable, Input, Modbus, Numbers, Output, Reading, Scenario, Sim, Tclab
+
+
+def check(scenario: Scenario) -> None:
+    simulated, period = isinstance(scenario.device, Sim), scenario.period
+    require(scenario.duration or not simulated, "duration", "must be stated for a simulation")
+    _check_channels(scenario, simulated)
+    column, uses = Counter(scenario.layout.columns).most_common(1)[0]
+    require(uses == 1, "name", f"{column!r} would name two columns of samples.csv")
+    for name in scenario.require.mean_abs_error:
+        require(name in scenario.layout.outputs, "require.mean_abs_error", f"no output {name!r}")
+    if isinstance(watchdog := scenario.device.watchdog, float):
+        require(watchdog > period, "device.watchdog", "must be longer than the period")
+    require((scenario.timing.deadline or 0) <= period, "timing.deadline", "exceeds the period")
+    require((scenario.safety.stall or period) >= period, "safety.stall", "is less than the period")
+    _check_controller(scenario)
+    if isinstance(scenario.device, Sim):
+        _check_simulation(scenario, scenario.device)
+    if isinstance(scenario.device, Modbus):
+        _check_modbus(scenario, scenario.device)
+    if isinstance(scenario.device, Tclab):
+        require_no_watchdog(scenario.device, "a TCLab")
+
+
+def _check_channels(scenario: Scenario, simulated: bool) -> None:
+    modbus = isinstance(scenario.device, Modbus)
+    for group in ("inputs", "outputs", "disturbances"):
+        for i, each in enumerate(getattr(scenario, group)):
+            key = f"{group}[{i}]"
+            (_check_input if group == "inputs" else _check_reading)(each, key, simulated)
+            if group == "outputs":
+                check_setpoint(each, key)
+            plain = all(category(letter) != "Cc" for letter in each.name)
+            require(plain, f"{key}.name", "has a control character")
+            reason = "must be stated for Modbus" if modbus else 'is for kind = "modbus"'
+            require(bool(each.register) == modbus, f"{key}.register", reason)
+
+
+def _check_input(table: Input, key: str, simulated: bool) -> None:
+    require(table.min < table.max, f"{key}.min", f"{table.min:g} is not below max, {table.max:g}")
+    stated = simulated or table.safe is not None
+    require(stated, f"{key}.safe", "must be stated for a real device")
+    for name, value in (("safe", table.safe), ("start", table.start)):
+        inside = value is None or table.min <= value <= table.max
+        require(inside, f"{key}.{name}", f"{value} is outside [{table.min:g}, {table.max:g}]")
+
+
+def _check_reading(table: Reading, key: str, simulated: bool) -> None:
+    stated = simulated or table.trip is not None
+    require(stated, f"{key}.trip", 'must be stated for a real device: [low, high], or "none"')
+    for name in ("range", "trip", "soft_limits"):
+        if isinstance(pair := getattr(table, name, None), tuple):
+            require(pair[0] < pair[1], f"{key}.{name}", f"{pair[0]:g} is not below {pair[1]:g}")
+
+
+def check_setpoint(table: Output, key: str) -> None:
+    key, (low, high) = f"{key}.setpoint", table.trip_limits
+    require(table.steps[0][0] == 0, key, "the first step must be at time 0")
+    for (earlier, _), (later, _) in pairwise(table.steps):
+        require(earlier < later, key, f"times must rise, but {later:g} follows {earlier:g}")
+    for _, value in table.steps:
+        require(low <= value <= high, key, f"{value:g} is outside the trip limits")
+
+
+def _check_controller(scenario: Scenario) -> None:
+    table, inputs = scenario.controller, len(scenario.inputs)
+    require(table.gains or table.kind != "pid", "controller.kp", "a PID needs kp, ki or kd")
+    square = inputs == len(scenario.outputs)
+    require(square or not table.gains, "controller.kp", "a PID needs one output for each input")
+    own = table.kind == "python"
+    require(table.source or not own, "controller.class", 'must be stated: "FILE.py:NAME"')
+    waits = table.mode != "automatic" or not table.take_over
+    require(waits, "controller.take_over", 'needs mode = "shadow"')
+    heeded = table.mode == "automatic" or not (own or (table.kind, table.mode) == ("pid", "manual"))
+    require(heeded, "controller.mode", f"{table.mode} is for svm-mpc and classic")
+    blind = table.kind == "classic" and scenario.disturbances
+    require(not blind, "disturbances", "classic cannot feed them forward")
+    require(any(each.weight for each in scenario.outputs), "outputs", "every weight is 0")
+    _check_count(table.noise, len(scenario.outputs), "controller.noise")
+    for name in ("kp", "ki", "kd", "value"):
+        _check_count(getattr(table, name), inputs, f"controller.{name}")
+    if table.value is not None:
+        values = table.value if isinstance(table.value, list) else [table.value] * inputs
+        for value, each in zip(values, scenario.inputs, strict=True):
+            reason = f"{value:g} is outside the bounds of {each.name}"
+            require(each.min <= value <= each.max, "controller.value", reason)
+
+
+def _check_simulation(scenario: Scenario, table: Sim) -> None:
+    for name in ("noise", "quantum"):
+        _check_count(getattr(table, name), len(scenario.readings), f"device.{name}")
+    require(table.snr_db is None or not table.noise, "device.snr_db", "excludes noise")
+    for each in table.loads:
+        known = each.input is None or each.input in scenario.layout.inputs
+        require(known, "device.loads", f"no input {each.input!r}")
+
+
+def _check_modbus(scenario: Scenario, table: Modbus) -> None:
+    if table.host:
+        require(isinstance(table.port, int), "device.port", "must be a number with a host")
+    else:
+        require(isinstance(table.port, str), "device", "needs a host, or a serial port")
+        require(0 < table.device_id < 248, "device.device_id", "must be from 1 to 247 for RTU")
+    if table.heartbeat is None:
+        require_no_watchdog(table, "without a heartbeat register, a Modbus device")
+    for i, each in enumerate(scenario.inputs):
+        if each.register and "int" in each.register.type and each.max_rate:
+            moves = each.max_rate * scenario.period >= abs(each.register.scale)
+            require(moves, f"inputs[{i}].max_rate", "is under one count of its register a sample")
+
+
+def require_no_watchdog(table: DeviceTable, what: str) -> None:
+    reason = f'{what} has none, so a frozen host leaves it running. Accept that with "none"'
+    require(table.watchdog == "none", "device.watchdog", reason)
+
+
+def _check_count(value: Numbers | None, count: int, key: str) -> None:
+    require(not isinstance(value, list) or len(value) == count, key, f"needs {count} value(s)")
