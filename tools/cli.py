@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from . import commands
 from .commands import say
+from .errors import ScenarioError
 
 
 def _version() -> str:
@@ -33,7 +34,6 @@ for _module in iter_modules(commands.__path__):
 
 def _exit_status(error: Exception) -> int:
     from ..hal import DeviceError
-    from .errors import ScenarioError
 
     if isinstance(error, OSError) and error.filename:
         say(f"svmpc: {error.filename}: {error.strerror}")

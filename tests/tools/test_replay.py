@@ -20,7 +20,7 @@ LEARNER = {"kind": "svm-mpc", "kp": None, "ki": None}
 def no_plot(monkeypatch):
     """Drawing takes longer than these runs."""
     monkeypatch.setattr(runner.Result, "figure", lambda self: None)
-    monkeypatch.setattr("svmpc.tools.report.drawing.save", lambda figure, path: None)
+    monkeypatch.setattr("svmpc.tools.figures.save", lambda figure, path: None)
 
 
 def edit(change):

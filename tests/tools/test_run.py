@@ -49,6 +49,20 @@ def test_init_then_run_leaves_the_whole_folder(lab):
     assert {each: each.read_bytes() for each in folder.iterdir()} == before
 
 
+def test_an_unfinished_sweep_keeps_its_folder_to_itself(lab):
+    Path("busy").mkdir()
+    Path("busy/sweep.json").touch()  # once resumed, it would replace the run's summary.json
+    status, _, errors = lab.svmpc("run", lab.scenario(), "--fast", "--out", "busy")
+    assert (status, "already holds sweep.json" in errors) == (2, True)
+
+
+def test_an_unfinished_run_keeps_its_folder_to_itself(lab):
+    Path("busy").mkdir()
+    Path("busy/run.json").touch()
+    status, _, errors = lab.svmpc("sweep", lab.scenario(), "--seeds", 1, "--out", "busy")
+    assert (status, "already holds run.json" in errors) == (2, True)
+
+
 def test_the_simulation_keys_reach_the_plant(lab):
     device = {"parameters": {"lag": 0.05}, "loads": [{"time": 1, "value": 0.25}], "quantum": 0.01}
     path = lab.scenario(device=device, duration=2, controller={"kind": "manual", "value": 0.5})

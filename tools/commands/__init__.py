@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from ..errors import ScenarioError
+
 if TYPE_CHECKING:
     from ...hal import Faults
 
@@ -23,22 +25,16 @@ def say(text: str) -> None:
 
 
 def parse_faults(settings: list[str] | None, seed: int) -> "Faults | None":
-    from ...hal import Faults
-    from ..errors import ScenarioError, require
+    from ..parts.simulations import named_faults
 
     if settings is None:
         return None
     values: dict[str, Any] = {"seed": seed}
-    known = list(Faults.__dataclass_fields__)
     for setting in ",".join(settings).split(",") if settings else ():
         name, _, value = setting.partition("=")
         name = name.strip().lower().replace("-", "_")
-        require(name in known, "--fault", f"no fault {name!r}; there are {', '.join(known)}")
         try:
             values[name] = int(value) if name == "seed" else float(value)
         except ValueError:
             raise ScenarioError(f"--fault: write {name}=NUMBER, not {setting!r}") from None
-    try:
-        return Faults(**values)
-    except ValueError as error:
-        raise ScenarioError(f"--fault: {error}") from None
+    return named_faults(values, "--fault")

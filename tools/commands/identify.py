@@ -2,9 +2,10 @@
 
 import json
 import math
-import time as clock
 from pathlib import Path
 
+from ..errors import ScenarioError, require
+from ..files import new_folder
 from . import Json, say
 
 
@@ -53,7 +54,6 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from ..errors import ScenarioError, require
     from ..identify.fitting import identify_log
     from ..identify.results import print_summary
     from ..logs.signals import Columns, read_log
@@ -62,7 +62,7 @@ def command(
     require(period is None or 0 < period < math.inf, "--period", "must be positive")
     given = {"window": window, "stride": stride, "dead_time": dead_time}
     tuning = {name: value for name, value in given.items() if value is not None}
-    folder = out or Path("runs", f"{log.stem}-model-{clock.strftime('%Y%m%d-%H%M%S')}")
+    folder = out or new_folder("runs", f"{log.stem}-model")
     own = inputs, outputs, disturbances
     others = validate_inputs, validate_outputs, validate_disturbances
     apart = validate or not any(others) or (validate_inputs and validate_outputs)

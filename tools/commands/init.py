@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Literal
 
+from ..errors import require
+
 
 def command(
     file: Path = Path("scenario.toml"),
@@ -20,8 +22,6 @@ def command(
         port: A TCLab's serial port, such as /dev/ttyACM0 or COM3.
     """
     import tomli_w
-
-    from ..errors import require
 
     require(port is None or device == "tclab", "--port", "is for --device tclab")
     text = (Path(__file__).parents[1] / f"scenario/templates/{device}.toml").read_text("utf-8")

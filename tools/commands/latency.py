@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ..files import check_picture
 from . import Json, Link, say
 
 
@@ -51,15 +52,12 @@ def command(
         plot: Draw the histograms in this new PNG, SVG or PDF file.
         as_json: Print the result as one JSON object.
     """
-    from ..errors import require
+    from ..latency.results import draw_latency, print_latency
     from ..latency.verdict import check_latency
-    from ..printing import print_latency
     from ..running.runner import announce_compiling
 
     if plot:
-        require(plot.suffix.lower() in (".png", ".svg", ".pdf"), "--plot", "give a PNG, SVG or PDF")
-        require(not plot.exists(), "--plot", f"{plot} exists already")
-        require(plot.parent.is_dir(), "--plot", f"there is no folder {plot.parent}")
+        check_picture(plot, "--plot")
     if scenario:
         announce_compiling(say)
     say("Measuring…")
@@ -87,8 +85,6 @@ def command(
     else:
         print_latency(summary, *next(iter(shown.items())))
     if plot:
-        from ..report.drawing import draw_latency
-
         title = f"{summary['subject']} at {summary['rate']:g} Hz: {result.verdict}"
         draw_latency(shown, 1 / summary["rate"], title, plot)
     return int(result.verdict != "pass")

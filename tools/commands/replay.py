@@ -21,7 +21,7 @@ def command(run: Path, /, *, as_json: Json = False) -> int:
     from ..running.replaying import replay
     from ..running.runner import announce_compiling
 
-    if StoredRun(run).scenario.controller.kind in ("svm-mpc", "classic"):
+    if StoredRun(run).scenario.controller.learns:
         announce_compiling(say)
     with redirect_stdout(sys.stderr):  # a user's controller may print
         result = replay(run)

@@ -1,9 +1,9 @@
 """`svmpc report`"""
 
 import json
-from itertools import chain, count
 from pathlib import Path
 
+from ..files import check_picture, unused
 from . import Json
 
 
@@ -16,25 +16,24 @@ def command(*runs: Path, out: Path | None = None, as_json: Json = False) -> None
             comparison*.png here.
         as_json: Print the measures as one JSON object.
     """
-    from ..printing import print_measures
+    from ..figures import save
+    from ..printing import columns_table, show
     from ..recording.run_folder import StoredRun
     from ..report import digests, drawing
 
     if out:
-        drawing.check_target(out, "--out")
+        check_picture(out, "--out")
     shown = digests.of_folders(runs)
     if not out:
-        stem = StoredRun(runs[0]).folder / "report" if len(runs) == 1 else "comparison"
-        names = chain([f"{stem}.png"], (f"{stem}-{i}.png" for i in count(2)))
-        out = next(path for path in map(Path, names) if not path.exists())
-    drawing.save(drawing.figure(shown), out)
+        one = StoredRun(runs[0]).folder / "report.png"
+        out = unused(one if len(runs) == 1 else Path("comparison.png"))
+    save(drawing.figure(shown), out)
     if as_json:
         measured = [{"name": x.name, "ending": x.ending or None} | x.measures for x in shown]
         print(json.dumps({"file": str(out), "runs": measured}))
         return
-    rows = digests.table(shown)
-    cells = {label: list(map(digests.number, values)) for label, values in rows.items()}
-    print_measures([each.name for each in shown], cells)
+    rows = [[label, *map(digests.number, values)] for label, values in digests.table(shown).items()]
+    show(columns_table("", [each.name for each in shown], rows))
     for each in shown:
         if each.ending:
             print(f"{each.name}: {each.ending}")

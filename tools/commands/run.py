@@ -1,13 +1,13 @@
 """`svmpc run`"""
 
 import json
-import os
 import sys
-import time
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Literal
 
+from ..errors import require
+from ..files import new_folder
 from . import Json, Link, parse_faults, say
 
 
@@ -46,7 +46,6 @@ def command(
         listen: PORT, HOST or HOST:PORT for --live. Default: a free port on 127.0.0.1.
         as_json: Print the summary as one JSON object.
     """
-    from ..errors import require
     from ..live.bridge import LOOPBACK, STOPPED
     from ..printing import print_run
     from ..running.runner import execute
@@ -56,7 +55,8 @@ def command(
     listen = (listen or LOOPBACK) if live else None
     with redirect_stdout(sys.stderr):  # a user's plant may print
         loaded = load(scenario, duration=duration, seed=seed, period=period, controller=controller)
-        folder, faults = out or _new_folder(Path(scenario).stem), parse_faults(fault, loaded.seed)
+        folder = out or new_folder("runs", Path(scenario).stem)
+        faults = parse_faults(fault, loaded.seed)
         result = execute(loaded, scenario, folder, fast, link, faults, say=say, listen=listen)
     summary, recording = result.summary, result.summary["recording"]
     with suppress(OSError):  # after SIGHUP there is no terminal
@@ -76,8 +76,3 @@ def command(
     for failure in summary["failed_requirements"]:
         say(f"svmpc: requirement failed: {failure}")
     return summary["exit_status"]
-
-
-def _new_folder(name: str) -> Path:
-    first = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    return first.with_name(f"{first.name}-{os.getpid()}") if first.exists() else first

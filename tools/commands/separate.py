@@ -6,6 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ..errors import ScenarioError
+from ..files import check_picture
 from . import Json, say
 
 
@@ -42,14 +44,11 @@ def command(
         as_json: Print the result as one JSON object.
     """
     from ...svm.feasibility import UndecidedError
-    from ..errors import ScenarioError
     from ..separate.groups import read_constraints, read_groups, separate_table
     from ..separate.results import describe, summarise
 
     if plot:
-        from ..report.drawing import check_target
-
-        check_target(plot, "--plot")
+        check_picture(plot, "--plot")
     try:
         groups = read_groups(file, label, columns)
         limits = read_constraints(constraint or [], groups.columns)
@@ -63,7 +62,7 @@ def command(
     texts = (describe(groups, each) for each in splits)
     print(json.dumps(summary) if as_json else "\n\n".join(texts))
     if plot:
-        from ..report.drawing import save
+        from ..figures import save
         from ..separate.plot import draw_separation
 
         save(draw_separation(groups, splits), plot)

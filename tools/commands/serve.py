@@ -3,6 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 
+from ..errors import ScenarioError, require
 from . import parse_faults, say
 
 
@@ -38,7 +39,6 @@ def command(
     """
     from ...hal import Server
     from ...rt import prioritise
-    from ..errors import ScenarioError, require
     from ..parts.simulations import to_serve
 
     links = (zmq is not None) + (serial is not None) + pty

@@ -3,19 +3,17 @@
 import json
 import shlex
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import require
+from ..files import new_folder, unused
 from . import Json, say
 
 if TYPE_CHECKING:
     from ..sweep.plan import Plan
-
-_STAMP = "%Y%m%d-%H%M%S"
 
 
 def command(
@@ -51,7 +49,6 @@ def command(
         row: Run only this row of a sweep's folder, and keep its samples and plot.
         as_json: Print the summary as one JSON object.
     """
-    from ..errors import require
     from ..running.runner import announce_compiling
     from ..sweep.campaign import carry_out
     from ..sweep.journal import PLAN, read_plan
@@ -79,8 +76,8 @@ def command(
             duration,
             1.0 if min_pass is None else min_pass,
         )
-        folder = out or _unused(Path("sweeps", f"{Path(scenario).stem}-{time.strftime(_STAMP)}"))
-    if plan.scenario_of(0).controller.kind in ("svm-mpc", "classic"):
+        folder = out or new_folder("sweeps", Path(scenario).stem)
+    if plan.scenario_of(0).controller.learns:
         announce_compiling(say)
     again = f"svmpc sweep {shlex.quote(str(folder))}"
     try:
@@ -105,7 +102,6 @@ def command(
 
 
 def _pairs(option: str, settings: list[str] | None) -> dict[str, list[Any]]:
-    from ..errors import require
     from ..sweep.plan import parse_values
 
     pairs = {}
@@ -118,7 +114,6 @@ def _pairs(option: str, settings: list[str] | None) -> dict[str, list[Any]]:
 
 
 def _run_row(plan: "Plan", folder: Path, row: int, out: Path | None, as_json: bool) -> int:
-    from ..errors import require
     from ..scenario import dump
     from . import run
 
@@ -127,14 +122,9 @@ def _run_row(plan: "Plan", folder: Path, row: int, out: Path | None, as_json: bo
     for file, digest in plan.survey([row]).items():
         if plan.digests.get(file) != digest:
             say(f"{file} has changed since the sweep, so the result may differ.")
-    place = _unused(folder / f"row-{row}")
+    place = unused(folder / f"row-{row}")
     (path := place.with_suffix(".toml")).write_bytes(dump(plan.scenario_of(row)))
     return run.command(str(path), fast=True, out=out or place, as_json=as_json)
-
-
-def _unused(path: Path) -> Path:
-    names = (path.with_name(f"{path.name}-{n}") if n > 1 else path for n in count(1))
-    return next(each for each in names if not each.exists())
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Fits a model to a log, tests it, and fills a folder with the results."""
 
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 from ...mpc.identify import FEWEST_SAMPLES, Assessment, Flags, Identified, identify, moves
 from ...mpc.identify_record import rms
 from ...optim.jit import Array
+from ..files import check_folder, write_json
 from ..logs.signals import Log
 from .results import draw
 
@@ -27,8 +27,7 @@ def identify_log(
     **tuning: Any,
 ) -> dict[str, Any]:
     """Fit, test and fill the folder. `validation` is a log, or the share of this to hold out."""
-    if taken := [name for name in FILES if (folder / name).exists()]:
-        raise ValueError(f"{folder} already holds {taken[0]}: choose another folder")
+    check_folder(folder, FILES)
     test, start, stop = validation, 0, len(log.u)
     if not isinstance(test, Log):
         test, start = log, (stop := round(len(log.u) * (1 - test)))
@@ -49,9 +48,10 @@ def identify_log(
     result = fit.assess(*test.arrays(), start=start)
     summary = _summary(log, fit, result, stop)
     summary |= {"warnings": warnings + _doubts(log, result), "folder": str(folder)}
+    check_folder(folder, FILES)  # again, since a fit takes a while
     folder.mkdir(parents=True, exist_ok=True)
     fit.mpc.save(folder / "model.npz")
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", "utf-8")
+    write_json(folder / "summary.json", summary)
     drivers = pd.concat([test.u, test.d], axis=1)
     draw(result, list(test.y.columns), drivers, test.period, title, folder / "report.png")
     return summary

@@ -1,36 +1,30 @@
 """Shows how an identified model did on held-out data, beside the linear ARX."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from rich.table import Table
 
 from ...mpc.identify import Assessment
 from ...mpc.identify_record import WARM_UP
 from ...optim.jit import Array
-from ..printing import facts_table, plain_console
+from ..figures import Picture, save, styled
+from ..printing import columns_table, facts_table, show
 from ..report.curves import thin
-from ..report.drawing import STYLE
 
 POINTS = 2000  # per curve, roughly
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    arx, period, console = summary["arx"], summary["period"], plain_console()
-    table = Table("held-out RMSE", box=None, padding=(0, 2, 0, 0))
-    for heading in ("free run", "ARX", "one step", "ARX"):
-        table.add_column(heading, justify="right")
-    for name in summary["outputs"]:
-        errors = [
-            of[key][name] for key in ("free_run_rmse", "one_step_rmse") for of in (summary, arx)
-        ]
-        table.add_row(name, *("unknown" if each is None else f"{each:.3g}" for each in errors))
+    arx, period = summary["arx"], summary["period"]
+    errors = [of[key] for key in ("free_run_rmse", "one_step_rmse") for of in (summary, arx)]
+    lines = [
+        [name, *("unknown" if each[name] is None else f"{each[name]:.3g}" for each in errors)]
+        for name in summary["outputs"]
+    ]
+    table = columns_table("held-out RMSE", ("free run", "ARX", "one step", "ARX"), lines)
     delays = ", ".join(f"{name} {samples}" for name, samples in summary["dead_time"].items())
     rows = {
         "samples": "{fitted_samples:,} fitted, {tested_samples:,} tested".format_map(summary),
@@ -41,7 +35,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         "ARX": "stride {stride}, {output_lags} output and {input_lags} input lags".format_map(arx),
         "folder": summary["folder"],
     }
-    console.print(table, "", facts_table(rows), sep="\n")
+    show(table, "", facts_table(rows))
 
 
 def draw(
@@ -62,9 +56,8 @@ def draw(
         axes.plot(curve["time"], curve["value"], label=label, **style)
 
     heights = [2.8, 1.3] * len(outputs) + [1.3] * drivers.shape[1]
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(11, sum(heights) + 0.8), layout="constrained")
+    with styled():
+        figure = Picture(figsize=(11, sum(heights) + 0.8), layout="constrained")
         figure.suptitle(f"{title}: held-out data")
         panels = iter(figure.subplots(len(heights), sharex=True, height_ratios=heights))
         for o, name in enumerate(outputs):
@@ -83,4 +76,4 @@ def draw(
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))
         figure.axes[-1].set_xlabel("time (s)" if period else "sample")
-        figure.savefig(path, dpi=110)
+    save(figure, path)

@@ -94,11 +94,16 @@ def simulation(scenario: Scenario) -> Simulation:
 def faults(scenario: Scenario) -> Faults | None:
     if not isinstance(table := scenario.device, Sim) or not table.faults:
         return None
-    known = [name for name in Faults.__dataclass_fields__ if name != "seed"]
-    for name in table.faults:
-        require(name in known, "device.faults", f"no fault {name!r}; there are {', '.join(known)}")
-    with refused("device.faults"):
-        return Faults(**table.faults, seed=scenario.seed)
+    require("seed" not in table.faults, "device.faults", "takes the scenario's seed")
+    return named_faults(table.faults | {"seed": scenario.seed}, "device.faults")
+
+
+def named_faults(values: dict[str, Any], key: str) -> Faults:
+    known = list(Faults.__dataclass_fields__)
+    for name in values:
+        require(name in known, key, f"no fault {name!r}; there are {', '.join(known)}")
+    with refused(key):
+        return Faults(**values)
 
 
 def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..errors import ScenarioError, require
+from ..files import check_folder, write_json
 from ..parts import build
 from ..scenario import Scenario, dump, load
 from . import csv_file
@@ -30,8 +31,7 @@ class Origin(msgspec.Struct):
 
 
 def check_free(folder: Path) -> None:
-    if taken := [each for each in (*FILES, START, COMMANDS) if (folder / each).exists()]:
-        raise ScenarioError(f"{folder} already holds {taken[0]}: choose another folder")
+    check_folder(folder, (*FILES, START, COMMANDS))
 
 
 def claim(folder: Path, scenario: Scenario, title: str, own_controller: str | None) -> None:
@@ -48,7 +48,7 @@ def claim(folder: Path, scenario: Scenario, title: str, own_controller: str | No
     if model and Path(model).is_file():
         shutil.copyfile(model, folder / START)
     origin = Origin(1, title, version("svmpc"), own_controller)
-    (folder / "run.json").write_text(json.dumps(msgspec.to_builtins(origin), indent=2) + "\n")
+    write_json(folder / "run.json", msgspec.to_builtins(origin))
 
 
 class StoredRun:

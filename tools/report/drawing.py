@@ -1,43 +1,20 @@
-"""Draws a run, or several side by side, and the histograms of a latency check."""
+"""Draws a run, or several side by side."""
 
-import io
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import fill, shorten
-from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from ...rt import Histogram
-from ..errors import require
+from ..figures import Picture, legend, log_scale, styled
 from ..scenario.tables import Input, Reading
 from .curves import BUSY, DELAY, ERROR
 from .digests import Digest, number, of_folders, table
 
-FORMATS = (".png", ".svg", ".pdf")
-STYLE: Any = {
-    "text.parse_math": False,  # names and units are the user's text
-    "axes.formatter.use_mathtext": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "axes.spines.top": False,
-    "lines.linewidth": 1.1,
-    "legend.fontsize": 9,
-    "legend.frameon": False,
-}
 _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4
-
-
-class Report(Figure):
-    def _repr_png_(self) -> bytes:
-        """So that a notebook shows it, although pyplot has never been imported."""
-        return _rendered(self, "png")
 
 
 def draw_report(*runs: str | Path) -> Figure:
@@ -46,33 +23,8 @@ def draw_report(*runs: str | Path) -> Figure:
 
 
 def figure(runs: Sequence[Digest]) -> Figure:
-    with _styled():
+    with styled():
         return _single(runs[0]) if len(runs) == 1 else _comparison(runs)
-
-
-def check_target(path: Path, option: str) -> None:
-    require(path.suffix.lower() in FORMATS, option, "give a PNG, SVG or PDF")
-    require(not path.exists(), option, f"{path} exists already")
-    require(path.parent.is_dir(), option, f"there is no folder {path.parent}")
-
-
-def save(drawn: Figure, path: Path) -> None:
-    data = _rendered(drawn, path.suffix[1:].lower())
-    with path.open("xb") as file:
-        file.write(data)
-
-
-def _rendered(drawn: Figure, kind: str) -> bytes:
-    with _styled():
-        drawn.savefig(data := io.BytesIO(), format=kind, dpi=110)
-    return data.getvalue()
-
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
 
 
 def _label(channel: Input | Reading) -> str:
@@ -83,7 +35,7 @@ def _single(run: Digest) -> Figure:
     scenario, curves, time = run.scenario, run.curves, run.curves["time"]
     channels = [*scenario.outputs, *scenario.inputs, *scenario.disturbances]
     heights = [2.6] * len(scenario.outputs) + [1.7] * (len(channels) - len(scenario.outputs) + 2)
-    drawn = Report(figsize=(11, sum(heights) + 0.8), layout="constrained")
+    drawn = Picture(figsize=(11, sum(heights) + 0.8), layout="constrained")
     drawn.suptitle("\n".join(fill(line, 110) for line in (run.title, run.ending) if line))
     *signals, model, timing = drawn.subplots(len(heights), sharex=True, height_ratios=heights)
     for axes, each in zip(signals, channels, strict=True):
@@ -94,7 +46,7 @@ def _single(run: Digest) -> Figure:
         if each in scenario.outputs:
             axes.step(time, curves[f"{each.name}_setpoint"], "k--", where="post", label="set point")
             axes.plot(time, curves[each.name], label="measured")
-            _legend(axes)
+            legend(axes)
         else:
             axes.step(
                 time, curves[each.name], "C1" if each in scenario.inputs else "C7", where="post"
@@ -107,7 +59,7 @@ def _model_and_timing(run: Digest, model: Axes, timing: Axes) -> None:
     scenario, curves, time = run.scenario, run.curves, run.curves["time"]
     model.plot(time, curves[ERROR], "C3", linewidth=0.7)
     model.set_ylabel("prediction error\n(% of range)", color="C3")
-    _log_scale(model, curves[ERROR])
+    log_scale(model, curves[ERROR])
     size = model.twinx()
     size.plot(time, curves["model_size"], "C2")
     size.set_ylabel("model size", color="C2")
@@ -120,8 +72,8 @@ def _model_and_timing(run: Digest, model: Axes, timing: Axes) -> None:
     if (missed := curves["late"] + curves["skipped"] > 0).any():
         timing.plot(time[missed], np.full(missed.sum(), deadline * 1e3), "rx", label="missed")
     timing.set(xlabel="time (s)", ylabel="time per\nsample (ms)")
-    _log_scale(timing, curves[BUSY])
-    _legend(timing)
+    log_scale(timing, curves[BUSY])
+    legend(timing)
 
 
 def _comparison(runs: Sequence[Digest]) -> Figure:
@@ -132,7 +84,7 @@ def _comparison(runs: Sequence[Digest]) -> Figure:
     measures, columns = table(runs), min(_BAR_COLUMNS, len(runs))
     rows = -(-len(measures) // _BAR_COLUMNS)
     parts = sum(heights) + 0.5 + 0.25 * -(-len(runs) // columns), rows * (0.8 + 0.28 * len(runs))
-    drawn = Report(figsize=(11, sum(parts)), layout="constrained")
+    drawn = Picture(figsize=(11, sum(parts)), layout="constrained")
     above, below = np.ravel(np.asarray(drawn.subfigures(2, height_ratios=parts)))
     panels = above.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     lines = {}
@@ -168,33 +120,3 @@ def _bars(area: FigureBase, rows: int, measures: dict[str, list[float | None]]) 
         axes.spines[["bottom", "right"]].set_visible(False)
         axes.invert_yaxis()
         axes.grid(False)
-
-
-def _legend(axes: Axes) -> None:
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, borderaxespad=0)
-
-
-def _log_scale(axes: Axes, values: np.ndarray) -> None:
-    if (values > 0).any():
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.tick_params(which="minor", left=False, labelleft=False)
-
-
-def draw_latency(times: dict[str, Histogram], period: float, title: str, path: Path) -> None:
-    """Histograms on logarithmic axes, where the rare, long times show."""
-    with rc_context(STYLE):
-        figure = Figure(figsize=(9, 4.5), layout="constrained")
-        axes = figure.subplots()
-        for name, histogram in times.items():
-            counts, edges = histogram.coarse(per_octave=4)
-            axes.stairs(counts, np.array(edges) * 1e6, fill=True, alpha=0.55, label=name)
-        axes.axvline(period * 1e6, color="r", linestyle="--", label="period")
-        axes.set(xscale="log", xlabel="time (µs)", ylabel="samples")
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.tick_params(which="minor", labelbottom=False)
-        _log_scale(axes, np.ones(1))
-        axes.set_ylim(bottom=0.5)
-        _legend(axes)
-        figure.suptitle(title)
-        figure.savefig(path, dpi=110)

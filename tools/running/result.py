@@ -1,13 +1,13 @@
 """What a run returns, and the files that it leaves at its end."""
 
-import json
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ... import rt
 from ..errors import ScenarioError
+from ..files import write_json
 from ..recording import csv_file, run_folder
 from ..scenario import Scenario
 
@@ -56,15 +56,13 @@ def keep(result: Result, folder: Path) -> None:
             save(path)
 
     def report(path: Path) -> None:
-        from ..report.drawing import save
+        from ..figures import save
 
         if summary["samples"] > summary["recording"]["dropped"]:
             save(result.figure(), path)
 
-    def totals(path: Path) -> None:
-        path.write_text(json.dumps(summary, indent=2) + "\n")
-
     summary["folder"] = str(folder)
+    totals = partial(write_json, value=summary)
     for name, write in (("model.npz", model), ("summary.json", totals), ("report.png", report)):
         try:
             write(folder / name)

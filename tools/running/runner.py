@@ -74,7 +74,7 @@ def execute(
     rows = bytearray()
     with ExitStack() as stack:
         with _named(name):
-            if say and scenario.controller.kind in ("svm-mpc", "classic"):
+            if say and scenario.controller.learns:
                 announce_compiling(say)
             wired = stack.enter_context(connected(scenario, fast, link, faults))
             device, lockstep = stack.enter_context(opened(wired))

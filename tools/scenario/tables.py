@@ -160,6 +160,10 @@ class Controller(Table):
     options: dict[str, Any] = {}
 
     @property
+    def learns(self) -> bool:
+        return self.kind in ("svm-mpc", "classic")
+
+    @property
     def gains(self) -> list[Numbers] | None:
         gains = self.kp, self.ki, self.kd
         return None if gains == (None, None, None) else [each or 0.0 for each in gains]

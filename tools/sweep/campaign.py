@@ -1,6 +1,5 @@
 """A campaign of simulated runs over seeds, plant parameters, faults and controller settings."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
@@ -10,6 +9,7 @@ from typing import Any
 
 from ...hal.extras import need
 from ..errors import require
+from ..files import write_json
 from ..parts.simulations import refused
 from ..scenario import Source
 from . import journal, results
@@ -98,6 +98,6 @@ def carry_out(
     }
     if folder:
         results.write_table(rows, folder / journal.TABLE)
-        (folder / journal.SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
+        write_json(folder / journal.SUMMARY, summary)
         results.draw(plan, rows, folder / journal.PLOT)
     return Sweep(plan, rows, summary)

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ..errors import ScenarioError, require
+from ..files import check_folder
 from .plan import Plan
 from .workers import Row
 
@@ -34,8 +35,7 @@ def claim(folder: Path, plan: Plan) -> dict[int, Row]:
             reason = f"{file} has changed since this sweep began: choose another folder"
             require(stored.digests.get(file) == digest, str(folder), reason)
         return _read_journal(folder / JOURNAL, len(plan))
-    for name in (JOURNAL, TABLE, PLOT, SUMMARY):
-        require(not (folder / name).exists(), str(folder), f"already holds {name}")
+    check_folder(folder, (JOURNAL, TABLE, PLOT, SUMMARY))
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / PLAN).open("x") as file:
         file.write(json.dumps(msgspec.to_builtins(plan)) + "\n")

@@ -1,7 +1,6 @@
 """A sweep's results as a table, a plot and a page of text."""
 
 import csv
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -47,16 +46,14 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
 
 
 def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> None:
-    from rich.console import Console
-    from rich.table import Table
+    from ..printing import columns_table, show
 
     keys, groups = [key for key, _ in plan.vary], []
     if len(rows) <= _GROUPS * len(plan.seeds):  # a line for each combination
         groups = [rows[i : i + len(plan.seeds)] for i in range(0, len(rows), len(plan.seeds))]
-    lines = Table(box=None, padding=(0, 2, 0, 0))
     errors = [f"{name} error\n{kind}" for name in plan.outputs for kind in ("median", "worst")]
-    for heading in (*(key.replace(".", ".\n", 1) for key in keys), "passed", *errors):
-        lines.add_column(heading, justify="right", overflow="fold")
+    headings = *(key.replace(".", ".\n", 1) for key in keys), "passed", *errors
+    lines = columns_table(None, headings, [])
     for group in (*(groups if len(groups) > 1 else ()), rows):
         cells = ["all" if group is rows else str(group[0][key]) for key in keys]
         cells.append(f"{sum(row['passed'] for row in group)}/{len(group)}")
@@ -64,29 +61,25 @@ def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> Non
             figures = spread(group, f"{name}_error")
             cells += [f"{figures[x]:.3g}" if figures else "-" for x in ("median", "worst")]
         lines.add_row(*cells, style="bold" if group is rows else None)
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.print(lines)
+    show(lines)
     failed = summary["failed_rows"]
     for number in failed[:_FAILURES]:
-        console.print(f"row {number} ({plan.describe(number)}): {rows[number]['message']}")
+        show(f"row {number} ({plan.describe(number)}): {rows[number]['message']}")
     if len(failed) > _FAILURES:
-        console.print(f"… and {len(failed) - _FAILURES:,} more failed")
+        show(f"… and {len(failed) - _FAILURES:,} more failed")
 
 
 def draw(plan: Plan, rows: Sequence[Row], path: Path) -> None:
     """Each output's error against each key that varies, and the share of runs that passed."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
 
-    from ..report.drawing import STYLE
+    from ..figures import Picture, save, styled
 
     axes_of = [each for each in plan.vary if len(each[1]) > 1] or [("seed", plan.seeds)]
     outputs, passed = plan.scenario["outputs"], sum(row["passed"] for row in rows)
     limits = plan.scenario.get("require", {}).get("mean_abs_error", {})
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with styled():
         size = max(3.8 * len(axes_of), 7.5), 3.2 * len(outputs) + 2.4
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Picture(figsize=size, layout="constrained")
         title = f"{Path(plan.name).name}: {passed:,} of {len(rows):,} runs passed"
         figure.suptitle(fill(title, 70))
         grid = figure.subplots(
@@ -110,7 +103,8 @@ def draw(plan: Plan, rows: Sequence[Row], path: Path) -> None:
             axes.set_ylim(bottom=0)
         grid[-1, 0].set_ylabel("passed (%)")
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
-        figure.savefig(path, dpi=110)
+    path.unlink(missing_ok=True)  # a resumed sweep draws again
+    save(figure, path)
 
 
 def _errors(axes: "Axes", groups: list[list[Row]], column: str, limit: float | None) -> None:

@@ -1,0 +1,40 @@
+"""Names and checks for what svmpc writes, so that no earlier result is replaced."""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+from .errors import ScenarioError, require
+
+# A run or a sweep writes one of these at its start, and its summary.json only at its end.
+_CLAIMS = ("run.json", "sweep.json")
+
+
+def new_folder(parent: str, name: str) -> Path:
+    first = Path(parent, f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+    return first.with_name(f"{first.name}-{os.getpid()}") if first.exists() else first
+
+
+def unused(path: Path) -> Path:
+    """`path` itself, or else with -2, -3, … before its suffix."""
+    names = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
+    return next(each for each in names if not each.exists())
+
+
+def check_folder(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a folder that holds one of these files, or that a run or a sweep has claimed."""
+    if taken := [name for name in (*names, *_CLAIMS) if (folder / name).exists()]:
+        raise ScenarioError(f"{folder} already holds {taken[0]}: choose another folder")
+
+
+def check_picture(path: Path, option: str) -> None:
+    require(path.suffix.lower() in (".png", ".svg", ".pdf"), option, "give a PNG, SVG or PDF")
+    require(not path.exists(), option, f"{path} exists already")
+    require(path.parent.is_dir(), option, f"there is no folder {path.parent}")
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n")
