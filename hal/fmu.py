@@ -7,18 +7,38 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import fmpy
+from fmpy.fmi1 import FMICallException
 from fmpy.simulation import apply_start_values, instantiate_fmu
 
 from ..plants import Signal
 from .device import Array, DeviceError
 
-_REAL = ("Real", "Float64", "Float32")
 _DEFAULT_PERIOD = 0.01  # s, for an FMU that suggests none
 _LISTED = 20  # names in a message
+_ERROR, _FATAL = 3, 4  # FMI's statuses, after which an instance may only be freed, or not even that
+
+
+@dataclass
+class _Loaded:
+    folder: str
+    fmu: Any = None
+    status: int = 0  # of the call that failed
+
+    def free(self) -> None:
+        if self.fmu and self.status < _ERROR:
+            with suppress(FMICallException):
+                self.fmu.terminate()
+        # Otherwise an FMU from PythonFMU frees its state twice at exit, which can abort Python.
+        if self.fmu and (release := getattr(self.fmu.dll, "finalizePythonInterpreter", None)):
+            release()
+        if self.fmu and self.status < _FATAL:
+            self.fmu.freeInstance()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Fmu:
@@ -42,19 +62,21 @@ class Fmu:
             raise ValueError(f"{path} is not an FMU: {error}") from error
         if description.fmiVersion == "1.0" or description.coSimulation is None:
             raise ValueError(f"export {path} for co-simulation, as FMI 2 or FMI 3")
-        self._description, self._instance = description, None
+        self._description = description
+        self._loaded: _Loaded | None = None
+        self._failure: str | None = None
         suggested = getattr(description.defaultExperiment, "stepSize", None)
         self.period = period or float(suggested or _DEFAULT_PERIOD)
         self._inputs = self._find(inputs, "input", ("input",))
         self._outputs = self._find(outputs, "output", ("output", "local"))
-        self.inputs = [_signal(each, -math.inf, math.inf) for each in self._inputs]
-        self.outputs = [_signal(each, 0.0, float(each.nominal or 1)) for each in self._outputs]
+        self.inputs = [_signal(each) for each in self._inputs]
+        self.outputs = [_signal(each) for each in self._outputs]
         self._start = dict(parameters or {})
         self._find(list(self._start), "parameter", ("parameter",), real=False)
         self._tunable = {
             each.name: each
-            for each in self._find(None, "parameter", ("parameter",))
-            if each.variability == "tunable"
+            for each in description.modelVariables
+            if (each.causality, each.variability) == ("parameter", "tunable") and _is_real(each)
         }
         self.parameters = {
             name: self._start.get(name, float(each.start)) for name, each in self._tunable.items()
@@ -63,55 +85,70 @@ class Fmu:
         self._time = self._target = 0.0
 
     def read(self) -> list[float]:
-        fmu = self._instance or self._load()
-        return [getattr(fmu, f"get{x.type}")([x.valueReference])[0] for x in self._outputs]
+        fmu = self._instance()
+        try:
+            return [getattr(fmu, f"get{x.type}")([x.valueReference])[0] for x in self._outputs]
+        except FMICallException as error:
+            raise self._failed(error) from error
 
     def step(self, u: Array, seconds: float) -> None:
-        fmu = self._instance or self._load()
+        fmu = self._instance()
         self._target += seconds
         try:
-            for name, value in self.parameters.items() - self._set_parameters.items():
-                _set(fmu, self._tunable[name], value)
-                self._set_parameters[name] = value
-            for variable, value in zip(self._inputs, u.tolist(), strict=True):
-                _set(fmu, variable, value)
             if self._description.coSimulation.canHandleVariableCommunicationStepSize:
-                self._do_step(fmu, seconds)
+                self._do_step(fmu, u, seconds)
             else:
                 while self._target - self._time > self.period * (1 - 1e-6):
-                    self._do_step(fmu, self.period)
-        except Exception as error:  # FMPy raises no narrower kind
-            raise DeviceError(
-                "plant", f"{self.name} failed at {self._time:g} s: {error}"
-            ) from error
+                    self._do_step(fmu, u, self.period)
+        except (FMICallException, RuntimeError) as error:
+            raise self._failed(error) from error
 
     def close(self) -> None:
-        if self._instance:
-            self._instance = None
-            self._release()
+        if self._loaded:
+            self._loaded = None
+            self._free()
 
-    def _do_step(self, fmu: Any, seconds: float) -> None:
-        flags = fmu.doStep(self._time, seconds)  # FMI 3 gives: event, terminate, early return, time
-        if flags and flags[1]:
-            raise RuntimeError("it asked to end the simulation")
+    def _do_step(self, fmu: Any, u: Array, seconds: float) -> None:
+        """Values are set only here, since FMI 2 forbids a read between a set and the next step."""
+        for name, value in self.parameters.items() - self._set_parameters.items():
+            _set(fmu, self._tunable[name], value)
+            self._set_parameters[name] = value
+        for variable, value in zip(self._inputs, u.tolist(), strict=True):
+            _set(fmu, variable, value)
+        if flags := fmu.doStep(self._time, seconds):  # only FMI 3 has them
+            _, ends, early, _ = flags
+            if ends or early:
+                raise RuntimeError("it asked to end the simulation" if ends else "it stopped short")
         self._time += seconds
 
+    def _instance(self) -> Any:
+        if self._failure:
+            raise DeviceError("plant", self._failure)
+        return self._loaded.fmu if self._loaded else self._load()
+
+    def _failed(self, error: Exception) -> DeviceError:
+        if self._loaded and isinstance(error, FMICallException):
+            self._loaded.status = error.status
+        self._failure = f"{self.name} failed at {self._time:g} s: {error}"
+        return DeviceError("plant", self._failure)
+
     def _load(self) -> Any:
-        folder, instances, here = tempfile.mkdtemp(prefix="svmpc-fmu-"), [], os.getcwd()
-        self._release = weakref.finalize(self, _free, instances, folder)
+        loaded, here = _Loaded(tempfile.mkdtemp(prefix="svmpc-fmu-")), os.getcwd()
+        self._loaded, self._free = loaded, weakref.finalize(self, loaded.free)
         try:
-            fmpy.extract(self._path, folder)
-            fmu: Any = instantiate_fmu(folder, self._description, "CoSimulation")
-        finally:
+            fmpy.extract(self._path, loaded.folder)
+            loaded.fmu = instantiate_fmu(loaded.folder, self._description, "CoSimulation")
+            if self._description.fmiVersion == "2.0":
+                loaded.fmu.setupExperiment(startTime=0.0)
+            apply_start_values(loaded.fmu, self._description, self._start)
+            loaded.fmu.enterInitializationMode()
+            loaded.fmu.exitInitializationMode()
+        except Exception as error:  # FMPy raises no narrower kind
             os.chdir(here)  # FMPy stays in the library's folder if that fails to load
-        instances.append(fmu)
-        if self._description.fmiVersion == "2.0":
-            fmu.setupExperiment(startTime=0.0)
-        apply_start_values(fmu, self._description, self._start)
-        fmu.enterInitializationMode()
-        fmu.exitInitializationMode()
-        self._instance = fmu
-        return fmu
+            self._failed(error)
+            self.close()
+            raise ValueError(f"{self._path.name} does not start: {error}") from error
+        return loaded.fmu
 
     def _find(
         self, names: Sequence[str] | None, role: str, causes: Sequence[str], real: bool = True
@@ -119,9 +156,9 @@ class Fmu:
         known = {
             each.name: each
             for each in self._description.modelVariables
-            if each.causality in causes and (not real or (each.type in _REAL and not each.shape))
+            if each.causality in causes and (not real or _is_real(each))
         }
-        usual = [name for name, each in known.items() if each.causality == role]
+        usual = [name for name, each in known.items() if each.causality == role and not each.alias]
         for name in names or ():
             if name not in known:
                 listed = ", ".join(usual[:_LISTED]) or "none"
@@ -129,22 +166,24 @@ class Fmu:
         return [known[name] for name in (usual if names is None else names)]
 
 
-def _signal(variable: Any, low: float, high: float) -> Signal:
-    low, high = float(variable.min or low), float(variable.max or high)  # given as text
-    rest = float(variable.start or 0) if variable.causality == "input" else None
-    return Signal(variable.name, low, high, variable.unit or "", rest)
+def _is_real(variable: Any) -> bool:
+    return variable.type in ("Real", "Float64", "Float32") and not variable.shape
+
+
+def _stated(variable: Any, attribute: str) -> str | None:
+    """FMPy gives numbers as text, and leaves out what a variable inherits from its type."""
+    return getattr(variable, attribute) or getattr(variable.declaredType, attribute, None)
+
+
+def _signal(variable: Any) -> Signal:
+    low, high = float(_stated(variable, "min") or "-inf"), float(_stated(variable, "max") or "inf")
+    unit = _stated(variable, "unit") or ""
+    if variable.causality == "input":
+        return Signal(variable.name, low, high, unit, float(variable.start or 0))
+    if not math.isfinite(high - low):  # an output's range only sets a scale
+        low, high = 0.0, float(_stated(variable, "nominal") or 1)
+    return Signal(variable.name, low, high, unit)
 
 
 def _set(fmu: Any, variable: Any, value: float) -> None:
     getattr(fmu, f"set{variable.type}")([variable.valueReference], [value])
-
-
-def _free(instances: list[Any], folder: str) -> None:
-    for fmu in instances:
-        with suppress(Exception):  # one that has failed refuses to terminate
-            fmu.terminate()
-        # Otherwise an FMU from PythonFMU frees its state twice at exit, which can abort Python.
-        if release := getattr(fmu.dll, "finalizePythonInterpreter", None):
-            release()
-        fmu.freeInstance()
-    shutil.rmtree(folder, ignore_errors=True)

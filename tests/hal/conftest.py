@@ -19,8 +19,8 @@ from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 from svmpc.hal import Server
 from svmpc.plants import Signal, Simulation, plant
-from svmpc.tools import build
-from svmpc.tools.scenario_file import from_tables
+from svmpc.tools.parts import build
+from svmpc.tools.scenario import from_tables
 
 HERE = Path(__file__).parent
 LAG = 0.85  # of the level that is left after each sample
@@ -190,7 +190,7 @@ class Rig:
         return {"kind": "sim", "plant": f"{HERE / 'own.py'}:Lag", "faults": faults}
 
     def _fmu(self, request):
-        return {"kind": "fmu", "plant": str(request.getfixturevalue("fmu"))}
+        return {"kind": "fmu", "plant": str(request.getfixturevalue(self.kind.replace("-", "")))}
 
     def _instrument(self, request):
         log = request.getfixturevalue("tmp_path") / "applied"
@@ -238,9 +238,18 @@ def rig(request, tmp_path, monkeypatch):
         yield Rig(stack, request.param, request)
 
 
-@pytest.fixture(scope="session")
-def fmu(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fmu")
-    command = [sys.executable, "-m", "pythonfmu", "build", "-f", HERE / "lag_fmu.py", "-d", folder]
+def exported(folder, exporter, source):
+    command = [sys.executable, "-m", exporter, "build", "-f", HERE / source, "-d", folder]
     subprocess.run(command, check=True)
     return folder / "Lag.fmu"
+
+
+@pytest.fixture(scope="session")
+def fmu(tmp_path_factory):
+    return exported(tmp_path_factory.mktemp("fmu"), "pythonfmu", "lag_fmu.py")
+
+
+@pytest.fixture(scope="session")
+def fmu3(tmp_path_factory):
+    pytest.importorskip("pythonfmu3")
+    return exported(tmp_path_factory.mktemp("fmu"), "pythonfmu3", "lag_fmu3.py")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from svmpc import rt
 from svmpc.hal import DeviceError
-from svmpc.tools import build
+from svmpc.tools.parts import build
 
 LINKED = ["wire-zmq", "wire-serial", "tclab", "modbus-tcp", "modbus-rtu"]
 every = pytest.mark.parametrize(
-    "rig", ["sim", "sim-faulty", "fmu", "instrument", *LINKED], indirect=True
+    "rig", ["sim", "sim-faulty", "fmu", "fmu-3", "instrument", *LINKED], indirect=True
 )
 linked = pytest.mark.parametrize("rig", LINKED, indirect=True)
 SAFE, PATIENCE = np.array([12.5]), 10
@@ -42,7 +42,7 @@ def test_limits(rig):
     device = rig.open()
     with pytest.raises(DeviceError):
         drive(device, 50)  # not armed
-    if rig.kind != "fmu":  # which states no bounds, so that only the supervisor's hold
+    if "fmu" not in rig.kind:  # which states no bounds, so that only the supervisor's hold
         with pytest.raises(DeviceError):
             device.arm(np.array([101.0]), None)
         device.arm(SAFE, None)
