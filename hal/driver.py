@@ -61,7 +61,7 @@ class Driver(ConnectedDevice[L]):
             raise DeviceError("watchdog", f"{self.address} got no command within its watchdog time")
         if (applied := self._attempt(lambda: self._write(values, now + timeout))) is None:
             return None
-        self._fed = perf_counter()
+        self._fed = now  # not later: the host may have frozen while the answer was waiting
         return np.array(applied)
 
     def stop(self, timeout: float) -> bool:

@@ -11,7 +11,7 @@ class Link(ABC):
 
     @abstractmethod
     def send(self, frame: bytes) -> None:
-        """Send without waiting. A frame that cannot leave now is dropped, never queued."""
+        """Send without waiting. What the link has no room for is dropped, even part of a frame."""
 
     @abstractmethod
     def receive(self, timeout: float) -> bytes | None:

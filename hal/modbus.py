@@ -24,7 +24,10 @@ _GREETING = 1.0  # s for each attempt
 
 
 class ModbusDevice(Driver[Master]):
-    """`heartbeat` is a holding register that counts the writes, for the PLC's watchdog."""
+    """`heartbeat` is a holding register that counts the writes, for the PLC's watchdog.
+
+    Each input takes one request: function 6, or 16 for a type wider than a register.
+    """
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ Its clients are not used, since their timeouts restart with each piece of an ans
 they take a late answer for the next request's.
 """
 
+import logging
 import socket
 import struct
 import time
@@ -25,6 +26,9 @@ EXCEPTION = 0x80  # set in the function code of a refusal
 _LONGEST_FRAME = 260  # bytes
 _FORGOTTEN = 1.0  # s after which an RTU request is taken to have been lost
 _GAP_BITS, _LEAST_GAP = 3.5 * 11, 1.75e-3  # the silence between RTU frames; s
+
+# Without a handler, pymodbus reports bad frames on the terminal, which may block the loop.
+logging.getLogger("pymodbus").addHandler(logging.NullHandler())
 
 
 class Tcp(NamedTuple):

@@ -99,7 +99,10 @@ class PolledPort(_Stream):
         self._port.close()
 
 
-Port = PolledPort if sys.platform == "win32" else PosixPort
+if sys.platform == "win32":
+    Port = PolledPort
+else:
+    Port = PosixPort
 
 
 class Pty(_Descriptor):

@@ -1,7 +1,8 @@
 """The Temperature Control Lab, an Arduino with two heaters, through its stock firmware.
 
 Its answers carry no sequence number, but come in order. So after any doubt, `VER` serves as a
-fence: whatever comes before its answer belongs to earlier commands.
+fence: whatever comes before its answer belongs to earlier commands. A fence may be repeated, so
+the answers that may still come ahead of the last command's are counted, and are no fence.
 """
 
 import math
@@ -42,10 +43,11 @@ class TclabDevice(Driver[Port]):
         self._heaters = [each.name.upper() for each in inputs]
         self._sensors = [name.upper() for name in outputs]
         self._in_step = False
+        self._owed = self._ahead = 0  # unanswered VERs; those of them before the last command
         self._applied: dict[str, float] = {}  # the heaters' values, where they are known
 
     def _connect(self, deadline: float) -> Port:
-        self._in_step, self._applied = False, {}
+        self._in_step, self._owed, self._ahead, self._applied = False, 0, 0, {}
         return Port(self.address, _BAUD, self.counts)
 
     def _read(self, deadline: float) -> list[float]:
@@ -74,31 +76,42 @@ class TclabDevice(Driver[Port]):
     def _numbers(self, command: str, count: int, deadline: float) -> list[float]:
         if not self._in_step:
             self._fence(deadline)
-        self._in_step = False
+        self._in_step, self._ahead = False, self._owed
         self._link.send(f"{command}\r\n".encode())
         values: list[float] = []
         while len(values) < count:
-            line = self._link.receive(time_left(deadline))
+            line = self._line(time_left(deadline))
             if line is not None and not _is_version(line):
                 values.append(_number(line))
         if not all(map(math.isfinite, values)):  # the lines may have slipped: trust none
             self.counts["damaged"] += 1
             raise TimeoutError
-        self._in_step = True
+        self._in_step, self._owed, self._ahead = True, 0, 0
         return values
 
     def _fence(self, deadline: float) -> None:
-        while self._link.receive(0.0) is not None:
+        while self._line(0.0) is not None:
             time_left(deadline)
         again = 0.0
         while True:
             if perf_counter() >= again:
                 self._link.send(b"VER\r\n")
-                again = perf_counter() + _REPEAT
-            if (line := self._link.receive(min(time_left(deadline), _REPEAT))) is not None:
-                if _is_version(line):
-                    return
+                self._owed, again = self._owed + 1, perf_counter() + _REPEAT
+            ahead, line = self._ahead, self._line(min(time_left(deadline), _REPEAT))
+            if line is None:
+                continue
+            if not _is_version(line):
                 self.counts["late"] += 1
+            elif ahead:
+                again = 0.0  # those counted may have been lost, and this answer our own
+            else:
+                return
+
+    def _line(self, timeout: float) -> bytes | None:
+        line = self._link.receive(timeout)
+        if line is not None and _is_version(line):
+            self._owed, self._ahead = max(self._owed - 1, 0), max(self._ahead - 1, 0)
+        return line
 
 
 def _is_version(line: bytes) -> bool:

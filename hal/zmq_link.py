@@ -27,6 +27,7 @@ class ZmqLink(Link):
         socket.sndhwm = socket.rcvhwm = _MAX_QUEUE
         socket.immediate = 1  # keep no commands for a device that connects later
         socket.reconnect_ivl = _RECONNECT
+        socket.ipv6 = "[" in endpoint  # not always, or "localhost" would stop meaning 127.0.0.1
         try:
             (socket.bind if bind else socket.connect)(endpoint)
         except zmq.ZMQError as error:

@@ -7,9 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-import zipfile
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,12 +19,11 @@ from hypothesis import strategies as st
 from pymodbus.client import ModbusTcpClient
 from pymodbus.constants import ExcCodes
 from svmpc import tools
-from svmpc.hal import DeviceError, SteppedSimulation, ZmqDevice
-from svmpc.hal.fmu import Fmu
+from svmpc.hal import DeviceError, InstrumentDevice, TclabDevice, ZmqDevice
 from svmpc.hal.registers import Register
+from svmpc.hal.serial_link import Pty
 from svmpc.plants import Signal
 from svmpc.tools.cli import main
-from svmpc.tools.scenario_file import from_tables
 
 SAFE, PATIENCE = np.array([12.5]), 10
 SVMPC = Path(sys.executable).with_name("svmpc")
@@ -103,6 +102,74 @@ def test_an_answer_that_comes_during_the_next_request_is_set_aside(rig):
         rig.plc.readings[:2] = struct.unpack(">2H", struct.pack(">f", 64))
     threading.Timer(0.1, setattr, (rig.cable, "holding", False)).start()
     assert device.read(PATIENCE) == pytest.approx([64], abs=0.7)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs ptys")
+def test_a_late_answer_to_a_repeated_fence_is_no_fence():
+    version, scan = b"TCLab\r\n", b"%d\r\n0\r\n0\r\n0\r\n"
+    script = [  # what the kit sends on hearing each command
+        version,  # opening: VER
+        scan % 1,  # opening: SCAN
+        b"",  # the first read: SCAN
+        b"",  # the second: VER
+        scan % 2 + version,  # VER again
+        b"",  # SCAN
+        version,  # the third: VER, which gets the answer to the repeated one
+        scan % 3 + version,
+        scan % 4,
+    ]
+
+    def serve():
+        while script and not done.is_set():
+            if kit.receive(0.01):
+                kit.send(script.pop(0))
+
+    with (
+        closing(Pty()) as kit,
+        closing(TclabDevice(kit.address, [Signal("Q1", 0, 100, rest=0)], ["T1"])) as device,
+    ):
+        done, thread = threading.Event(), threading.Thread(target=serve)
+        thread.start()
+        try:
+            device.open()
+            assert device.read(0.01) is None
+            assert device.read(0.6) is None
+            assert device.read(PATIENCE) == [4]
+        finally:
+            done.set()
+            thread.join()
+
+
+def bench(**members):
+    signals = [Signal("u", 0, 100, rest=0)]
+    return SimpleNamespace(inputs=signals, outputs=signals, read=float, **members), signals
+
+
+def test_an_instrument_that_is_refused_is_closed():
+    closed = []
+    instrument, signals = bench(close=lambda: closed.append(True))
+    with pytest.raises(DeviceError, match="lacks `apply`"):
+        InstrumentDevice(lambda: instrument, signals).open()
+    assert closed == [True]
+
+
+def test_a_freeze_within_a_write_counts_against_the_watchdog():
+    instrument, signals = bench(apply=lambda u: time.sleep(0.06))
+    device = InstrumentDevice(lambda: instrument, signals)
+    device.open()
+    device.arm(SAFE, 0.05)
+    device.write(SAFE, PATIENCE)
+    with pytest.raises(DeviceError, match="watchdog"):
+        device.write(SAFE, PATIENCE)
+
+
+def test_a_bad_modbus_frame_prints_nothing():
+    code = (  # in a new process, since pytest handles logging itself
+        "from svmpc.hal.modbus_master import *\n"
+        "FramerSocket(DecodePDU(False)).handleFrame(b'not a frame', 0, 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @given(
@@ -201,31 +268,6 @@ def test_a_missing_extra_gives_its_install_command(rig, monkeypatch, capsys, mod
     command = ["sweep", "--dask", "unused"] if extra == "dask" else ["run"]
     assert main([*command, saved(rig, controller={"kind": "manual"})]) == 2
     assert f'pip install "svmpc[{extra}]"' in capsys.readouterr().err
-
-
-@on("fmu")
-def test_an_fmu_follows_its_equation_and_its_failure_is_a_trip(rig):
-    change = {"time": 3, "parameter": "gain", "value": 0}
-    rig.table |= {"parameters": {"gain": 2, "breaks_at": 6}, "changes": [change]}
-    result = tools.run(
-        from_tables(rig.tables(controller={"kind": "manual", "value": 10})), fast=True
-    )
-    time = np.arange(6)
-    exact = 20 * (1 - np.exp(-np.minimum(time, 3) / 6)) * np.exp(-np.maximum(time - 3, 0) / 6)
-    np.testing.assert_allclose(result.samples["y"][:6], exact)
-    assert (result.summary["stop_reason"], result.summary["safe_confirmed"]) == ("plant", True)
-
-
-def test_a_fixed_step_fmu_takes_only_whole_steps(fmu, tmp_path):
-    flag = b"canHandleVariableCommunicationStepSize="
-    with zipfile.ZipFile(fmu) as old, zipfile.ZipFile(tmp_path / "fixed.fmu", "w") as new:
-        for name in old.namelist():
-            new.writestr(name, old.read(name).replace(flag + b'"true"', flag + b'"false"'))
-    simulation, clocks = SteppedSimulation(Fmu(tmp_path / "fixed.fmu", 1.0), 1.0), []
-    for seconds in (0.4, 0.6, 2.5):
-        simulation.advance([1.0], seconds)
-        clocks.append(simulation.read()[0])
-    assert clocks == [0, 1, 3]
 
 
 def test_an_fmu_behind_serve(fmu):

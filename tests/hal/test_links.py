@@ -1,6 +1,7 @@
 import math
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -103,6 +104,20 @@ def test_a_new_host_cannot_arm_but_can_stop(link):
         assert cause(second.arm, SAFE, 1.0) == "busy"
         assert second.stop(PATIENCE)
         assert events[-1] == (0.25, "stop")
+
+
+def test_zeromq_over_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("needs IPv6 on loopback")
+    server = Server(joint(), zmq="tcp://[::1]:*")
+    with ThreadPoolExecutor(1) as pool, closing(ZmqDevice(server.address)) as device:
+        pool.submit(server.serve_forever)
+        try:
+            assert device.open().name == "flexible-joint"
+        finally:
+            server.shutdown()
 
 
 def test_sensor_faults():
