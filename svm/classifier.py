@@ -116,14 +116,11 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
         if old:
             self._relearn(old, list(old.order))
 
-    def _learn(self, x: Any, y: Any) -> None:
-        window, bound = self._window, self._bound
-        slot, ridge = window.put(x), window.ridge(bound)
+    def _add(self, slot: int, y: Any, ridge: float) -> None:
         self._labels[slot] = y
         for m, side in self._roles[y]:
-            box = (0.0, bound) if side > 0 else (-bound, 0.0)
-            window.machines[m].add(slot, side, *box, 0.0, ridge)
-        window.settle()
+            box = (0.0, self._bound) if side > 0 else (-self._bound, 0.0)
+            self._window.machines[m].add(slot, side, *box, 0.0, ridge)
 
     def _relearn(self, old: Window, slots: list[int]) -> None:
         samples = [(old.points[:, slot], self._labels[slot]) for slot in slots]

@@ -86,6 +86,21 @@ def exact_h(dual: Dual, i: int) -> float:
 
 
 @portable
+def note_size(dual: Dual, i: int) -> None:
+    state, sample = dual.state[0], dual.samples[i]
+    state.scale = max(state.scale, abs(sample.target) + sample.epsilon)
+    state.diagonal = max(state.diagonal, dual.gram[i, i] + sample.ridge)
+
+
+@portable
+def next_stop(dual: Dual, i: int, direction: float) -> float:
+    """Zero, or else the bound, whichever θᵢ meets first."""
+    if dual.theta[i] * direction < 0:
+        return 0.0
+    return dual.samples[i].upper if direction > 0 else dual.samples[i].lower
+
+
+@portable
 def solve_column(dual: Dual, i: int, out: Array) -> None:
     """out = U⁻ᵀ(kᵢ + shift), over the margin set."""
     state = dual.state[0]

@@ -44,6 +44,10 @@ class OnlineEstimator(BaseEstimator, ABC):
     @abstractmethod
     def _fit(self, X: Any, y: Any) -> None: ...
 
+    @abstractmethod
+    def _add(self, slot: int, y: Any, ridge: float) -> None:
+        """File a stored sample with the machines that are to learn it."""
+
     def forget(self, index: int = 0) -> Self:
         """Unlearn one sample exactly: the oldest, or the one at `index` in order of age."""
         check_is_fitted(self)
@@ -94,10 +98,25 @@ class OnlineEstimator(BaseEstimator, ABC):
         self.n_features_in_, self._bound = features, float(self.C)
 
     def _learn_rows(self, X: Array, y: Any) -> None:
-        self._window.reserve(self.n_samples_ + len(X))
-        newest = slice(-(self._window.size or 0), None)
-        for row, target in zip(X[newest], y[newest].tolist(), strict=True):
-            self.learn_one(row, target)
+        window, newest = self._window, slice(-(self._window.size or 0), None)
+        window.reserve(self.n_samples_ + len(X))
+        X, targets = X[newest], y[newest].tolist()
+        if window.takes_batch and self._bound < math.inf:
+            window.put_batch(X)
+            ridge = window.ridge(self._bound)
+            for slot, target in enumerate(targets):
+                self._add(slot, target, ridge)
+            for machine in window.machines:
+                machine.head_start()
+            window.settle()
+        else:  # each sample may be refused
+            for row, target in zip(X, targets, strict=True):
+                self.learn_one(row, target)
+
+    def _learn(self, x: Any, y: Any) -> None:
+        window = self._window
+        self._add(window.put(x), y, window.ridge(self._bound))
+        window.settle()
 
     def _evaluate(self, X: ArrayLike) -> Array:
         check_is_fitted(self)

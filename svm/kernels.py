@@ -60,6 +60,13 @@ def store(kernel: Kernel, points: Array, gram: Array, x: Array, slot: int, used:
 
 
 @compiled
+def fill_gram(kernel: Kernel, points: Array, gram: Array, xs: Array) -> None:
+    """Whole rows at a time: computing each entry twice costs less than writing down columns."""
+    for i in range(len(xs)):
+        kernel_row(gram[i, : len(xs)], kernel, points, xs[i])
+
+
+@compiled
 def expansions(
     kernel: Kernel, points: Array, weights: Array, row: Array, xs: Array, out: Array, used: int
 ) -> None:

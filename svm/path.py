@@ -26,6 +26,8 @@ from .dual import (
     exact_h,
     join_margin,
     leave_margin,
+    next_stop,
+    note_size,
     pin,
     solve_column,
     withdraw,
@@ -77,13 +79,14 @@ def _begin_next(dual: Dual) -> bool:
                 withdraw(dual, i)
                 moves, direction = dual.theta[i] != 0, -dual.theta[i]
             else:
-                state.scale = max(state.scale, abs(sample.target) + sample.epsilon)
-                state.diagonal = max(state.diagonal, dual.gram[i, i] + sample.ridge)
+                note_size(dual, i)
+                pin(dual, i, dual.theta[i])
                 h = dual.h[i] = exact_h(dual, i)
-                outside = abs(h) > sample.epsilon + SLACK * state.scale
-                moves, direction = outside and (sample.upper if h < 0 else sample.lower) != 0, -h
-                if not moves:
-                    pin(dual, i, 0.0)
+                low, high, slack = dual.floor[i], dual.ceiling[i], SLACK * state.scale
+                free = low == high and dual.theta[i] != 0  # where a head start left it
+                moves, direction = free or not low - slack <= h <= high + slack, low - h
+                if moves:
+                    withdraw(dual, i)
             if moves:
                 state.moving, state.direction = i, math.copysign(1.0, direction)
                 state.steps, state.barred = 0, -1
@@ -153,11 +156,12 @@ def _step(dual: Dual) -> None:
     c, sign = state.moving, state.direction
     sample, rise = dual.samples[c], _find_rates(dual)
     adding = sample.request == ADD
-    goal = (sample.upper if sign > 0 else sample.lower) if adding else 0.0
+    goal = next_stop(dual, c, sign)
     to_goal = abs(goal - theta[c]) if state.size else math.inf
     to_margin = math.inf
     if adding and dual.gamma[c] * sign > 0:
-        to_margin = max((-sign * sample.epsilon - dual.h[c]) / dual.gamma[c], 0.0)
+        edge = -math.copysign(sample.epsilon, goal + theta[c])
+        to_margin = max((edge - dual.h[c]) / dual.gamma[c], 0.0)
     length, who, sense = _first_change(dual, min(to_goal, to_margin))
     if length < math.inf:
         state.bias += length * rise
@@ -167,13 +171,13 @@ def _step(dual: Dual) -> None:
             theta[dual.members[j]] += length * dual.beta[j]
     state.barred, state.steps = -1, state.steps + 1
     if who < 0:
-        if not adding:
-            theta[c] = 0.0
-        elif to_margin < to_goal:
-            join_margin(dual, c, sign, dual.column)
-        else:
-            pin(dual, c, goal)
         sample.request, state.moving = NOTHING, -1
+        if to_margin < to_goal:
+            join_margin(dual, c, sign, dual.column)
+        elif goal != 0:
+            pin(dual, c, goal)
+        else:  # forgotten, or back from a head start on the wrong side
+            theta[c], sample.request = 0.0, ADD if adding else NOTHING
     elif state.steps > STEPS_PER_SAMPLE * state.used:
         if state.rebuilding:  # a second cycle: go on without this sample
             sample.request = FORGET

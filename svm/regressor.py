@@ -47,10 +47,7 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
             raise ValueError(f"y must be finite, not {y}")
         if not hasattr(self, "_window"):
             self._start(len(x), 1)
-        window, bound = self._window, self._bound
-        slot = window.put(x)
-        window.machines[0].add(slot, y, -bound, bound, self._epsilon, window.ridge(bound))
-        window.settle()
+        self._learn(x, y)
 
     def predict_one(self, x: Any) -> float:
         """Predict one sample. An empty model predicts 0."""
@@ -63,6 +60,9 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
 
     def _fit(self, X: Any, y: Any) -> None:
         self.partial_fit(X, y)
+
+    def _add(self, slot: int, y: float, ridge: float) -> None:
+        self._window.machines[0].add(slot, y, -self._bound, self._bound, self._epsilon, ridge)
 
     def _start(self, features: int, machines: int) -> None:
         if not 0 <= self.epsilon < math.inf or math.inf == self.C:

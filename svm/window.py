@@ -9,7 +9,7 @@ import numpy as np
 from ..optim.jit import Array, bind
 from .definite import admits, release
 from .dual import Dual, empty_dual
-from .kernels import Kernel, expansions, store
+from .kernels import Kernel, expansions, fill_gram, store
 from .machine import Machine
 
 MAX_BYTES = 2.4e9  # of the kernel matrix and its factors, which one machine fills at 12,247 samples
@@ -17,6 +17,7 @@ MAX_MACHINES = 5000  # 100 classes
 FIRST_SLOTS = 256
 RIDGE_ERROR = 1e-7  # the most that the ridge may move a sample's residual, ρ C ...
 RIDGE_RANGE = 1e-13, 1e-9  # ... while it stays within these shares of the kernel's diagonal
+NOT_FINITE = "x holds NaN, infinity or a value too large for the kernel"
 INDEFINITE = (
     "this sample makes the kernel matrix indefinite (not positive semidefinite), so the SVM has no"
     " sure optimum: choose another kernel, gamma or coef0"
@@ -96,7 +97,7 @@ class Window:
         slot = self._free[-1]
         diagonal = self._store(slot, used := max(self._used, slot + 1))
         if not math.isfinite(diagonal):
-            self._refuse(slot, "x holds NaN, infinity or a value too large for the kernel")
+            self._refuse(slot, NOT_FINITE)
         if self.guard is not None:
             held, largest = np.array(self.order, np.int64), max(self.diagonal, diagonal)
             if not admits(self.guard, self.gram[slot], held, diagonal, largest):
@@ -104,6 +105,20 @@ class Window:
         self.order.append(self._free.pop())
         self._used, self.diagonal = used, max(self.diagonal, diagonal)
         return slot
+
+    @property
+    def takes_batch(self) -> bool:
+        return self._used == 0 and self.guard is None
+
+    def put_batch(self, xs: Array) -> None:
+        """Store samples in the first slots, for which there must be room."""
+        count = len(xs)
+        self.points[:, :count] = xs.T
+        fill_gram(self.kernel, self.points, self.gram, xs)
+        if not math.isfinite(diagonal := self.gram.diagonal().max()):
+            self._refuse(slice(count), NOT_FINITE)
+        self.order.extend(self._free.pop() for _ in range(count))
+        self._used, self.diagonal = count, float(diagonal)
 
     def ridge(self, bound: float) -> float:
         least, most = RIDGE_RANGE
@@ -140,7 +155,7 @@ class Window:
         expansions(self.kernel, *model, np.empty(len(support)), xs, out, len(support))
         return out + [machine.bias for machine in self.machines]
 
-    def _refuse(self, slot: int, reason: str) -> None:
+    def _refuse(self, slot: int | slice, reason: str) -> None:
         self.points[:, slot] = self.gram[slot] = self.gram[:, slot] = 0.0
         raise ValueError(reason)
 

@@ -30,15 +30,18 @@ def kkt_violation(svr, x, y):
     return max(*(floor - h), *(h - ceiling), *(abs(theta) - svr.C), abs(theta.sum()))
 
 
+PROBLEMS = {
+    "seed": st.integers(0, 2**32),
+    "C": st.sampled_from([0.01, 1, 30, 1000]),
+    "epsilon": st.sampled_from([0, 0.01, 0.25, 5]),
+    "kernel": st.sampled_from(["rbf", "linear", "poly"]),
+    "quantum": st.sampled_from([0, 0.25, 1]),
+    "dimension": st.integers(1, 3),
+}
+
+
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(
-    seed=st.integers(0, 2**32),
-    C=st.sampled_from([0.01, 1, 30, 1000]),
-    epsilon=st.sampled_from([0, 0.01, 0.25, 5]),
-    kernel=st.sampled_from(["rbf", "linear", "poly"]),
-    quantum=st.sampled_from([0, 0.25, 1]),
-    dimension=st.integers(1, 3),
-)
+@given(**PROBLEMS)
 def test_kkt_holds_after_every_add_and_forget(seed, C, epsilon, kernel, quantum, dimension):
     x, y = stream(seed, 50, dimension, quantum)
     svr, held = OnlineSVR(C, epsilon, kernel, coef0=1, window=20), []
@@ -51,6 +54,15 @@ def test_kkt_holds_after_every_add_and_forget(seed, C, epsilon, kernel, quantum,
             svr.forget(index)
             del held[index]
         assert kkt_violation(svr, x[held], y[held]) < 1e-6
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(count=st.integers(1, 150), **PROBLEMS)
+def test_a_batch_fit_is_exact_and_can_go_on(count, seed, C, epsilon, kernel, quantum, dimension):
+    x, y = stream(seed, count + 5, dimension, quantum)
+    svr = OnlineSVR(C, epsilon, kernel, coef0=1, window=count).fit(x[:count], y[:count])
+    assert kkt_violation(svr, x[:count], y[:count]) < 1e-6
+    assert kkt_violation(svr.partial_fit(x[count:], y[count:]), x[5:], y[5:]) < 1e-6
 
 
 @pytest.mark.parametrize("quantum", [0, 0.25])
