@@ -58,12 +58,20 @@ class Register(NamedTuple):
             )
         if self.whole:
             least, most = math.ceil(least - _SLACK), math.floor(most + _SLACK)
+        elif self.type == "float32":
+            least, most = _single(least, 1.0), _single(most, -1.0)
         if least >= most:
             raise ValueError(f"{bounds.name} has under two raw values in its bounds: set a scale")
         return least, most
 
     def _ordered(self, words: Sequence[int]) -> list[int]:
         return list(words if self.word_order == "big" else reversed(words))
+
+
+def _single(value: float, side: float) -> float:
+    """The nearest float32 that is on the given side of the value, or on it."""
+    near = np.float32(value)
+    return float(near if (float(near) - value) * side >= 0 else np.nextafter(near, side * np.inf))
 
 
 def check_map(

@@ -190,7 +190,8 @@ def test_a_value_is_refused_or_kept_within_its_bounds_and_never_wraps(kind, orde
         words, ModbusTcpClient.DATATYPE[kind.upper()], order
     )
     assert register.decode(words) == offset + scale * raw
-    assert low - 0.02 <= register.decode(words) <= high + 0.02
+    assert low - 2e-6 * abs(scale) - 1e-9 <= register.decode(words)
+    assert register.decode(words) <= high + 2e-6 * abs(scale) + 1e-9
     assert abs(register.decode(words) - min(max(u, low), high)) <= abs(scale) + 0.02
 
 
