@@ -6,9 +6,11 @@ The devices are real processes on the real clock, and their own logs are the evi
 import json
 import math
 import signal
+import sys
 import threading
 import time
 from functools import partial
+from subprocess import DEVNULL, PIPE
 
 import numpy as np
 import pytest
@@ -143,6 +145,39 @@ def test_host_killed(lab, link, watchdog, reason):
     lab.until(lambda: (lab.folder / "run/samples.csv").read_text().count("\n") >= writes)
     table = np.genfromtxt("run/samples.csv", delimiter=",", names=True)
     assert table["pump"][-1] > lab.safe
+
+
+INSTRUMENT = """
+from pathlib import Path
+from svmpc.plants import Signal
+
+class Pump:
+    inputs, outputs = [Signal("pump", 0, 1, rest=0)], [Signal("level", 0, 1)]
+
+    def read(self):
+        return [0.0]
+
+    def apply(self, u):
+        print("applying", flush=True)
+        with Path("applied").open("a") as log:
+            print(u[0], file=log)
+"""
+
+
+@pytest.mark.parametrize("source", ["own/pump.py:Pump", "pump:Pump"])
+def test_the_guard_stops_an_instrument_that_prints_or_lies_beside_the_script(lab, source):
+    (own := lab.folder / "own").mkdir()
+    (own / "pump.py").write_text(INSTRUMENT)
+    (own / "host.py").write_text("from svmpc.tools import run\nrun('rig.toml')")
+    device = {"kind": "python", "plant": None, "class": source, "watchdog": "none"}
+    lab.scenario(device=device, duration=None, controller={"kind": "manual", "value": 0.75})
+    (log := lab.folder / "applied").touch()
+    host = lab.start(sys.executable, own / "host.py", stdout=DEVNULL, stderr=PIPE)
+    lab.until(lambda: "0.75" in log.read_text() or host.poll() is not None)
+    host.kill()
+    errors = host.communicate()[1]  # the guard holds the pipe open until it has finished
+    assert log.read_text().split()[-1:] == [str(lab.safe)], errors
+    assert "is now safe" in errors
 
 
 def test_host_frozen(lab, link):

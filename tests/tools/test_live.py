@@ -51,7 +51,7 @@ def request(client, method, path, body=None, **headers):
 
 def server_of(run):
     children = psutil.Process(run.pid).children()
-    return next(each for each in children if each.cmdline()[-1].endswith("live.server"))
+    return next(each for each in children if "live.server" in " ".join(each.cmdline()))
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
+from io import BufferedReader, BufferedWriter
 from pathlib import Path
 from time import perf_counter, sleep
 from typing import Any, Self
@@ -21,6 +22,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ... import rt
+from ...hal.process import start_child
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from .client import ADDRESS_FILE
@@ -92,16 +94,10 @@ class Bridge:
         self._decode = msgspec.json.Decoder(Order).decode
 
     def __enter__(self) -> Self:
-        self._process = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.server"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,  # so that it lives to show the end after Ctrl-C
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        assert process.stdin and process.stdout
-        self._to, self._from = process.stdin, process.stdout
+        self._process = process = start_child(f"{__package__}.server", "main")
+        assert isinstance(process.stdin, BufferedWriter)
+        assert isinstance(process.stdout, BufferedReader)
+        self._to, self._from = process.stdin.raw, process.stdout.raw  # these need not block
         try:
             self._queue(self._setup)
             self._flush()

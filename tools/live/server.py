@@ -208,7 +208,3 @@ def main() -> None:
         os.nice(5)
     if body := _message():
         asyncio.run(_serve(msgspec.msgpack.decode(body, type=Setup)))
-
-
-if __name__ == "__main__":
-    main()

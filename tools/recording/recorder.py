@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any, Self
 
 import msgspec
 
+from ...hal.process import start_child
 from ...rt import Ring
 from ..scenario import Scenario
 
@@ -41,16 +41,7 @@ class Recorder:
         self._progress = 0, time.monotonic()
         if fast:
             self.ring.patient = self._working
-        # A plain command, since multiprocessing would run the user's script again. In a session
-        # of its own, it outlives whatever a terminal sends to the loop.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.second_process"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = start_child(f"{__package__}.second_process", "main")
         job = Job(scenario, name, str(csv) if csv else None, title, fast)
         self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
 
@@ -75,9 +66,8 @@ class Recorder:
     def tell(self, line: bytes) -> None:
         assert self._process.stdin
         with suppress(OSError):  # `finish` reports a recorder that has died
-            rest = memoryview(line)
-            while rest:
-                rest = rest[self._process.stdin.write(rest) :]
+            self._process.stdin.write(line)
+            self._process.stdin.flush()
 
     def finish(self) -> dict[str, Any]:
         """Wait for the rows that are left. Return how many were lost, and why."""

@@ -4,16 +4,18 @@ The loop's process holds the other end of standard input, so its end, however ab
 as the end of the file. The guard and the display have threads, since disks and terminals block.
 """
 
+import io
 import json
 import os
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import msgspec
 
+from ...hal.process import take_output
 from ...rt import Layout, Ring, make_safe
 from ..live import orders
 from ..parts import build
@@ -70,9 +72,10 @@ def guard(scenario: Scenario, ended: threading.Event) -> None:
         and scenario.device.watchdog == "none"
         and not isinstance(scenario.device, Sim)
     ):
-        device = build.rescuer(scenario)
-        confirmed = make_safe(device)
-        device.close()
+        with redirect_stdout(io.StringIO()):  # a driver's print must not fail with the terminal
+            device = build.rescuer(scenario)
+            confirmed = make_safe(device)
+            device.close()
         state = "is now safe" if confirmed else "did NOT confirm the stop"
         with suppress(OSError):
             print(f"svmpc: the loop left the device armed; it {state}", file=sys.stderr)
@@ -84,7 +87,7 @@ def main() -> None:
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     if not (line := sys.stdin.buffer.readline()):
         return
-    job = msgspec.convert(json.loads(line), Job)
+    answers, job = take_output(), msgspec.convert(json.loads(line), Job)
     layout, ended = job.scenario.layout, threading.Event()
     ring = Ring(Path(job.ring), layout.row.size)
     writer = Writer(job.csv, layout) if job.csv else None
@@ -96,7 +99,7 @@ def main() -> None:
     threading.Thread(target=guard, args=(job.scenario, ended)).start()
     if sys.platform == "linux" and not job.fast:
         os.nice(_NICENESS)  # of this thread alone, so not of the guard
-    os.write(1, b"ready\n")
+    print("ready", file=answers)
     while not ended.is_set() or ring.taken < ring.written:
         rows, taken = orders.split(ring.take(_BATCH), job.scenario)
         if taken and writer:
@@ -110,9 +113,5 @@ def main() -> None:
             ended.wait(_PAUSE)
     if display:
         display.close()
-    with suppress(OSError):
-        os.write(1, json.dumps((writer.lost, writer.error) if writer else (0, None)).encode())
-
-
-if __name__ == "__main__":
-    main()
+    with suppress(OSError), answers:
+        json.dump((writer.lost, writer.error) if writer else (0, None), answers)
