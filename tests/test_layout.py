@@ -1,6 +1,7 @@
-"""Each folder imports only from those below it."""
+"""Each folder imports only from those below it, and is installed."""
 
 import ast
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,11 @@ def test_import_directions(folder):
     for file in files:
         package = ["svmpc", *file.relative_to(ROOT).parent.parts]
         assert imported(file.read_text("utf-8"), package) <= ALLOWED[folder] | {folder}, file
+
+
+def test_a_wheel_has_every_package():
+    """An editable install finds a package that pyproject.toml forgets."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    folders = {file.parent for folder in ALLOWED for file in (ROOT / folder).rglob("*.py")}
+    found = {".".join(["svmpc", *each.relative_to(ROOT).parts]) for each in folders}
+    assert found == set(settings["tool"]["setuptools"]["packages"])
