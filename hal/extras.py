@@ -9,4 +9,5 @@ class MissingExtraError(ImportError):
 
 def need(module: str, extra: str) -> None:
     if find_spec(module) is None:
-        raise MissingExtraError(f'{module} is not installed: pip install "svmpc[{extra}]"')
+        hint = f'in the clone of svmpc, run pip install ".[{extra}]"'  # svmpc is not on PyPI
+        raise MissingExtraError(f"{module} is not installed: {hint}")

@@ -54,6 +54,9 @@ class RemoteDevice(ConnectedDevice[Link]):
                 if self._exchange(b"G", fields, deadline) is not None:
                     return
             except DeviceError as error:
+                if error.cause == "protocol":
+                    stated = ", ".join(f"{each:g}" for each in safe)
+                    raise DeviceError("protocol", f"{error}, when given safe = {stated}") from None
                 if error.cause != "stale":
                     raise
                 failure = DeviceError("link", str(error))

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..plants import Signal, Simulation
 from .device import Array, release
 from .protocol import MAX_CHANNELS
+from .sim import sense
 
 _LONGEST_CATCH_UP = 0.5  # s; a slow simulation falls behind instead of starving the watchdog
 
@@ -108,7 +109,7 @@ class _LockStep(_Simulated):
         return round(self._simulation.time, 9)  # a sum of periods is not exact
 
     def read(self) -> list[float]:
-        return self._simulation.read().tolist()
+        return sense(self._simulation).tolist()
 
     def apply(self, u: list[float]) -> None:
         self._pending = None
@@ -127,7 +128,7 @@ class _RealTime(_Simulated):
 
     def read(self) -> list[float]:
         self._catch_up()
-        return self._simulation.read().tolist()
+        return sense(self._simulation).tolist()
 
     def apply(self, u: list[float]) -> None:
         self._pending = None

@@ -1,5 +1,6 @@
 """Serial ports and pseudo-terminals, read in bulk."""
 
+import errno
 import os
 import sys
 import time
@@ -68,6 +69,9 @@ class PosixPort(_Descriptor):
             self._port = serial.Serial(port, baud, exclusive=True, **framing)
         except termios.error as error:  # pyserial lets it through
             raise OSError(f"it refuses these settings ({error.args[-1]})") from error
+        except serial.SerialException as error:  # its text repeats the path
+            busy = "another program has locked it" if error.errno == errno.EAGAIN else None
+            raise OSError(busy or (os.strerror(error.errno) if error.errno else error)) from error
         self.address, self._fd = port, self._port.fileno()
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """A simulation as a device in the loop's own process."""
 
+import math
 import random
 from collections import deque
 
@@ -9,6 +10,17 @@ from ..plants import Simulation
 from .device import Array, Device, DeviceError, Identity, finite_inputs
 from .faults import Faults, FaultySensors
 from .stepped import SteppedSimulation
+
+
+def sense(simulation: Simulation) -> Array:
+    """The readings, unless the state is lost for good."""
+    if not math.isfinite(sum(simulation.state.tolist())):
+        raise DeviceError(
+            "diverged",
+            f"the simulation of {simulation.plant.name} diverged by {simulation.time:g} s: give"
+            f" @plant a `step` smaller than {simulation.plant.step:g}, or check its equations",
+        )
+    return simulation.read()
 
 
 class SimDevice(Device):
@@ -57,7 +69,7 @@ class SimDevice(Device):
             self.simulation.close()
 
     def _sense(self) -> Array:
-        return self.simulation.read()
+        return sense(self.simulation)
 
     def _advance(self, u: Array) -> Array | None:
         self.simulation.advance(u)

@@ -1,6 +1,6 @@
 """A plant that integrates itself, such as an FMU or a user's class, as a `Simulation`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..plants import Plant, Signal, Simulation
+from ..plants.plant import source_of
 from .device import Array, release
 
 
@@ -58,10 +59,16 @@ class SteppedSimulation(Simulation):
     def close(self) -> None:
         release(self.stepper)
 
+    def _check_answer(self, parameters: Mapping[str, float]) -> None:
+        """Left to `_run_until`, since an extra `read` may change the plant."""
+
     def _run_until(self, time: float) -> None:
         if moves := time > self.time + 1e-9 * self.period:
             self.stepper.step(self.input + self.load, time - self.time)
             self.time = time
         if moves or not self._started:
-            self.output[:] = np.reshape(self.stepper.read(), len(self.output))
+            y, count = self.stepper.read(), len(self.output)
+            if not self._started and (y is None or np.size(y) != count):
+                raise ValueError(f"{source_of(self.stepper.read)} must return {count} reading(s)")
+            self.output[:] = np.reshape(y, count)
             self._started = True

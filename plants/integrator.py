@@ -36,8 +36,8 @@ def integrator(equations: Equations, compiled: bool) -> Integrator:
         for i in range(len(y)):
             y[i] = outputs[i]
 
-    if not compiled:
-        return integrate
+    if not compiled:  # divergence shows in the state, as it does in compiled code
+        return np.errstate(over="ignore", invalid="ignore")(integrate)
     from numba import njit
     from numba.extending import register_jitable
 

@@ -41,6 +41,12 @@ class Plant:
         return {each.name: float(each.default) for each in arguments}
 
 
+def source_of(function: Callable[..., Any]) -> str:
+    """For a message: "file:line: name", as far as that is known."""
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}: {code.co_name}" if code else repr(function)
+
+
 def plant(
     *,
     state: Sequence[float],

@@ -3,14 +3,14 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .integrator import Array, integrator
-from .plant import Plant
+from .plant import Plant, source_of
 
 _SAME_TIME = 1e-6  # share of a Runge-Kutta step within which two times count as one
 
@@ -71,6 +71,7 @@ class Simulation:
                 known = ", ".join(self.parameters) or "none"
                 raise ValueError(f"{plant.name} has no parameter {event.parameter!r} ({known})")
             heapq.heappush(self._due, (event.time, next(self._order), event))
+        self._check_answer(self.parameters | dict(parameters or {}))
         self.advance(self.input, 0.0)
 
     def read(self) -> Array:
@@ -97,6 +98,16 @@ class Simulation:
             else:
                 self.input[:] = event
         self._run_until(end)
+
+    def _check_answer(self, parameters: Mapping[str, float]) -> None:
+        equations, sizes = self.plant.equations, [len(self.state), len(self.output)]
+        answer = equations(self.state.copy(), self.input.copy(), *parameters.values())
+        parts = answer if isinstance(answer, Iterable) else ()
+        if [len(each) if isinstance(each, Sized) else None for each in parts] != sizes:
+            raise ValueError(
+                f"{source_of(equations)} must return two lists: the state's {sizes[0]}"
+                f" derivative(s), and {sizes[1]} reading(s)"
+            )
 
     def _run_until(self, time: float) -> None:
         span = max(time - self.time, 0.0)

@@ -1,6 +1,7 @@
 """The `svmpc` command: gathers the subcommands, and turns their errors into exit statuses."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -48,6 +49,16 @@ def _leave(number: int, frame: object) -> None:
     raise SystemExit(128 + number)
 
 
+def _flush() -> None:
+    """Drop what nobody reads, or Python would complain of it on leaving."""
+    try:
+        print(end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError:  # such as a lost terminal, which must not hide the exit status
+        pass
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -58,7 +69,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        return 1
     except Exception as error:
         return _exit_status(error)
     finally:
         signal.signal(signal.SIGTERM, before)
+        _flush()

@@ -14,6 +14,9 @@ _CLAIMS = ("run.json", "sweep.json")
 
 
 def new_folder(parent: str, name: str) -> Path:
+    home = parent if os.path.lexists(parent) else "."
+    writable = os.path.isdir(home) and os.access(home, os.W_OK)
+    require(writable, f"{parent}/", "cannot be written here: choose a folder with --out")
     first = Path(parent, f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
     return first.with_name(f"{first.name}-{os.getpid()}") if first.exists() else first
 

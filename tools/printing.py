@@ -11,6 +11,10 @@ def show(*parts: RenderableType) -> None:
     Console(markup=False, emoji=False, highlight=False).print(*parts, sep="\n")
 
 
+def number(value: float | None) -> str:
+    return "none" if value is None else f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
+
+
 def columns_table(
     corner: str | None, headings: Iterable[str], rows: Iterable[Iterable[str]]
 ) -> Table:
@@ -37,15 +41,15 @@ def facts_table(rows: dict[str, Any]) -> Table:
 
 def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
     errors = [
-        f"{name} {'unknown' if error is None else f'{error:.3g}'} {units[name]}".strip()
+        f"{name} unknown" if error is None else f"{name} {number(error)} {units[name]}".strip()
         for name, error in summary["mean_abs_error"].items()
     ]
-    real = summary["granted"] is not None
+    real, count = summary["granted"] is not None, summary["samples"]
     rows = {
         "stopped": summary["message"],
         "safe values": "confirmed" if summary["safe_confirmed"] else "NOT CONFIRMED",
-        "samples": f"{summary['samples']:,} ({_counted(summary['statuses'])})",
-        "mean error": ", ".join(errors),
+        "samples": f"{count:,} ({_counted(summary['statuses'])})" if count else 0,
+        "mean error": ", ".join(errors) if count else None,
         "model size": summary["model_size"],
         "missed deadlines": summary["missed_deadlines"] if real else None,
         "survived": _counted(summary["troubles"]) or None,
@@ -53,7 +57,7 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         "folder": summary.get("folder"),
     }
     show(facts_table(rows))
-    if real and summary["samples"]:
+    if real and count:
         show(percentiles_table(summary["timing_us"]))
 
 

@@ -268,7 +268,7 @@ def test_a_missing_extra_gives_its_install_command(rig, monkeypatch, capsys, mod
     monkeypatch.setitem(sys.modules, module, None)
     command = ["sweep", "--dask", "unused"] if extra == "dask" else ["run"]
     assert main([*command, saved(rig, controller={"kind": "manual"})]) == 2
-    assert f'pip install "svmpc[{extra}]"' in capsys.readouterr().err
+    assert f'pip install ".[{extra}]"' in capsys.readouterr().err
 
 
 def test_an_fmu_behind_serve(fmu):

@@ -38,6 +38,10 @@ def test_a_run_starts_from_the_model_of_a_log(lab):
     status, text, _ = lab.svmpc("run", scenario, "--fast", "--json")
     assert status == 0 and "probing" not in json.loads(text)["statuses"]
 
+    scenario = lab.scenario(controller=controller, inputs={"name": "u"}, outputs={"name": "pump"})
+    status, _, errors = lab.svmpc("run", scenario, "--fast")
+    assert status == 2 and "has pump in another place" in errors
+
     before = (lab.folder / "fit/model.npz").read_bytes()
     status, _, errors = identify(lab)
     assert status == 2 and "already holds" in errors

@@ -18,7 +18,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
-from svmpc.tools.live import Client, LiveError, board, bridge, orders
+from svmpc.tools.live import Client, LiveError, board, orders
 
 PATIENT = {"stall": 60, "no_reading": 60, "missed_share": 1}  # the machine may be loaded
 MARKUP = "<img src=x onerror=alert(1)><b>$$x$$"
@@ -242,7 +242,7 @@ def test_what_cannot_be_served_is_refused_before_arming(lab, monkeypatch):
     assert "HOST:PORT" in refusal("--live", "--listen", "127.0.0.1:port")
     assert "name the one address" in refusal("--live", "--listen", "0.0.0.0")
     assert "needs --live" in refusal("--listen", "8000")
-    monkeypatch.setattr(bridge, "find_spec", lambda name: None)
+    monkeypatch.setattr("svmpc.hal.extras.find_spec", lambda name: None)
     assert '".[live]"' in refusal("--live")
 
 

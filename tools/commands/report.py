@@ -17,7 +17,7 @@ def command(*runs: Path, out: Path | None = None, as_json: Json = False) -> None
         as_json: Print the measures as one JSON object.
     """
     from ..figures import save
-    from ..printing import columns_table, show
+    from ..printing import columns_table, number, show
     from ..recording.run_folder import StoredRun
     from ..report import digests, drawing
 
@@ -32,7 +32,7 @@ def command(*runs: Path, out: Path | None = None, as_json: Json = False) -> None
         measured = [{"name": x.name, "ending": x.ending or None} | x.measures for x in shown]
         print(json.dumps({"file": str(out), "runs": measured}))
         return
-    rows = [[label, *map(digests.number, values)] for label, values in digests.table(shown).items()]
+    rows = [[label, *map(number, values)] for label, values in digests.table(shown).items()]
     show(columns_table("", [each.name for each in shown], rows))
     for each in shown:
         if each.ending:

@@ -50,7 +50,7 @@ def identify_log(
     summary |= {"warnings": warnings + _doubts(log, result), "folder": str(folder)}
     check_folder(folder, FILES)  # again, since a fit takes a while
     folder.mkdir(parents=True, exist_ok=True)
-    fit.mpc.save(folder / "model.npz")
+    fit.mpc.save(folder / "model.npz", [*log.u.columns, *log.d.columns, *log.y.columns])
     write_json(folder / "summary.json", summary)
     drivers = pd.concat([test.u, test.d], axis=1)
     draw(result, list(test.y.columns), drivers, test.period, title, folder / "report.png")

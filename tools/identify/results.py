@@ -11,7 +11,7 @@ from ...mpc.identify import Assessment
 from ...mpc.identify_record import WARM_UP
 from ...optim.jit import Array
 from ..figures import Picture, save, styled
-from ..printing import columns_table, facts_table, show
+from ..printing import columns_table, facts_table, number, show
 from ..report.curves import thin
 
 POINTS = 2000  # per curve, roughly
@@ -21,7 +21,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     arx, period = summary["arx"], summary["period"]
     errors = [of[key] for key in ("free_run_rmse", "one_step_rmse") for of in (summary, arx)]
     lines = [
-        [name, *("unknown" if each[name] is None else f"{each[name]:.3g}" for each in errors)]
+        [name, *("unknown" if each[name] is None else number(each[name]) for each in errors)]
         for name in summary["outputs"]
     ]
     table = columns_table("held-out RMSE", ("free run", "ARX", "one step", "ARX"), lines)
@@ -65,9 +65,9 @@ def draw(
             plot(free, result.readings[:, o], "measured", color="0.35")
             free.axvspan(time[first], time[first + WARM_UP], color="0.9", label="readings given")
             for label, errors, colour in (("ARX", result.arx, "C1"), ("SVM", result.svm, "C0")):
-                rmse = f"{label} free run, RMSE {errors.free_run_rmse[o]:.3g}"
+                rmse = f"{label} free run, RMSE {number(errors.free_run_rmse[o])}"
                 plot(free, errors.free_run[:, o], rmse, color=colour)
-                rmse = f"{label}, RMSE {errors.one_step_rmse[o]:.3g}"
+                rmse = f"{label}, RMSE {number(errors.one_step_rmse[o])}"
                 plot(step, errors.step_errors[:, o], rmse, steps=True, color=colour)
             for axes, label in ((free, name), (step, "one-step error")):
                 axes.set_ylabel(label)

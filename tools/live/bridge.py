@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from io import BufferedReader, BufferedWriter
 from pathlib import Path
 from time import perf_counter, sleep
@@ -22,8 +21,10 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ... import rt
+from ...hal.extras import need
 from ...hal.process import start_child
 from ..errors import ScenarioError, require
+from ..parts.simulations import refused
 from ..scenario import Scenario
 from .client import ADDRESS_FILE
 from .orders import Order
@@ -64,8 +65,9 @@ class Frame(msgspec.Struct):
 
 def parse_address(address: str) -> tuple[str, int]:
     """Also checks that the page can be served at all."""
-    installed = find_spec("bokeh") and find_spec("tornado")
-    require(installed, "--live", 'needs an extra: in the clone, run pip install ".[live]"')
+    with refused("--live"):
+        need("bokeh", "live")
+        need("tornado", "live")
     require(hasattr(os, "set_blocking"), "--live", "needs Python 3.12 or later on Windows")
     try:
         parts = urlsplit(f"//127.0.0.1:{address}" if address.isdigit() else f"//{address}")

@@ -140,7 +140,7 @@ def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
     if table.model:
         require(Path(table.model).is_file(), "controller.model", f"no file {table.model}")
         try:
-            mpc.load(table.model)
+            mpc.load(table.model, scenario.model_names)
         except (OSError, ValueError) as error:
             raise ScenarioError(f"controller.model: {error}") from error
     return mpc

@@ -1,6 +1,6 @@
 """Makes a simulation of a built-in plant, an FMU, or the user's function or class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ from msgspec.structs import asdict
 from ...hal import Faults, Identity, Instrument, SteppedSimulation
 from ...hal.extras import MissingExtraError, need
 from ...hal.stepped import Stepper, describe
-from ...plants import PLANTS, Change, Load, Plant, Simulation, noise_at_snr
+from ...plants import PLANTS, Change, Load, Plant, Signal, Simulation, noise_at_snr
 from ...rt import References
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
-from ..scenario.own_code import blamed, construct, find, members, python_file
+from ..scenario.own_code import blamed, construct, find, located, members, python_file
 from ..scenario.tables import Fmu, Sim
 
 
@@ -88,7 +88,8 @@ def simulation(scenario: Scenario) -> Simulation:
             return SteppedSimulation(stepper, scenario.period, **options)
         return Simulation(plant, scenario.period, parameters=table.parameters, **options)
     except Exception as error:  # a user's equations run here for the first time
-        raise ScenarioError(f"device: {plant.name} cannot be simulated: {error}") from error
+        reason = f"{plant.name} cannot be simulated: {located(error)}"
+        raise ScenarioError(f"device: {reason}") from error
 
 
 def faults(scenario: Scenario) -> Faults | None:
@@ -124,10 +125,20 @@ def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:
         stepper = None if isinstance(found, Plant) else found
         plant = found if isinstance(found, Plant) else describe(found, scenario.period)
     check_identity(scenario, Identity(plant.name, len(plant.inputs), len(plant.outputs), True))
+    _check_order("inputs", scenario.layout.inputs, plant.inputs)
+    _check_order("outputs", [each.name for each in scenario.readings], plant.outputs)
     for i, (ours, its) in enumerate(zip(scenario.inputs, plant.inputs, strict=True)):
         inside = ours.safe is None or its.low <= ours.safe <= its.high
         require(inside, f"inputs[{i}].safe", f"{plant.name} takes {its.low:g} to {its.high:g}")
     return plant, stepper
+
+
+def _check_order(key: str, names: Sequence[str], signals: Sequence[Signal]) -> None:
+    """Channels are joined by place, so a name that the plant has elsewhere is a slip."""
+    its, order = [x.name.casefold() for x in signals], ", ".join(x.name for x in signals)
+    for name, there in zip(names, its, strict=True):
+        placed = name.casefold() == there or name.casefold() not in its
+        require(placed, key, f"the plant has {name} in another place: its order is {order}")
 
 
 def _is_fmu(name: str) -> bool:

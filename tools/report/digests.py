@@ -89,7 +89,3 @@ def table(runs: Sequence[Digest]) -> dict[str, list[float | None]]:
     for key in ("p50", "p99"):
         rows[f"delay {key} (µs)"] = [each["delay_us"][key] for each in all_measures]
     return rows | {"missed deadlines": [each["missed_deadlines"] for each in all_measures]}
-
-
-def number(value: float | None) -> str:
-    return "none" if value is None else f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"

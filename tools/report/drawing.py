@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from ..figures import Picture, legend, log_scale, styled
+from ..printing import number
 from ..scenario.tables import Input, Reading
 from .curves import BUSY, DELAY, ERROR
-from .digests import Digest, number, of_folders, table
+from .digests import Digest, of_folders, table
 
 _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4

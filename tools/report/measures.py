@@ -36,8 +36,9 @@ class Tracking:
         time, y, ref = chunk["time"], chunk[self._name], chunk[f"{self._name}_setpoint"]
         error = y - ref
         read = np.isfinite(error)
-        self._error += float(abs(error[read]).sum())
-        self._readings += int(read.sum())
+        counted = read & (chunk["status"] != "trip")  # as in the run's summary
+        self._error += float(abs(error[counted]).sum())
+        self._readings += int(counted.sum())
         if self._level is None:  # the first step is from the first reading
             self._begin(ref[0], -error[read.argmax()], time[0])
         edges = [0, *(np.flatnonzero(np.diff(ref)) + 1).tolist(), len(ref)]

@@ -51,8 +51,12 @@ def keep(result: Result, folder: Path) -> None:
     summary = result.summary
 
     def model(path: Path) -> None:
+        from ...mpc import SvmMpc
+
         learner = getattr(result.controller, "controller", result.controller)
-        if save := getattr(learner, "save", None):
+        if type(learner) is SvmMpc:  # a user's subclass may have its own save(path)
+            learner.save(path, result.scenario.model_names)
+        elif save := getattr(learner, "save", None):
             save(path)
 
     def report(path: Path) -> None:

@@ -143,7 +143,10 @@ def announce_compiling(say: Say) -> None:
     from ...mpc import needs_compiling
 
     if needs_compiling():
-        say("First start: compiling the controller, which takes up to a minute. It is then cached.")
+        say(
+            "Compiling the controller: up to a minute, and only once if the cache folder"
+            " (XDG_CACHE_HOME or NUMBA_CACHE_DIR) is writable."
+        )
 
 
 @contextmanager

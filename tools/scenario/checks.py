@@ -7,10 +7,13 @@ from unicodedata import category
 from ..errors import require
 from .tables import DeviceTable, Input, Modbus, Numbers, Output, Reading, Scenario, Sim, Tclab
 
+_FAR = 10  # spans outside its range, beyond which a set point is a slip
+
 
 def check(scenario: Scenario) -> None:
     simulated, period = isinstance(scenario.device, Sim), scenario.period
     require(scenario.duration or not simulated, "duration", "must be stated for a simulation")
+    require((scenario.duration or period) >= period, "duration", "is shorter than the period")
     _check_channels(scenario, simulated)
     column, uses = Counter(scenario.layout.columns).most_common(1)[0]
     require(uses == 1, "name", f"{column!r} would name two columns of samples.csv")
@@ -65,8 +68,11 @@ def check_setpoint(table: Output, key: str) -> None:
     require(table.steps[0][0] == 0, key, "the first step must be at time 0")
     for (earlier, _), (later, _) in pairwise(table.steps):
         require(earlier < later, key, f"times must rise, but {later:g} follows {earlier:g}")
+    bottom, top = table.range
+    far = f"is far outside range [{bottom:g}, {top:g}], which sets the scale: widen the range"
     for _, value in table.steps:
         require(low <= value <= high, key, f"{value:g} is outside the trip limits")
+        require(max(bottom - value, value - top) <= _FAR * (top - bottom), key, f"{value:g} {far}")
 
 
 def _check_controller(scenario: Scenario) -> None:

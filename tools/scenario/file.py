@@ -14,7 +14,7 @@ from ..errors import ScenarioError, require
 from . import built_in
 from .checks import check
 from .own_code import python_file
-from .tables import Scenario, Table
+from .tables import DeviceTable, Scenario, Table
 
 Source = str | Path | Scenario
 
@@ -146,6 +146,8 @@ def _explain(error: str) -> str:
         key = f"{key}.{match[2]}".lstrip(".")
         if match[1] == "missing required":
             return f"{key}: is missing"
+        if where == ".device`" and (kinds := _kinds_with(match[2], DeviceTable)):
+            return f"{key}: is only for kind {' or '.join(kinds)}"
         guess = get_close_matches(match[2], _keys(Table) - {match[2]}, n=1, cutoff=0.7)
         elsewhere = match[2] in _keys(Table)
         hint = " in this table" if elsewhere else f"; did you mean {guess[0]}?" if guess else ""
@@ -158,6 +160,11 @@ def _explain(error: str) -> str:
     for theirs, ours in words.items():
         reason = reason.replace(theirs, ours)
     return f"{key}: {reason[0].lower()}{reason[1:]}"
+
+
+def _kinds_with(key: str, table: type[Table]) -> list[str]:
+    own = [str(table.__struct_config__.tag)] if key in table.__struct_encode_fields__ else []
+    return own + [kind for each in table.__subclasses__() for kind in _kinds_with(key, each)]
 
 
 def _keys(table: type[Table]) -> set[str]:

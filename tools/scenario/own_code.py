@@ -3,6 +3,7 @@
 import inspect
 import runpy
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -21,6 +22,16 @@ def python_file(name: str) -> str | None:
     return next((x for x in (name, name.rpartition(":")[0]) if x.endswith(".py")), None)
 
 
+def located(error: Exception) -> str:
+    """The error, after the last file and line of the user's that it came through."""
+    where = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        file, package = frame.f_code.co_filename, frame.f_globals.get("__name__", "").split(".")[0]
+        if package not in ("svmpc", *sys.stdlib_module_names) and "-packages" not in file:
+            where = f"{file}:{line}: "
+    return f"{where}{type(error).__name__}: {error}"
+
+
 @contextmanager
 def blamed(what: str) -> Iterator[None]:
     """Whatever the user's code raises here is a fault of the scenario."""
@@ -29,7 +40,7 @@ def blamed(what: str) -> Iterator[None]:
     except (ScenarioError, DeviceError):
         raise
     except Exception as error:
-        raise ScenarioError(f"{what} failed: {type(error).__name__}: {error}") from error
+        raise ScenarioError(f"{what} failed: {located(error)}") from error
 
 
 def members(file: str) -> dict[str, Any]:

@@ -215,3 +215,8 @@ class Scenario(Table, kw_only=True):
     def readings(self) -> list[Reading]:
         """In the device's order."""
         return [*self.outputs, *self.disturbances]
+
+    @property
+    def model_names(self) -> list[str]:
+        """The channels, in a stored model's order."""
+        return [each.name for each in (*self.inputs, *self.disturbances, *self.outputs)]

@@ -46,7 +46,7 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
 
 
 def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> None:
-    from ..printing import columns_table, show
+    from ..printing import columns_table, number, show
 
     keys, groups = [key for key, _ in plan.vary], []
     if len(rows) <= _GROUPS * len(plan.seeds):  # a line for each combination
@@ -59,12 +59,12 @@ def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> Non
         cells.append(f"{sum(row['passed'] for row in group)}/{len(group)}")
         for name in plan.outputs:
             figures = spread(group, f"{name}_error")
-            cells += [f"{figures[x]:.3g}" if figures else "-" for x in ("median", "worst")]
+            cells += [number(figures[x]) if figures else "-" for x in ("median", "worst")]
         lines.add_row(*cells, style="bold" if group is rows else None)
     show(lines)
     failed = summary["failed_rows"]
-    for number in failed[:_FAILURES]:
-        show(f"row {number} ({plan.describe(number)}): {rows[number]['message']}")
+    for row in failed[:_FAILURES]:
+        show(f"row {row} ({plan.describe(row)}): {rows[row]['message']}")
     if len(failed) > _FAILURES:
         show(f"… and {len(failed) - _FAILURES:,} more failed")
 

@@ -154,7 +154,7 @@ def failure(reason: str, message: str) -> Row:
 def measure(result: "Result") -> Row:
     """No time is among the figures, so that they repeat exactly."""
     summary, samples, layout = result.summary, result.samples, result.scenario.layout
-    done = summary["stop_reason"] == "done"
+    done, decided = summary["stop_reason"] == "done", samples["status"] != "trip"
     row = {
         "passed": summary["exit_status"] == 0,
         "stop_reason": summary["stop_reason"],
@@ -162,12 +162,12 @@ def measure(result: "Result") -> Row:
         "samples": summary["samples"],
     }
     for name in layout.outputs:
-        late = abs(samples[name] - samples[f"{name}_setpoint"])[summary["samples"] // 2 :]
+        late = abs(samples[name] - samples[f"{name}_setpoint"])[decided][summary["samples"] // 2 :]
         late = late[np.isfinite(late)]
         row[f"{name}_error"] = summary["mean_abs_error"][name]
         row[f"{name}_late_error"] = float(late.mean()) if len(late) else None
     for name in layout.inputs:
-        row[f"{name}_travel"] = float(abs(np.diff(samples[name])).sum())
+        row[f"{name}_travel"] = float(abs(np.diff(samples[name][decided])).sum())
     return row
 
 
