@@ -4,9 +4,10 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -67,13 +68,15 @@ def inlined(function: F) -> F:
 
 
 def compiled(function: F) -> F:
-    """Compile `function` for Python callers too, and keep the machine code on disk."""
+    """Compile `function` for Python callers too, and keep the machine code on disk if it can."""
+    dispatcher: Any = numba.njit(pipeline_class=_SelfContained, **_OPTIONS)(function)
     chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
     setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
-    try:
-        return cast(F, numba.njit(cache=True, pipeline_class=_SelfContained, **_OPTIONS)(function))
-    finally:
-        setattr(config, "CACHE_DIR", chosen)  # noqa: B010
+    with suppress(RuntimeError):  # no folder is writable
+        if is_jitted(dispatcher):
+            dispatcher.enable_caching()
+    setattr(config, "CACHE_DIR", chosen)  # noqa: B010
+    return dispatcher
 
 
 def with_methods(named_tuple: T) -> T:
@@ -99,7 +102,8 @@ def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..
 
 
 def is_cached(function: Any) -> bool:
-    return any(Path(function.stats.cache_path).glob(f"*.{function.__name__}-*.nbc"))
+    folder = is_jitted(function) and function.stats.cache_path
+    return bool(folder) and any(Path(folder).glob(f"*.{function.__name__}-*.nbc"))
 
 
 def records(length: int = 1, **fields: type) -> Records:
