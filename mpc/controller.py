@@ -1,6 +1,7 @@
 """`SvmMpc`: the controller as users meet it, in their own units."""
 
 import math
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Self
 
@@ -200,15 +201,21 @@ class SvmMpc:
             self._note(self._sample)
             self._sample += 1
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Store what has been learned. An existing file is replaced whole, or not at all."""
-        storage.save(self.policy, self._period, path)
+    def save(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
+        """Store what has been learned. An existing file is replaced whole, or not at all.
 
-    def load(self, path: str | PathLike[str]) -> None:
-        """Start from a stored model of the same plant, with no probing."""
+        names: of the inputs, the disturbances and the outputs, for `load` to check.
+        """
+        storage.save(self.policy, self._period, path, names)
+
+    def load(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
+        """Start from a stored model of the same plant, with no probing.
+
+        The signals may have other `names` now, but a name in another place is refused.
+        """
         if self._started:
             raise RuntimeError("load() must come before the first sample")
-        storage.load(self.policy, self._period, path)
+        storage.load(self.policy, self._period, path, names)
 
 
 def _fill(out: Array, values: Any, name: str) -> None:

@@ -7,6 +7,7 @@ opens under other bounds, ranges or window sizes.
 import os
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,13 @@ from .policy import Policy
 
 VERSION = 1
 SAME_STEP = 0.05  # the share by which a model's step may be off
+FOREIGN = 10.0  # half-ranges from the centre
 MAX_BYTES = 1 << 28  # unpacked
 
 
-def save(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> None:
+def save(
+    policy: Policy, period: float | None, path: str | os.PathLike[str], names: Sequence[str]
+) -> None:
     samples, held, limits = policy.learner.samples, policy.learner.held, policy.limits
     centre, half = _scale(limits)
     rows = samples.rows[held].reshape(len(held), samples.rows.shape[1] // len(half), len(half))
@@ -29,6 +33,7 @@ def save(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> 
         "kind": type(policy).__name__.lower(),
         "period": period or 0.0,
         "channels": [len(each) for each in limits],
+        "names": np.array(names, str),
         "centre": centre,
         "half": half,
         "rows": rows,
@@ -43,7 +48,9 @@ def save(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> 
         draft.replace(path)
 
 
-def load(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> None:
+def load(
+    policy: Policy, period: float | None, path: str | os.PathLike[str], names: Sequence[str]
+) -> None:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -52,12 +59,18 @@ def load(policy: Policy, period: float | None, path: str | os.PathLike[str]) -> 
             file.seek(0)
             stored = dict(np.load(file, allow_pickle=False))
             version, kind = int(stored["version"]), str(stored.pop("kind"))
+            former = [str(name).casefold() for name in stored.pop("names", ())]
         except Exception as error:  # damage shows as any of a dozen kinds, from zip, zlib or numpy
             raise ValueError(f"{path} is damaged, or is no svmpc model: {error}") from error
     if version != VERSION:
         raise ValueError(f"{path} has format version {version}, and this svmpc reads {VERSION}")
     if kind != type(policy).__name__.lower():
         raise ValueError(f"{path} was learned by another kind of controller ({kind})")
+    for name, there in zip(names, former, strict=False):
+        if name.casefold() != there and name.casefold() in former:
+            raise ValueError(
+                f"{path} has {name} in another place: its order is {', '.join(former)}"
+            )
     try:
         if period and stored["period"]:
             _convert_stride(stored, period, path)
@@ -98,6 +111,8 @@ def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:
     if count:
         stretch = stored["stretch"] = stored["half"] / half
         rows = rows * stretch + (stored["centre"] - centre) / half
+        if (np.median(abs(rows[:, -1]), axis=0) > FOREIGN).any():
+            raise ValueError(f"{path} is of another plant: its samples lie far outside the ranges")
         policy.learner.hold(rows.reshape(count, -1), noise * stretch[-channels[-1] :], clocks)
         try:
             policy.resume(stored)

@@ -45,6 +45,21 @@ def test_saving_what_was_loaded_loses_nothing(make, hold, drive, told, tmp_path)
     np.testing.assert_equal(dict(np.load(tmp_path / "a.npz")), dict(np.load(tmp_path / "b.npz")))
 
 
+def test_signals_may_be_renamed_but_not_swapped(tmp_path):
+    def controller():
+        return SvmMpc([(0, 1)] * 2, (0, 1))
+
+    controller().save(path := tmp_path / "model.npz", ["hot", "cold", "level"])
+    controller().load(path, ["Hot", "valve", "height"])
+    with pytest.raises(ValueError, match="its order is hot, cold, level"):
+        controller().load(path, ["Cold", "hot", "level"])
+
+
+def test_a_model_in_quite_other_units_is_refused(stored):
+    with pytest.raises(ValueError, match="another plant"):
+        SvmMpc((0, 1), (300, 320)).load(stored)
+
+
 def test_a_mismatched_model_is_refused(stored):
     with pytest.raises(ValueError, match=r"\[1, 0, 1\]"):
         SvmMpc([(0, 1)] * 2, (0, 1)).load(stored)
