@@ -19,7 +19,7 @@ from .probe import probe
 from .screen import empty_sensors
 from .survey import CONVINCING, Survey, survey
 from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
-from .watch import CHANGED, FLAT, STUCK, UNREACHABLE, WRONG, Watch
+from .watch import CHANGED, FLAT, STUCK, UNPROVED, UNREACHABLE, WRONG, Watch
 from .weighing import empty_habits, weigh
 
 RECENT = 50  # steps from which a changed plant is learned afresh
@@ -104,7 +104,7 @@ class Adaptive(Policy):
             return
         self.command[:] = planner.moves[0]
         verdict = self._watch.judge(jumped, self.driving)
-        self.status = "unreachable" if verdict in (UNREACHABLE, STUCK) else "control"
+        self.status = "unreachable" if verdict in (UNREACHABLE, STUCK, UNPROVED) else "control"
         self.trusted = self._watch.trusted
         self._attempts *= not self.trusted
         if verdict == CHANGED:
@@ -114,6 +114,9 @@ class Adaptive(Policy):
             self.modeller.review_again()
         elif (verdict == WRONG and self.driving) or verdict == FLAT:
             self._start_probe(sample)
+        elif verdict == UNPROVED and self._attempts < MOST_ATTEMPTS:
+            errors = self.y[sample % len(self.y)] - self.cost.goals["reference"][0]
+            self._start_probe(sample, int(np.argmax(self._weights * errors**2)))
 
     def learn(self, sample: int, budget: float) -> None:
         self.modeller.work(sample, self._settled, budget)
@@ -145,10 +148,10 @@ class Adaptive(Policy):
                 self._attempts += MOST_ATTEMPTS
         return True
 
-    def _start_probe(self, sample: int) -> None:
+    def _start_probe(self, sample: int, heeded: int | None = None) -> None:
         lately = np.arange(sample - 20 * self.planner.stride if self.found else sample - 1, sample)
         self._home, self._since = self.u[lately % len(self.u)].mean(axis=0).clip(-1, 1), sample
-        self._probe = probe(self.limits, self._home, self._now, self._noise, self._random)
+        self._probe = probe(self.limits, self._home, self._now, self._noise, self._random, heeded)
         self._attempts, self.trusted = self._attempts + 1, False
 
     def _publish(self, found: Survey, sample: int) -> None:

@@ -77,7 +77,7 @@ def _fit(
         rest = np.broadcast_to(np.append(lags, targets), (len(taps), len(lags) + outputs))
         index = np.hstack([taps, rest])
         factors = np.linalg.cholesky(gram[index[:, :, None], index[:, None, :]])
-        return rows * np.log(factors.diagonal(axis1=1, axis2=2)[:, -outputs:]).sum(axis=1)
+        return rows * np.log(factors.diagonal(axis1=1, axis2=2)[:, -outputs:])
 
     delays = np.zeros(drivers, int)
     for driver in [*range(drivers)] * min(drivers, 2):
@@ -85,13 +85,15 @@ def _fit(
         candidates = np.tile(delays, (MAX_DELAY + 1, 1))
         candidates[:, driver] = np.arange(MAX_DELAY + 1)
         scores = misfit(chosen(candidates, 2))
-        delays[driver] = np.flatnonzero(scores <= scores.min() + 3)[0]
+        clear = scores[:, np.ptp(scores, axis=0) > CONVINCING]  # the outputs that it moves
+        scores = np.column_stack([scores.sum(axis=1), clear])
+        delays[driver] = (scores <= scores.min(axis=0) + 3).argmax(axis=0).min()
     yield effort
     delays = np.maximum(delays - 1, 0)
     if dead_time is not None:
         delays[: history.inputs] = min(dead_time // stride, MAX_DELAY)
     taps = chosen(delays, ORDER + 1)
-    evidence = float(misfit(taps[None, :0])[0] - misfit(taps[None])[0]) - taps.size * outputs
+    evidence = float(misfit(taps[None, :0]).sum() - misfit(taps[None]).sum()) - taps.size * outputs
     index = np.append(taps, lags)
     weights = np.linalg.solve(gram[np.ix_(index, index)], gram[np.ix_(index, targets)])
     yield effort

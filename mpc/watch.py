@@ -5,7 +5,7 @@ from .cost import Cost
 from .narx import output_index
 from .observer import Observer
 
-FINE, UNREACHABLE, STUCK, CHANGED, WRONG, FLAT = range(6)
+FINE, UNREACHABLE, STUCK, CHANGED, WRONG, FLAT, UNPROVED = range(7)
 
 PROOF = 20  # clear moves that the model must have predicted before it is trusted ...
 SKILLED = 0.3  # ... missing less than this share of them, in squares
@@ -65,6 +65,8 @@ def _judge(
         watch.tolerance = 1.0
     if watch.stalled < PATIENCE:
         return FINE
+    if watch.stalled == 2 * PATIENCE + 1 and not watch.trusted:
+        return UNPROVED
     if watch.stalled > 2 * PATIENCE and not watch.probed and _is_flat(cost, push):
         watch.probed = True
         return FLAT

@@ -160,6 +160,35 @@ def test_an_unreachable_set_point_is_reported_and_winds_nothing_up(drive):
     assert back.settled < 0.005
 
 
+@pytest.mark.parametrize("plant", ["cascaded-tanks", "motor"])
+@pytest.mark.parametrize("offset", [-0.3, 0.3])
+def test_a_drift_at_the_start_is_not_taken_for_an_answer(plant, offset, drive, told):
+    facts = told(plant)
+    (low, high), level = facts["u_bounds"][0], np.mean(facts["y_range"])
+    facts["u0"] = np.clip(facts["u0"][0] + offset * (high - low), low, high)
+    for seed in range(3):
+        run = drive(plant, [level], SvmMpc(**facts, seed=seed), 400, noise=0.005, seed=seed)
+        assert run.settled < 0.01 * np.ptp(facts["y_range"])
+
+
+def test_an_unreachable_first_set_point_does_not_end_in_failure(drive):
+    run = drive("two-lags", [50.0, 0.5], SvmMpc((0, 1), (0, 100)), hold=600, noise=0.002)
+    assert run.status[599] == "unreachable"
+    assert run.settled[1] < 0.01
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_output_that_small_moves_leave_at_its_stop_is_found(seed):
+    """A dry tank, whose temperature answers the valves at once, but is read six samples late."""
+    mpc, noise = SvmMpc([(0, 1)] * 2, [(0, 2), (0, 1)], seed=seed), np.random.default_rng(seed)
+    level, heat = 0.0, [0.1] * 7
+    for _ in range(1000):
+        hot, cold = 0.03 * mpc.step([level, heat[-7]] + noise.normal(0, 1e-3, 2), [1, 0.4])
+        level = max(level + hot + cold - 0.025 * level**0.5 - 0.003, 0.0)
+        heat.append(heat[-1] + (hot * (1 - heat[-1]) - cold * heat[-1]) / (level + 0.1))
+    assert [level, heat[-1]] == pytest.approx([1, 0.4], abs=0.01)
+
+
 def test_a_dead_zone_does_not_stop_it():
     mpc, y = SvmMpc((0, 1), (0, 1)), 0.0
     for k in range(900):
