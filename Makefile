@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 
 .PHONY: demo test lint bench
 
-demo: $(VENV)/.test
+demo: $(VENV)/.demo
 	$(BIN)/svmpc run flexible-joint
 
 test: $(VENV)/.test
@@ -18,8 +18,8 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks
 
-# One stamp for each extra of pyproject.toml.
+# One stamp for each extra of pyproject.toml. The demo needs none.
 $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --editable '.$(filter-out [demo],[$*])'
 	touch $@
