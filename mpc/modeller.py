@@ -48,7 +48,7 @@ def _is_eventful(
     state, clock, mask = watch[0], clocks[0], len(history.rows) - 1
     means, anchor, noise, stride = work[0], work[1], work[2], state.stride
     gather(history, means, n - stride, stride)
-    stirred, read, known, alarm = False, 0, True, 0.0
+    stirred, read, known, alarm = False, 0, 0, 0.0
     for c in range(len(means)):
         limit = INPUT_STIR
         if c >= state.drivers:
@@ -58,7 +58,7 @@ def _is_eventful(
             stirred, anchor[c] = True, means[c]
     for m in range(n - stride, n):
         read += history.marks[(m + 1) & mask].read
-        known &= history.marks[(m - state.delay * stride) & mask].known
+        known += history.marks[(m - state.delay * stride) & mask].known
         alarm = min(max(alarm, history.marks[(m + 1) & mask].alarm), LOUDEST)
     if stirred:
         state.stirred = n
@@ -68,7 +68,7 @@ def _is_eventful(
         return False
     clock.plant_clock += PLANT_TICK + PLANT_JUMP * alarm**2
     clock.load_clock += LOAD_TICK + LOAD_JUMP * alarm**2
-    return known and 2 * read > stride
+    return 2 * min(known, read) > stride  # a step is a mean: most of its samples fix it
 
 
 class Modeller:

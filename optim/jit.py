@@ -102,7 +102,7 @@ def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..
 
 
 def is_cached(function: Any) -> bool:
-    folder = is_jitted(function) and function.stats.cache_path
+    folder: Any = is_jitted(function) and function.stats.cache_path
     return bool(folder) and any(Path(folder).glob(f"*.{function.__name__}-*.nbc"))
 
 

@@ -157,7 +157,7 @@ def _step(dual: Dual) -> None:
     sample, rise = dual.samples[c], _find_rates(dual)
     adding = sample.request == ADD
     goal = next_stop(dual, c, sign)
-    to_goal = abs(goal - theta[c]) if state.size else math.inf
+    to_goal = abs(goal - float(theta[c])) if state.size else math.inf
     to_margin = math.inf
     if adding and dual.gamma[c] * sign > 0:
         edge = -math.copysign(sample.epsilon, goal + theta[c])

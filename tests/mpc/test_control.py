@@ -183,7 +183,7 @@ def test_an_output_that_small_moves_leave_at_its_stop_is_found(seed):
     mpc, noise = SvmMpc([(0, 1)] * 2, [(0, 2), (0, 1)], seed=seed), np.random.default_rng(seed)
     level, heat = 0.0, [0.1] * 7
     for _ in range(1000):
-        hot, cold = 0.03 * mpc.step([level, heat[-7]] + noise.normal(0, 1e-3, 2), [1, 0.4])
+        hot, cold = 0.03 * mpc.step(noise.normal([level, heat[-7]], 1e-3), [1, 0.4])
         level = max(level + hot + cold - 0.025 * level**0.5 - 0.003, 0.0)
         heat.append(heat[-1] + (hot * (1 - heat[-1]) - cold * heat[-1]) / (level + 0.1))
     assert [level, heat[-1]] == pytest.approx([1, 0.4], abs=0.01)
