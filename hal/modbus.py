@@ -19,14 +19,14 @@ _READS = {
 }
 _REFUSALS = {1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure"}
 _PASSING = (5, 6, 10, 11)  # exception codes: busy, or a gateway that got no answer
-_LONGEST_READ = 125  # registers
+_LONGEST = 123  # registers in a write; a read may have two more
 _GREETING = 1.0  # s for each attempt
 
 
 class ModbusDevice(Driver[Master]):
     """`heartbeat` is a holding register that counts the writes, for the PLC's watchdog.
 
-    Each input takes one request: function 6, or 16 for a type wider than a register.
+    Neighbouring registers share a request. A write is function 16, or 6 for a lone register.
     """
 
     def __init__(
@@ -45,7 +45,8 @@ class ModbusDevice(Driver[Master]):
             self._master = RtuMaster(where, device_id, self.counts)
         self.address, self._heartbeat, self._beat = self._master.address, heartbeat, 0
         self._actuators, self._sensors, self._blocks = inputs, outputs, _blocks(outputs)
-        self.write_cost = (len(inputs) + (heartbeat is not None)) / len(self._blocks)
+        self._writes = [span for _, span in _blocks([register for _, register in inputs])]
+        self.write_cost = (len(self._writes) + (heartbeat is not None)) / len(self._blocks)
 
     def _connect(self, deadline: float) -> Master:
         self._master.connect(deadline)
@@ -71,7 +72,13 @@ class ModbusDevice(Driver[Master]):
         return [x.decode([words[x.table, at] for at in x.addresses]) for x in self._sensors]
 
     def _write(self, u: list[float], deadline: float) -> list[float]:
-        applied = [self._set(i, value, deadline) for i, value in enumerate(u)]
+        words, applied = {}, []
+        for (signal, register), value in zip(self._actuators, u, strict=True):
+            encoded = register.encode(value, signal)
+            words.update(zip(register.addresses, encoded, strict=True))
+            applied.append(register.decode(encoded))
+        for span in self._writes:
+            self._store(span.start, [words[at] for at in span], deadline)
         if self._heartbeat is not None:
             self._beat = self._beat % 32767 + 1  # it also fits a signed register
             self._store(self._heartbeat, [self._beat], deadline)
@@ -79,22 +86,20 @@ class ModbusDevice(Driver[Master]):
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         master, failure = self._master, None
+        pairs = zip(self._actuators, safe, strict=True)
+        writes = [(x.address, x.encode(value, signal)) for (signal, x), value in pairs]
         if isinstance(master, RtuMaster) and master.in_doubt:  # perhaps only answers are being lost
-            for (signal, register), value in zip(self._actuators, safe, strict=True):
-                request = _writing(register.address, register.encode(value, signal))
-                master.tell(request, perf_counter() + time_left(deadline) / (4 * len(safe)))
-        for i, value in enumerate(safe):
+            for write in writes:
+                master.tell(
+                    _writing(*write), perf_counter() + time_left(deadline) / (4 * len(safe))
+                )
+        for i, write in enumerate(writes):
             try:
-                self._set(i, value, perf_counter() + time_left(deadline) / (len(safe) - i))
+                self._store(*write, perf_counter() + time_left(deadline) / (len(safe) - i))
             except (DeviceError, TimeoutError) as error:  # the others must still go safe
                 failure = error
         if failure:
             raise failure
-
-    def _set(self, i: int, value: float, deadline: float) -> float:
-        signal, register = self._actuators[i]
-        self._store(register.address, words := register.encode(value, signal), deadline)
-        return register.decode(words)
 
     def _store(self, address: int, words: list[int], deadline: float) -> None:
         if self._ask(_writing(address, words), deadline).address != address:
@@ -131,7 +136,7 @@ def _blocks(registers: Sequence[Register]) -> list[tuple[Bank, range]]:
         span = each.addresses
         if blocks and blocks[-1][0] == each.table and span.start <= blocks[-1][1].stop:
             joined = range(blocks[-1][1].start, max(span.stop, blocks[-1][1].stop))
-            if len(joined) <= _LONGEST_READ:
+            if len(joined) <= _LONGEST:
                 blocks.pop()
                 span = joined
         blocks.append((each.table, span))

@@ -221,6 +221,20 @@ def test_types_word_order_and_the_heartbeat(rig):
 
 
 @on("modbus-tcp")
+def test_neighbouring_inputs_share_a_write(rig):
+    for name, address, kind in (("v", 3, "int16"), ("w", 1, "uint32"), ("x", 7, "int16")):
+        rig.inputs.append(
+            rig.inputs[0] | {"name": name, "register": {"address": address, "type": kind}}
+        )
+    device = rig.open()
+    device.arm(np.zeros(4), None)
+    rig.plc.requests.clear()
+    assert list(device.write(np.array([1.0, 2, 3, 4]), PATIENCE)) == [1, 2, 3, 4]
+    assert rig.plc.holding[:8] == [10, 0, 3, 2, 0, 0, 0, 4]
+    assert set(rig.plc.requests) == {(16, 0), (6, 7)}
+
+
+@on("modbus-tcp")
 def test_refusals(rig):
     rig.inputs.append(rig.inputs[0] | {"name": "v", "register": {"address": 30, "type": "int16"}})
     with pytest.raises(DeviceError, match="register 30: illegal address"):
