@@ -43,4 +43,7 @@ def integrator(equations: Equations, compiled: bool) -> Integrator:
 
     # numba keys its cache on the closure, which holds the equations' code: an edit is noticed.
     register_jitable(error_model="numpy", forceinline=True)(equations)
-    return njit(cache=True, error_model="numpy")(integrate)
+    try:
+        return njit(cache=True, error_model="numpy")(integrate)
+    except RuntimeError:  # no folder is writable
+        return njit(error_model="numpy")(integrate)

@@ -39,6 +39,8 @@ def refuse(self):
     raise PermissionError
 numba.core.caching._CacheLocator.ensure_cache_path = refuse
 from svmpc.optim import quacan
+from svmpc.plants import PLANTS, Simulation
+Simulation(PLANTS["motor"])
 print(quacan([[2.0]], [-6.0]).x.item())
 """
     assert float(subprocess.check_output([sys.executable, "-c", code])) == pytest.approx(3)
