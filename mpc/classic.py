@@ -11,7 +11,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..optim import GoldenSection, modified_newton
-from ..optim.jit import Array
+from ..optim.jit import Array, bind, compiled
+from ..optim.vectors import clip
 from .kernel import GAUSSIAN
 from .limits import Limits
 from .policy import Capacity, Policy
@@ -20,6 +21,25 @@ SPAN = 2.0
 SIGMA, C, HORIZON, MOVES, MOVE_WEIGHT = 3.0, 1000.0, 10, 2, 1e-4  # given in the thesis
 LAGS, WINDOW, BARRIER, RIDGE, SEARCH_TOLERANCE = 4, 100, 1e-4, 1e-10, 1e-2  # left open there
 INSIDE = 1 - 1e-3  # the barrier is infinite at a bound
+
+
+@compiled
+def _enter(y: Array, readings: Array, forecast: Array, prediction: Array, slot: int) -> float:
+    """The forecast stands in for a missing reading. Return its largest error, or NaN if one is."""
+    error, missing = 0.0, False
+    for o in range(len(readings)):
+        prediction[o], absent = forecast[o], math.isnan(readings[o] - forecast[o])
+        y[slot, o] = forecast[o] if math.isnan(readings[o]) else readings[o]
+        error, missing = max(error, abs(y[slot, o] - forecast[o])), missing or absent
+    return math.nan if missing else error
+
+
+@compiled
+def _start_inside(moves: Array) -> None:
+    """Start each move from the last one of the plan before."""
+    for move in moves:
+        for i in range(len(move)):
+            move[i] = clip(moves[-1, i], -INSIDE, INSIDE)
 
 
 class Classic(Policy):
@@ -40,17 +60,16 @@ class Classic(Policy):
         self.cost.moves["weight"] = MOVE_WEIGHT
         self.cost.settings[["barrier", "exact"]] = BARRIER, True
         self._epsilon, self._hold, self._held_until = SPAN * epsilon, hold, 0
+        signals = self.y, self.readings, self.planner.expected, self.prediction
+        self._enter = bind(_enter, *signals, rest=(int,))
+        self._start_inside = bind(_start_inside, self.planner.moves)
         self._random = np.random.default_rng(seed)
         # With fewer samples than this, a small error is luck: the slope may have any sign.
         self._wrong, self._fewest = False, min(3 * width, WINDOW)
 
     def sense(self, sample: int) -> None:
-        slot = sample % len(self.y)
-        self.prediction[:] = self.planner.forecast(sample)
-        error = abs(self.readings - self.prediction).max()
-        self.y[slot] = self.readings
-        if math.isnan(error):
-            np.copyto(self.y[slot], self.prediction, where=np.isnan(self.readings))
+        self.planner.forecast(sample)
+        error = self._enter(sample % len(self.y))
         self._wrong = error > self._epsilon or (self.learner.used < self._fewest and error >= 0)
 
     def decide(self, sample: int, rows: int) -> None:
@@ -62,7 +81,7 @@ class Classic(Policy):
             return
         planner = self.planner
         planner.prepare(sample, rows)
-        planner.moves[:] = planner.moves[-1].clip(-INSIDE, INSIDE)
+        self._start_inside()
         solved = planner.solve(sample)
         self.status, self.trusted = "control" if solved else "failed", solved
         self.command[:] = planner.moves[0] if solved else self.cost.previous
@@ -73,8 +92,12 @@ class Classic(Policy):
         self.learner.publish()
 
     def learn(self, sample: int, budget: float) -> None:
-        known = self.history.marks[(sample - 1) % len(self.y)]["known"] or sample == 0
-        if self._wrong and known and not self.learner.busy:
+        marks = self.history.marks
+        if (
+            self._wrong
+            and not self.learner.busy
+            and (not sample or marks[(sample - 1) % len(marks)].known)
+        ):
             self.learner.samples.state["step_clock"] += 1
             self.learner.add(sample, 1, 1.0)
         if self.learner.busy:

@@ -219,7 +219,8 @@ class SvmMpc:
 
 
 def _fill(out: Array, values: Any, name: str) -> None:
-    if (count := 1 if isinstance(values, float) else np.size(values)) != len(out):
+    count = 1 if isinstance(values, float) else getattr(values, "size", None) or np.size(values)
+    if count != len(out):
         raise ValueError(f"{name} must hold {len(out)} values, not {count}")
     out[:] = values
 

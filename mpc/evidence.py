@@ -135,7 +135,7 @@ class Evidence:
         logs, before = np.log(start / prior), np.zeros_like(start)
         steps = np.full_like(start, FIRST_STEP)
         for _ in range(rounds):
-            yield 10 * CALL_WORK
+            yield 20 * CALL_WORK
             slopes[:] = 2 * logs / spread**2
             for o in range(len(points.targets)):
                 for i in range(0, count, SLICE):

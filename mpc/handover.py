@@ -94,7 +94,7 @@ class Handover:
 
     def observe(self, applied: ArrayLike) -> None:
         self.controller.observe(applied)
-        self._last[:] = self.controller.inputs
+        self._last = self.controller.inputs
         if self.fallback:
             (self.fallback.observe if self._driver == "pid" else self.fallback.follow)(applied)
 

@@ -57,14 +57,16 @@ def _fit(
     drivers, rows = channels - outputs, min(max(count // stride, 2), ROWS)
     flat = np.empty((rows + depth - 1) * channels)
     gather(history, flat, newest, stride)
+    effort = SURVEY_WORK + 15 * flat.size * channels**2
+    yield effort
     lagged = sliding_window_view(flat, depth * channels)[::channels]
     column = np.arange(depth * channels).reshape(depth, channels)[::-1]  # by lag and channel
     used = np.concatenate([column[1:, :drivers], column[: ORDER + 1, drivers:]], axis=None)
     data = lagged[:, used]
-    effort = SURVEY_WORK + 12 * data.size * channels
     yield effort
     data -= data.mean(axis=0)
     gram = data.T @ data
+    yield effort
     gram[np.diag_indices_from(gram)] += 1e-9 * rows
     pushes = np.arange((depth - 1) * drivers).reshape(-1, drivers)
     targets, lags = np.split(np.arange(pushes.size, len(used)), [outputs])
@@ -85,6 +87,7 @@ def _fit(
         candidates = np.tile(delays, (MAX_DELAY + 1, 1))
         candidates[:, driver] = np.arange(MAX_DELAY + 1)
         scores = misfit(chosen(candidates, 2))
+        yield effort
         clear = scores[:, np.ptp(scores, axis=0) > CONVINCING]  # the outputs that it moves
         scores = np.column_stack([scores.sum(axis=1), clear])
         delays[driver] = (scores <= scores.min(axis=0) + 3).argmax(axis=0).min()
@@ -94,6 +97,7 @@ def _fit(
         delays[: history.inputs] = min(dead_time // stride, MAX_DELAY)
     taps = chosen(delays, ORDER + 1)
     evidence = float(misfit(taps[None, :0]).sum() - misfit(taps[None]).sum()) - taps.size * outputs
+    yield effort
     index = np.append(taps, lags)
     weights = np.linalg.solve(gram[np.ix_(index, index)], gram[np.ix_(index, targets)])
     yield effort

@@ -30,6 +30,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_entry_points: dict[Any, Callable[..., Any]] = {}
 
 
 class _SelfContained(Compiler):
@@ -97,8 +98,10 @@ def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..
     """
     if not is_jitted(function):  # NUMBA_DISABLE_JIT, for debugging
         return partial(function, *fixed)
-    signature = tuple(numba.typeof(each) for each in (*fixed, *(kind() for kind in rest)))
-    return partial(function.compile(signature), *fixed)
+    arguments = *fixed, *(kind() for kind in rest)
+    if (key := (function, _outline(arguments))) not in _entry_points:  # numba.typeof is slow too
+        _entry_points[key] = function.compile(tuple(map(numba.typeof, arguments)))
+    return partial(_entry_points[key], *fixed)
 
 
 def is_cached(function: Any) -> bool:
@@ -109,6 +112,13 @@ def is_cached(function: Any) -> bool:
 def records(length: int = 1, **fields: type) -> Records:
     layout = np.dtype(list(fields.items()), align=True)
     return np.zeros(length, (np.record, layout))  # so that Python code has the attributes too
+
+
+def _outline(value: Any) -> Any:
+    """All that numba's type of the value depends on."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_outline, value)) if isinstance(value, tuple) else type(value)
 
 
 @cache

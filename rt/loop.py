@@ -2,7 +2,7 @@
 
 import math
 import signal
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter, sleep
@@ -69,7 +69,7 @@ class Loop:
         channels = inputs, outputs, supervisor.disturbances
         self.layout = Layout(*([each.name for each in group] for group in channels))
         self.timing = Timing(scheduler.lateness, *(Histogram() for _ in Timing._fields[1:]))
-        self.statuses: Counter[str] = Counter()
+        self.statuses: dict[str, int] = defaultdict(int)
         self.late = 0
         real = scheduler.clock.real
         self._read_timeout = _READ_SHARE * self.deadline if real else _UNHURRIED
@@ -81,7 +81,7 @@ class Loop:
 
     @property
     def samples(self) -> int:
-        return self.statuses.total()
+        return sum(self.statuses.values())
 
     @property
     def missed(self) -> int:

@@ -41,8 +41,8 @@ class Supervisor:
         """The outputs, then the disturbances: finite or NaN, and all NaN unless `answered`."""
         self._tick = tick
         if not self._since:
-            for value, (low, high) in zip(y, self._limits, strict=True):
-                if not low <= value <= high:
+            for i, (low, high) in enumerate(self._limits):
+                if not low <= y[i] <= high:
                     break
             else:
                 return

@@ -1,7 +1,7 @@
 """Times, kept in histograms of constant size."""
 
 from itertools import accumulate
-from math import log2
+from math import floor, log2
 from typing import NamedTuple
 
 _SHORTEST = 2.0**-30  # s; about a nanosecond
@@ -21,7 +21,7 @@ class Histogram:
 
     def add(self, seconds: float) -> None:
         if seconds > _SHORTEST:
-            self.counts[int(log2(seconds / _SHORTEST) * _PER_OCTAVE)] += 1
+            self.counts[floor(log2(seconds / _SHORTEST) * _PER_OCTAVE)] += 1
             if seconds > self.worst:
                 self.worst = seconds
         else:
