@@ -6,10 +6,7 @@ SVMPC_LOGS is the folder that holds them. Without it, only the simulated cases r
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +17,7 @@ from svmpc.plants import Simulation, noise_at_snr
 
 from . import suite
 from .figure import Figure
+from .processes import SVMPC, cost
 
 TANKS = "--inputs uEst --outputs yEst --validate-inputs uVal --validate-outputs yVal"
 OTHERS = {
@@ -33,12 +31,9 @@ ROWS, LOGGED, START, SEEDS = 1_000_000, 1500, 200, 3
 def command(log, options):
     """The summary, the seconds and the peak megabytes of a whole `svmpc identify`."""
     with tempfile.TemporaryDirectory() as folder:
-        svmpc, start = Path(sys.executable).with_name("svmpc"), time.perf_counter()
-        arguments = svmpc, "identify", log, *options.split(), "--json", "--out", folder
-        with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
-            summary = json.load(process.stdout)
-            peak = os.wait4(process.pid, 0)[2].ru_maxrss
-    return summary, time.perf_counter() - start, peak / (1e6 if sys.platform == "darwin" else 1e3)
+        arguments = "identify", log, *options.split(), "--json", "--out", folder
+        seconds, megabytes, printed = cost(SVMPC, *arguments)
+    return json.loads(printed), seconds, megabytes
 
 
 def against_arx(name, summary):

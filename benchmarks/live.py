@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
-from svmpc.tools import csv_file
 from svmpc.tools.live import Client
-from svmpc.tools.scenario_file import dump
+from svmpc.tools.recording import csv_file
+from svmpc.tools.scenario import dump
 
 from .figure import Figure
+from .processes import SVMPC
 from .timing import staircase
 
 ROUNDS, LOADING, MEASURED = 3, 2.0, 4.0  # the last two in seconds
@@ -35,7 +36,7 @@ def p99_delay(scenario, page):
     with tempfile.TemporaryDirectory() as scratch:
         file, folder = Path(scratch, "scenario.toml"), Path(scratch, "run")
         file.write_bytes(dump(scenario))
-        command = [Path(sys.executable).with_name("svmpc"), "run", file, "--json", "--out", folder]
+        command = [SVMPC, "run", file, "--json", "--out", folder]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen([*command, *["--live"] * bool(page)], **pipes) as run:
             if page:

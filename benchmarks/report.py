@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from svmpc import tools
-from svmpc.tools import csv_file, run_folder
+from svmpc.tools.recording import csv_file, run_folder
 
 from .figure import Figure, times
+from .processes import SVMPC
 from .timing import staircase
 
 SPIKE = 9.0
@@ -48,7 +49,7 @@ def run(scale=1.0) -> list[Figure]:
 
         write_long_run(long, scenario, samples, max(round(300 * scale), 1))
         start = time.perf_counter()
-        command = [Path(sys.executable).with_name("svmpc"), "report", long, "--json"]
+        command = [SVMPC, "report", long, "--json"]
         (measures,) = json.loads(subprocess.check_output(command))["runs"]
         taken = time.perf_counter() - start
         (peer,) = times(pd.read_csv, [[long / "samples.csv"]])

@@ -2,15 +2,12 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from .figure import Figure
-
-SVMPC = str(Path(sys.executable).with_name("svmpc"))
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+from .processes import QUIET, SVMPC, cost, resident
 
 
 def first_sample(folder, cache):
@@ -23,19 +20,6 @@ def first_sample(folder, cache):
             assert process.poll() is None, "the run ended with no sample"
             time.sleep(0.005)
         return time.perf_counter() - start
-
-
-def help_time():
-    start = time.perf_counter()
-    subprocess.run([SVMPC, "--help"], check=True, **QUIET)
-    return time.perf_counter() - start
-
-
-def resident(pid):
-    """Megabytes that a process and its children hold (Linux)."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6 + sum(map(resident, children))
 
 
 def memory(folder, samples):
@@ -64,9 +48,10 @@ def memory(folder, samples):
 def run(samples=1_000_000) -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         first, *later = (first_sample(f"{folder}/{i}", f"{folder}/cache") for i in range(4))
+        helped = sorted(cost(SVMPC, "--help")[0] for _ in range(5))[2]
         return [
             Figure("first start, s to the first sample", first, "empty cache", at_most=60),
             Figure("later starts, s to the first sample", sorted(later)[1], "median", at_most=3),
-            Figure("svmpc --help, s", min(help_time() for _ in range(5)), "best", at_most=0.3),
+            Figure("svmpc --help, s", helped, "median", at_most=0.3),
             memory(f"{folder}/long", samples),
         ]
