@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -107,8 +107,12 @@ def on_cores(
     pool, threads = Pool(), ThreadPoolExecutor(jobs)
     try:
         futures = {threads.submit(lambda i: pool.run(tables(i), timeout), i): i for i in rows}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
+        ended: SimpleQueue[Future[Row]] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(ended.put)
+        while futures:
+            with suppress(Empty):  # an endless wait would miss a Ctrl-C that came just before it
+                yield futures.pop(future := ended.get(timeout=0.2)), future.result()
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         pool.close()
