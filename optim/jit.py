@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -77,7 +77,7 @@ def compiled(function: F) -> F:
         if is_jitted(dispatcher):
             dispatcher.enable_caching()
     setattr(config, "CACHE_DIR", chosen)  # noqa: B010
-    return dispatcher
+    return cast(F, dispatcher)
 
 
 def with_methods(named_tuple: T) -> T:

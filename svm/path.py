@@ -153,11 +153,11 @@ def _first_change(dual: Dual, length: float) -> tuple[float, int, float]:
 @portable
 def _step(dual: Dual) -> None:
     state, theta = dual.state[0], dual.theta
-    c, sign = state.moving, state.direction
+    c, sign = int(state.moving), float(state.direction)
     sample, rise = dual.samples[c], _find_rates(dual)
     adding = sample.request == ADD
     goal = next_stop(dual, c, sign)
-    to_goal = abs(goal - float(theta[c])) if state.size else math.inf
+    to_goal = abs(goal - theta[c]) if state.size else math.inf
     to_margin = math.inf
     if adding and dual.gamma[c] * sign > 0:
         edge = -math.copysign(sample.epsilon, goal + theta[c])

@@ -189,6 +189,16 @@ def test_an_output_that_small_moves_leave_at_its_stop_is_found(seed):
     assert [level, heat[-1]] == pytest.approx([1, 0.4], abs=0.01)
 
 
+def test_a_fast_loop_learns_although_no_long_step_is_wholly_confirmed(told):
+    simulation = Simulation(PLANTS["flexible-joint"], 0.001, noise=0.002)
+    mpc = SvmMpc(**told("flexible-joint"))
+    for k in range(5000):
+        u = mpc.decide(simulation.read(), 0.6)
+        mpc.observe(u if k % 7 else np.nan)
+        simulation.advance(u)
+    assert simulation.output == pytest.approx(0.6, abs=0.01)
+
+
 def test_a_dead_zone_does_not_stop_it():
     mpc, y = SvmMpc((0, 1), (0, 1)), 0.0
     for k in range(900):
