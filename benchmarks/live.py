@@ -20,7 +20,7 @@ from .figure import Figure
 from .processes import SVMPC
 from .timing import staircase
 
-ROUNDS, LOADING, MEASURED = 3, 2.0, 4.0  # the last two in seconds
+ROUNDS, LOADING, MEASURED = 5, 2.0, 4.0  # the last two in seconds
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",

@@ -158,10 +158,12 @@ class SvmMpc:
         if d is not None or len(self._d):
             _fill(self._d, () if d is None else d, "d")
         ref, outputs = np.asarray(ref), len(self._y)
-        if (ref.shape[-1:] != (outputs,) and (outputs > 1 or ref.ndim > 1)) or ref.ndim > 2:
+        if ref.ndim < 2:
+            ref = ref.reshape(-1, 1 if outputs == 1 else ref.size or 1)
+        if ref.ndim > 2 or ref.shape[1] != outputs:
             raise ValueError(f"ref must have the shape ({outputs},) or (k, {outputs})")
-        rows = min(ref.size // outputs, self.policy.planner.reach)
-        self.policy.ref[:rows] = ref.reshape(-1, outputs)[:rows]
+        rows = min(len(ref), self.policy.planner.reach)
+        self.policy.ref[:rows] = ref[:rows]
         if not self._scale(self._sample, rows):
             raise ValueError("ref must hold finite set points")
         self._decided = True

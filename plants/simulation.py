@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from .integrator import Array, integrator
 from .plant import Plant, source_of
 
+_DRAWS = 8
 _SAME_TIME = 1e-6  # share of a Runge-Kutta step within which two times count as one
 
 
@@ -62,6 +63,7 @@ class Simulation:
         self._noise = np.broadcast_to(noise, self.output.shape).astype(float)
         self._quantum = np.broadcast_to(quantum, self.output.shape).astype(float)
         self._stepped = np.flatnonzero(self._quantum).tolist()
+        self._errors: list[Array] = []  # of the coming readings, the next one last
         self._random = np.random.default_rng(seed)
         self._integrate = integrator(plant.equations, plant.compiled)
         self._order = itertools.count()
@@ -75,7 +77,10 @@ class Simulation:
         self.advance(self.input, 0.0)
 
     def read(self) -> Array:
-        y = self.output + self._noise * self._random.standard_normal(len(self.output))
+        if not self._errors:  # a block at a time, since each call of numpy takes a microsecond
+            draws = self._random.standard_normal((_DRAWS, len(self.output)))
+            self._errors = [*(self._noise * draws)[::-1]]
+        y = self.output + self._errors.pop()
         for i in self._stepped:
             y[i] = np.rint(y[i] / self._quantum[i]) * self._quantum[i]
         return y

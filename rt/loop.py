@@ -138,10 +138,10 @@ class Loop:
 
             ref = self.references[tick]
             wanted = decide(y[:n], ref, y[n:]) if supervisor.disturbances else decide(y, ref)
-            u = supervisor.check_command(wanted.tolist(), now() - due)
+            u = supervisor.check_command(wanted.tolist(), age := now() - due)
             solved = perf_counter()
 
-            applied = device.write(np.array(u), max(due + deadline - now(), self._write_timeout))
+            applied = device.write(np.array(u), max(deadline - age, self._write_timeout))
             late, written = now() - due > deadline, perf_counter()
 
             controller.observe(unknown.copy() if applied is None else applied)
@@ -184,7 +184,7 @@ class Loop:
         controller, timing = self.controller, self.timing
         status = "hold" if self.supervisor.holding else controller.status
         lateness, read, solve, write, learn = times
-        y, d = y[: len(ref)], y[len(ref) :]
+        y, d = (y, ()) if len(y) == len(ref) else (y[: len(ref)], y[len(ref) :])
         row = self.layout.row.pack(
             tick / self._rate, *y, *ref, *u, *applied, *controller.prediction.tolist(), *d,
             controller.model_size, skipped, late,

@@ -31,8 +31,12 @@ class References:
         self._stored = np.repeat(np.array(levels, float), lengths, axis=0)
         self._changes: list[float] = [*starts[1:], np.inf]
         self._ends, self._rows = np.cumsum(lengths).tolist(), rows
+        self._since, self._until, self._view = 0, -1.0, self._stored
 
     def __getitem__(self, tick: int) -> Array:
-        hold = bisect_right(self._changes, tick)
-        first = self._ends[hold] - int(min(self._changes[hold] - tick, self._rows))
-        return self._stored[first : first + self._rows]
+        if not self._since <= tick <= self._until:  # deep within a hold, the view stays the same
+            hold = bisect_right(self._changes, tick)
+            self._since, self._until = tick, self._changes[hold] - self._rows
+            first = self._ends[hold] - int(min(self._changes[hold] - tick, self._rows))
+            self._view = self._stored[first : first + self._rows]
+        return self._view

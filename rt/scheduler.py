@@ -26,7 +26,8 @@ class Scheduler:
         start, wanted, stalled = now(), 0, False
         while wanted < self.count:
             # A tick still runs if less than half its period has gone.
-            tick = max(wanted, int((now() - start) / period + 0.5))
+            ticks = (now() - start) / period + 0.5
+            tick = wanted if ticks < wanted + 1 else int(ticks)
             due = start + tick * period
             wait_until(due)
             lateness = now() - due
@@ -37,7 +38,8 @@ class Scheduler:
                     continue
                 tick += int(lateness / period)  # this timer is always late: take what it gives
                 due = start + tick * period
-            self.skipped += int(min(tick, self.count)) - wanted
+            if tick > wanted:
+                self.skipped += int(min(tick, self.count)) - wanted
             if tick < self.count:
                 yield tick, due, tick - wanted
             wanted, stalled = tick + 1, False

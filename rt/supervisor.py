@@ -66,7 +66,7 @@ class Supervisor:
         limits = self.thresholds
         if age > limits.stall:
             raise Trip("deadline", f"a command was ready only {age:.3g} s after its tick")
-        self.holding = holding = not all(map(math.isfinite, wanted))
+        self.holding = holding = not math.isfinite(sum(wanted))
         if (holding or self._since) and self._lasts("command", holding, limits.no_command):
             raise Trip("controller", f"the controller gave no command for {limits.no_command:g} s")
         if len(wanted) != len(self._allowed):
