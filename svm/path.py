@@ -38,6 +38,7 @@ DRIFT = 1e-7  # of the targets' scale: the error in h at which the solution is r
 ROUNDING = 1e-11  # of the sum of magnitudes: the part of any sum that is no drift
 STEP_COST = 500  # multiply-adds that a step is worth even with no margin set
 ROW_COST = 100  # likewise for starting on a row of the factor
+LONG_PATH = 50  # steps, after which the slack grows with each, so that ties cannot cycle
 STEPS_PER_SAMPLE = 20  # a longer path is taken for a cycle
 
 
@@ -132,7 +133,7 @@ def _find_rates(dual: Dual) -> float:
 def _first_change(dual: Dual, length: float) -> tuple[float, int, float]:
     """How far the path runs straight, up to `length`; who then changes sets, and in which sense."""
     state = dual.state[0]
-    who, sense, slack = -1, 0.0, SLACK * state.scale
+    who, sense, slack = -1, 0.0, SLACK * state.scale * max(state.steps - LONG_PATH, 1)
     for j in range(state.size):
         i, rate = dual.members[j], dual.beta[j]
         limit = dual.samples[i].most if rate > 0 else dual.samples[i].least

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import lfilter
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVR
 from svmpc.svm import OnlineSVR
@@ -77,6 +79,18 @@ def test_predictions_match_a_batch_solve(C, epsilon, kernel, quantum):
     batch = SVR(**options, tol=1e-9).fit(x[-60:], y[-60:]).predict(x)
     assert online.predict(x) == pytest.approx(batch, abs=2e-4)  # libsvm's kernel is float32
     assert online.predict_one(x[0]) == pytest.approx(batch[0], abs=2e-4)
+
+
+def test_a_coarse_stream_of_mostly_repeats_never_cycles():
+    random = np.random.default_rng(0)
+    u = np.repeat(random.uniform(-1, 1, 2000), random.integers(2, 20, 2000))[:12_000]
+    rows = np.round(2 * np.c_[u, lfilter([0, 0.1, 0.1], [1, -1.3, 0.5], u)]) / 2
+    x, y = sliding_window_view(rows.ravel(), 8)[::2][:-1], rows[4:, 1]
+    svr = OnlineSVR(C=1000, epsilon=0.01, window=100)
+    for row, target in zip(x, y, strict=True):
+        svr.learn_one(row, target)
+    assert svr._window.machines[0].dual.state["rebuilds"] == 0
+    assert kkt_violation(svr, x[-100:], y[-100:]) < 1e-6
 
 
 def test_without_a_window_it_grows_and_keeps_every_sample():
