@@ -24,6 +24,7 @@ class ConnectedDevice(Device, Generic[L]):
     patience = 5.0  # s allowed for opening; an Arduino boots in about 2 s
     _stop_attempt = 1.5  # s of silence, after which a stop starts again
     _redials = False  # whether it then reconnects: TCP can take minutes to notice a dead peer
+    _gone = False  # a lost pty never returns, and its number goes to the next terminal that opens
     _link: L
 
     def __init__(self, address: str) -> None:
@@ -51,7 +52,7 @@ class ConnectedDevice(Device, Generic[L]):
 
     def stop(self, timeout: float) -> bool:
         deadline = perf_counter() + timeout
-        while True:
+        while not self._gone:
             attempt = min(deadline, perf_counter() + self._stop_attempt)
             with suppress(DeviceError):
                 if not self._connected:
@@ -62,8 +63,9 @@ class ConnectedDevice(Device, Generic[L]):
                 if self._redials:
                     self.close()
             if perf_counter() + _REOPEN >= deadline:
-                return False
+                break
             time.sleep(_REOPEN)
+        return False
 
     def close(self) -> None:
         if self._connected:
@@ -75,8 +77,9 @@ class ConnectedDevice(Device, Generic[L]):
             self._link = self._connect(deadline)
         except (OSError, ValueError) as error:
             raise DeviceError("link", f"cannot open {self.address}: {error}") from error
-        self._connected = True
+        self._connected, self._gone = True, False
 
     def _lost(self, error: OSError) -> DeviceError:
         self.close()
+        self._gone = self.address.startswith("/dev/pts/")
         return DeviceError("link", f"lost {self.address}: {error}")

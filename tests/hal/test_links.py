@@ -145,7 +145,9 @@ def test_a_served_process_outlives_ctrl_c_and_its_death_is_noticed(link):
         server.process.kill()
         server.process.wait()
         assert host.read(0.05) is None if link == "zmq" else cause(host.read, 1) == "link"
-        assert not host.stop(0.1)
+        with closing(Pty()) as successor:  # it is likely to get the same number
+            assert not host.stop(0.1)
+            assert successor.read(0.0) == b""
 
 
 SERVER = """
