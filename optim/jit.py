@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -73,10 +72,13 @@ def compiled(function: F) -> F:
     dispatcher: Any = numba.njit(pipeline_class=_SelfContained, **_OPTIONS)(function)
     chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
     setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
-    with suppress(RuntimeError):  # no folder is writable
+    try:
         if is_jitted(dispatcher):
             dispatcher.enable_caching()
-    setattr(config, "CACHE_DIR", chosen)  # noqa: B010
+    except RuntimeError:  # no folder is writable
+        pass
+    finally:
+        setattr(config, "CACHE_DIR", chosen)  # noqa: B010
     return cast(F, dispatcher)
 
 

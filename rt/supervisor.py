@@ -40,7 +40,7 @@ class Supervisor:
     def check_readings(self, tick: int, y: list[float], answered: bool) -> None:
         """The outputs, then the disturbances: finite or NaN, and all NaN unless `answered`."""
         self._tick = tick
-        if not self._since:
+        if not self._since and len(y) == len(self._limits):
             for i, (low, high) in enumerate(self._limits):
                 if not low <= y[i] <= high:
                     break

@@ -106,3 +106,10 @@ def test_the_ring_keeps_order_and_counts_what_it_drops(tmp_path):
             taken += recorder.take(4)
     assert taken + recorder.take(5) + recorder.take(5) == kept
     assert loop.dropped == 200 - len(kept) > 0
+
+
+@pytest.mark.parametrize("readings", [[], [0.5, 0.5]])
+def test_a_wrong_number_of_readings_is_refused_before_any_command(readings):
+    supervisor = rt.Supervisor([rt.Input("u", 0, 1, 0, 0)], [rt.Output("y", 1)], 0.01)
+    with pytest.raises(ValueError, match="zip"):
+        supervisor.check_readings(0, readings, answered=True)
