@@ -73,8 +73,7 @@ class ModbusDevice(Driver[Master]):
 
     def _write(self, u: list[float], deadline: float) -> list[float]:
         words, applied = {}, []
-        for (signal, register), value in zip(self._actuators, u, strict=True):
-            encoded = register.encode(value, signal)
+        for register, encoded in self._encoded(u):
             words.update(zip(register.addresses, encoded, strict=True))
             applied.append(register.decode(encoded))
         for span in self._writes:
@@ -86,8 +85,7 @@ class ModbusDevice(Driver[Master]):
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         master, failure = self._master, None
-        pairs = zip(self._actuators, safe, strict=True)
-        writes = [(x.address, x.encode(value, signal)) for (signal, x), value in pairs]
+        writes = [(register.address, words) for register, words in self._encoded(safe)]
         if isinstance(master, RtuMaster) and master.in_doubt:  # perhaps only answers are being lost
             for write in writes:
                 master.tell(
@@ -100,6 +98,10 @@ class ModbusDevice(Driver[Master]):
                 failure = error
         if failure:
             raise failure
+
+    def _encoded(self, u: list[float]) -> list[tuple[Register, list[int]]]:
+        pairs = zip(self._actuators, u, strict=True)
+        return [(register, register.encode(value, signal)) for (signal, register), value in pairs]
 
     def _store(self, address: int, words: list[int], deadline: float) -> None:
         if self._ask(_writing(address, words), deadline).address != address:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class Register(NamedTuple):
         data = struct.pack(f">{_CODES[self.type]}", round(raw) if self.whole else raw)
         return self._ordered(struct.unpack(f">{len(data) // 2}H", data))
 
+    @lru_cache(maxsize=128)  # noqa: B019 (a register is a small value, and every write asks)
     def raw_bounds(self, bounds: Signal) -> tuple[float, float]:
         """Raises ValueError unless every value within the bounds fits."""
         least, most = sorted((x - self.offset) / self.scale for x in (bounds.low, bounds.high))
