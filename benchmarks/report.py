@@ -4,7 +4,6 @@
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +15,7 @@ from svmpc import tools
 from svmpc.tools.recording import csv_file, run_folder
 
 from .figure import Figure, times
-from .processes import SVMPC
+from .processes import SVMPC, cost
 from .timing import staircase
 
 SPIKE = 9.0
@@ -48,10 +47,8 @@ def run(scale=1.0) -> list[Figure]:
         replay = time.perf_counter() - start
 
         write_long_run(long, scenario, samples, max(round(300 * scale), 1))
-        start = time.perf_counter()
-        command = [SVMPC, "report", long, "--json"]
-        (measures,) = json.loads(subprocess.check_output(command))["runs"]
-        taken = time.perf_counter() - start
+        taken, _, printed = cost(SVMPC, "report", long, "--json")
+        (measures,) = json.loads(printed)["runs"]
         (peer,) = times(pd.read_csv, [[long / "samples.csv"]])
         drawn = max(line.get_ydata().max() for line in tools.draw_report(long).axes[0].lines)
         size = (long / "samples.csv").stat().st_size

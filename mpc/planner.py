@@ -138,7 +138,6 @@ class Planner:
         rows = self.cost.trace.values.reshape(-1, channels)[past : past + steps]
         return np.arange(1.0, steps + 1) * self.stride, rows[:, -len(model.bias) :]
 
-    def forecast(self, sample: int) -> Array:
-        """The outputs' mean over the model step that ends at this sample, predicted from before."""
+    def forecast(self, sample: int) -> None:
+        """Set `expected`: the outputs' mean over the step that ends here, predicted from before."""
         self._forecast(sample, self.stride)
-        return self.expected
