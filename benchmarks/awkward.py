@@ -1,0 +1,116 @@
+"""The default controller on the kinds of awkward plant that were withheld from its tuning."""
+
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import gmean
+from svmpc.mpc import SvmMpc
+
+from .awkward_plants import WITHHELD, advance, experiment
+from .awkward_rivals import amigo_gains, pid, searched_gains
+from .figure import Figure
+
+SEEDS = range(1000, 1050)
+EARLY = 500  # samples
+SETTLED = 0.01  # of the range: the mean error in the last hold, beyond the noise's deviation
+BAND_CHECKS = 20  # in each run
+
+
+class Score(NamedTuple):
+    stray: float  # the farthest outside the last and the present set point, in ranges
+    left: float  # the error at the end, beyond the noise, in ranges
+    error: float  # after learning, over the searched PID's
+    early: float  # over the AMIGO PID's
+    travel: float  # after learning, likewise
+    held: float  # the share of the bands that held the outcome
+
+
+def measures(case, y, u):
+    errors = abs(y - case.ref[: len(y)])
+    travel = abs(np.diff(u[case.learned : case.judged], axis=0)).sum()
+    return np.array([errors[case.learned : case.judged].mean(), errors[:EARLY].mean(), travel])
+
+
+@cache
+def rivals(kind, seed):
+    case = experiment(kind, seed)
+    searched, rule = (
+        measures(case, *pid(case, gains(case))) for gains in (searched_gains, amigo_gains)
+    )
+    return np.array([searched[0], *rule[1:]])
+
+
+def band_holds(case, system, mpc, k):
+    """Whether a copy of the plant, given the rest of the plan, ends within each output's band."""
+    (ahead, path), twin = mpc.path, system.copy()
+    for n, u in enumerate(mpc.policy.planned_inputs()[: int(ahead[-1])]):
+        advance(*twin, np.r_[u, case.measured[k]], case.load[min(k + n, len(case.load) - 1)])
+    return abs(twin.y + case.noise[k - 1] - path[-1]) <= mpc.band[-1]
+
+
+def control(case, seed, bands=False, **tuning):
+    """The true outputs, the inputs, and the verdicts on the bands."""
+    system, measured = case.system.copy(), case.measured.shape[1] > 0
+    ranges = [(-1, 1)] * case.inputs, [(-1, 1)] * len(system.y)
+    mpc = SvmMpc(*ranges, seed=seed, d_range=(-1, 1) if measured else None, **tuning)
+    y, u, held = np.empty_like(case.ref), np.empty_like(case.load), []
+    u[:, case.inputs :] = case.measured
+    checked = set(np.random.default_rng(seed).choice(case.judged, BAND_CHECKS if bands else 0))
+    for k, ref in enumerate(case.ref):
+        y[k] = system.y
+        d = case.measured[k] if measured else None
+        u[k, : case.inputs] = mpc.step(system.y + case.noise[k], ref, d)
+        if k in checked and mpc.path:
+            held.extend(band_holds(case, system, mpc, k))
+        advance(*system, u[k], case.load[k])
+    return y, u[:, : case.inputs], held
+
+
+def stray(case, y):
+    last = np.vstack([np.tile(y[0], (case.hold, 1)), case.ref[: -case.hold]])
+    return abs(y - y.clip(np.minimum(last, case.ref), np.maximum(last, case.ref))).max() / 2
+
+
+def score(kind, seed, peers=None, **options):
+    case = experiment(kind, seed)
+    y, u, held = control(case, seed, **options)
+    left = (abs(y - case.ref)[-case.hold :].mean(axis=0) - case.noise.std(axis=0)).max() / 2
+    ratios = measures(case, y, u) / (rivals(kind, seed) if peers is None else peers)
+    return Score(stray(case, y), left, *ratios, np.mean(held) if held else np.nan)
+
+
+def _score_with_bands(job):
+    return score(*job, bands=hasattr(SvmMpc, "band"))
+
+
+def run(kinds=WITHHELD, seeds=SEEDS):
+    with ProcessPoolExecutor() as pool:
+        scores = list(pool.map(_score_with_bands, product(kinds, seeds), chunksize=5))
+    every = Score(*np.reshape(scores, (len(kinds), len(seeds), -1)).transpose(2, 0, 1))
+
+    def share(name, flags, at_most):
+        counts = zip(kinds, flags.sum(axis=1), strict=True)
+        detail = ", ".join(f"{kind.__name__} {count}" for kind, count in counts if count)
+        return Figure(f"% of {flags.size} runs that {name}", 100 * flags.mean(), detail, None, at_most)
+
+    def ratio(name, values, at_most):
+        detail = ", ".join(f"{k.__name__} {gmean(v):.2f}" for k, v in zip(kinds, values, strict=True))
+        return Figure(name, gmean(values, axis=None), detail, at_most=at_most)
+
+    def worst(name, values, at_most):
+        return Figure(name, values.max(), f"{100 * (values > at_most).mean():.0f}% above", None, at_most)
+
+    return [
+        share("stray over 0.5", every.stray > 0.5, 0.5),
+        share("stray over 0.25", every.stray > 0.25, 5),
+        share("never settle", every.left > SETTLED, 0.5),
+        Figure("% of 95% bands that hold", 100 * np.nanmean(every.held), "", 90, 99),
+        ratio("error after learning / searched PID's", every.error, 0.85),
+        worst("the same, worst run", every.error, 1),
+        ratio(f"error over {EARLY} samples / AMIGO PID's", every.early, 2.4),
+        ratio("travel / AMIGO PID's", every.travel, 1),
+        worst("the same, worst run", every.travel, 2),
+    ]

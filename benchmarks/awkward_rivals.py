@@ -1,0 +1,78 @@
+"""PID loops for the awkward plants, one for each input and output of the same number."""
+
+import numpy as np
+from numba import njit
+from scipy.optimize import minimize
+
+from .awkward_plants import advance
+
+FILTER = 10  # the derivative time over its filter's, by rule
+
+
+@njit(cache=True)
+def _control(system, ref, noise, load, measured, gains):
+    y, u = np.empty_like(ref), np.zeros_like(load)
+    u[:, u.shape[1] - measured.shape[1] :] = measured
+    integral, smooth = np.zeros(len(gains)), system.y + noise[0]
+    for k in range(len(ref)):
+        y[k] = system.y
+        for i, (kp, ki, kd, lag) in enumerate(gains):
+            reading = y[k, i] + noise[k, i]
+            error, slope = ref[k, i] - reading, (reading - smooth[i]) / (1 + lag)
+            smooth[i] += slope
+            wanted = kp * error + integral[i] + ki * error - kd * slope
+            u[k, i] = min(max(wanted, -1.0), 1.0)
+            if (wanted - u[k, i]) * ki * error <= 0:
+                integral[i] += ki * error
+        advance(*system, u[k], load[k])
+    return y, u
+
+
+def pid(case, gains):
+    """The true outputs and the inputs, with a row of (kp, ki, kd, filter time) for each loop."""
+    signals = (each[: case.judged] for each in (case.ref, case.noise, case.load, case.measured))
+    y, u = _control(case.system.copy(), *signals, gains)
+    return y, u[:, : case.inputs]
+
+
+def amigo_gains(case):
+    """Åström and Hägglund's rule (2004), from a clean small step of the true plant."""
+    gains = []
+    for i in range(min(case.inputs, case.ref.shape[1])):
+        system, response = case.system.copy(), [0.0]
+        system.x[:], system.past[:] = 0.0, 0.0
+        step = 0.01 * np.eye(case.load.shape[1])[i]
+        for _ in range(2 * case.hold):
+            advance(*system, step, 0 * step)
+            response.append(system.y[i] / 0.01)
+        gain = response[-1]
+        shape = np.array(response) / gain
+        slope = np.diff(shape)
+        k = slope.argmax()
+        delay = max(k - shape[k] / slope[k], 0) + 0.5  # the tangent's foot, and the hold
+        if case.design.paths[0].extra[-1]:
+            lag = max(np.argmax(shape > 0.632) - delay, 0.1)
+            kp = (0.2 + 0.45 * lag / delay) / gain
+            ti = delay * (0.4 * delay + 0.8 * lag) / (delay + 0.1 * lag)
+            td = 0.5 * delay * lag / (0.3 * delay + lag)
+        else:
+            kp, ti, td = 0.45 / (gain * slope[k] * delay), 8 * delay, delay / 2
+        gains.append((kp, kp / ti, kp * td, td / FILTER))
+    return np.array(gains)
+
+
+def searched_gains(case):
+    """Minimise the very error that is reported, on the true plant, with the very same noise."""
+    rule = amigo_gains(case)
+
+    def error(logs):
+        y, _ = pid(case, rule * np.exp(logs.reshape(rule.shape).clip(-20, 20)))
+        return abs(y - case.ref[: case.judged])[case.learned :].mean()
+
+    scatter = np.random.default_rng(0).normal(-0.5, 1.5, (150, 4))
+    best = min([np.zeros(rule.size), *np.tile(scatter, len(rule))], key=error)
+    for width in (1.0, 0.5, 0.3):
+        simplex = best + width * np.eye(rule.size + 1, rule.size)
+        options = {"initial_simplex": simplex, "maxfev": 40 * rule.size}
+        best = minimize(error, best, method="Nelder-Mead", options=options).x
+    return rule * np.exp(best.reshape(rule.shape).clip(-20, 20))
