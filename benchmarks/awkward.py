@@ -47,7 +47,7 @@ def band_holds(case, system, mpc, k):
     """Whether a copy of the plant, given the rest of the plan, ends within each output's band."""
     (ahead, path), twin = mpc.path, system.copy()
     for n, u in enumerate(mpc.policy.planned_inputs()[: int(ahead[-1])]):
-        advance(*twin, np.r_[u, case.measured[k]], case.load[min(k + n, len(case.load) - 1)])
+        advance(twin, np.r_[u, case.measured[k]], case.load[min(k + n, len(case.load) - 1)])
     return abs(twin.y + case.noise[k - 1] - path[-1]) <= mpc.band[-1]
 
 
@@ -65,7 +65,7 @@ def control(case, seed, bands=False, **tuning):
         u[k, : case.inputs] = mpc.step(system.y + case.noise[k], ref, d)
         if k in checked and mpc.path:
             held.extend(band_holds(case, system, mpc, k))
-        advance(*system, u[k], case.load[k])
+        advance(system, u[k], case.load[k])
     return y, u[:, : case.inputs], held
 
 
@@ -94,14 +94,20 @@ def run(kinds=WITHHELD, seeds=SEEDS):
     def share(name, flags, at_most):
         counts = zip(kinds, flags.sum(axis=1), strict=True)
         detail = ", ".join(f"{kind.__name__} {count}" for kind, count in counts if count)
-        return Figure(f"% of {flags.size} runs that {name}", 100 * flags.mean(), detail, None, at_most)
+        return Figure(
+            f"% of {flags.size} runs that {name}", 100 * flags.mean(), detail, None, at_most
+        )
 
     def ratio(name, values, at_most):
-        detail = ", ".join(f"{k.__name__} {gmean(v):.2f}" for k, v in zip(kinds, values, strict=True))
+        detail = ", ".join(
+            f"{k.__name__} {gmean(v):.2f}" for k, v in zip(kinds, values, strict=True)
+        )
         return Figure(name, gmean(values, axis=None), detail, at_most=at_most)
 
     def worst(name, values, at_most):
-        return Figure(name, values.max(), f"{100 * (values > at_most).mean():.0f}% above", None, at_most)
+        return Figure(
+            name, values.max(), f"{100 * (values > at_most).mean():.0f}% above", None, at_most
+        )
 
     return [
         share("stray over 0.5", every.stray > 0.5, 0.5),

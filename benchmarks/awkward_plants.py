@@ -239,8 +239,9 @@ def _curve(table, x):
 
 
 @njit(cache=True, fastmath=True)
-def advance(a, b, c, wiring, valve, sensor, x, past, clock, y, u, load):
+def advance(system, u, load):
     """One sample of a `System`. The load enters behind the valves."""
+    a, b, c, wiring, valve, sensor, x, past, clock, y = system
     for i in range(len(u)):
         past[clock[0] % MEMORY, i] = _curve(valve, u[i]) + load[i]
     y[:], new = 0.0, np.empty(ORDER)
@@ -312,6 +313,6 @@ def experiment(kind, seed):
 
     before = np.full(drivers, design.away / gains[0, 0])
     for _ in range(2 * hold if design.away else 0):
-        advance(*system, 0 * before, before)
+        advance(system, 0 * before, before)
     ends = LEARNING_STEPS * hold, STEPS * hold, hold
     return Experiment(design, system, ref, noise, load, measured / 1.4, *ends)

@@ -24,7 +24,7 @@ def _control(system, ref, noise, load, measured, gains):
             u[k, i] = min(max(wanted, -1.0), 1.0)
             if (wanted - u[k, i]) * ki * error <= 0:
                 integral[i] += ki * error
-        advance(*system, u[k], load[k])
+        advance(system, u[k], load[k])
     return y, u
 
 
@@ -43,7 +43,7 @@ def amigo_gains(case):
         system.x[:], system.past[:] = 0.0, 0.0
         step = 0.01 * np.eye(case.load.shape[1])[i]
         for _ in range(2 * case.hold):
-            advance(*system, step, 0 * step)
+            advance(system, step, 0 * step)
             response.append(system.y[i] / 0.01)
         gain = response[-1]
         shape = np.array(response) / gain

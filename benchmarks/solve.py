@@ -10,11 +10,11 @@ from pathlib import Path
 
 import casadi as ca
 import numpy as np
-from svmpc.mpc.cost import empty_cost
-from svmpc.mpc.narx import LANES, empty_narx
-from svmpc.mpc.planner import solve
+from svmpc._native.jit import bind
+from svmpc.mpc.narx.cost import empty_cost
+from svmpc.mpc.narx.planner import solve
+from svmpc.mpc.narx.rollout import LANES, empty_narx
 from svmpc.optim import BoxSettings, box_solver
-from svmpc.optim.jit import bind
 from svmpc.svm import OnlineSVR
 
 from .figure import Figure, times

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._native.jit import Array, bind
 from ..optim import EXACT_HESSIAN, optimiser
-from ..optim.jit import Array, bind
 from . import observer
 from .features import DEPTH, feature_counts, rescale
 from .limits import Limits, each

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .._native.jit import Array, bind, compiled
+from .._native.vectors import clip
 from ..optim import GoldenSection, modified_newton
-from ..optim.jit import Array, bind, compiled
-from ..optim.vectors import clip
-from .kernel import GAUSSIAN
 from .limits import Limits
+from .narx.kernel import GAUSSIAN
 from .policy import Capacity, Policy
 
 SPAN = 2.0

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..optim.jit import Array, Records, bind, compiled, is_cached, portable
-from ..optim.vectors import clip, finite
-from . import storage
+from .._native.jit import Array, Records, bind, compiled, is_cached, portable
+from .._native.vectors import clip, finite
 from .adaptive import Adaptive
 from .classic import Classic
-from .history import History
 from .limits import Limits, checked_limits
-from .planner import solve
+from .model import storage
+from .narx.history import History
+from .narx.planner import solve
 from .policy import Policy
 from .tuning import Tuning
 

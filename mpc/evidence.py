@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim.jit import Array, bind, compiled
-from ..optim.vectors import add_rows, add_scaled, dot, fill, multiply
-from .kernel import (
+from .._native.jit import Array, bind, compiled
+from .._native.vectors import add_rows, add_scaled, dot, fill, multiply
+from .narx.kernel import (
     GAUSSIAN,
     LOAD,
     NOISE,

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..optim.jit import Array
-from .kernel import GAUSSIAN, LAGS, LOAD, Weights
+from .._native.jit import Array
+from .narx.kernel import GAUSSIAN, LAGS, LOAD, Weights
 
 INPUT_POOLS = 1, 1, 1, 1, 2, 2, 4  # widths, newest first
 OUTPUT_POOLS = 1, 1, 1, 1, LAGS - 4

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..optim.jit import Array
+from .._native.jit import Array
 from .controller import SvmMpc
 from .pid import Pid
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..optim.jit import Array, Records, records
+from .._native.jit import Array, Records, records
 
 MAX_CHANNELS = 16  # of each kind
 

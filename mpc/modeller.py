@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..optim.jit import Array, Records, bind, compiled, records
+from .._native.jit import Array, Records, bind, compiled, records
 from .evidence import Evidence
 from .features import write_maps, write_prior
-from .history import History, gather
-from .kernel import LAGS, empty_weights
-from .learner import Learner
+from .narx.history import History, gather
+from .narx.kernel import LAGS, empty_weights
+from .narx.learner import Learner
 from .survey import CONVINCING, SURVEY_WORK, Survey, survey
 from .tuning import MAX_STRIDE, Tuning
 

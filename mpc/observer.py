@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim.jit import Array, Records, compiled, inlined, portable, records
-from ..optim.vectors import add_rows, add_scaled, assign, clip, dot, fill, finite
-from .cost import Cost
-from .history import History, gather
-from .kernel import LAGS
-from .narx import differentiate, output_index, predict, row_start
-from .planner import load
+from .._native.jit import Array, Records, compiled, inlined, portable, records
+from .._native.vectors import add_rows, add_scaled, assign, clip, dot, fill, finite
+from .narx.cost import Cost
+from .narx.history import History, gather
+from .narx.kernel import LAGS
+from .narx.planner import load
+from .narx.rollout import differentiate, output_index, predict, row_start
 from .screen import QUIETEST, screen
 
 # Each step adds these deviations to the newest output and to the offset.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from simple_pid import PID
 
-from ..optim.jit import Array
+from .._native.jit import Array
 from .limits import each, pairs, starting_inputs
 
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._native.jit import Array
 from ..optim import Optimiser
-from ..optim.jit import Array
-from .cost import empty_cost
-from .history import empty_history
-from .learner import Learner, Loss
 from .limits import Limits
-from .narx import empty_narx
-from .planner import Planner
+from .narx.cost import empty_cost
+from .narx.history import empty_history
+from .narx.learner import Learner, Loss
+from .narx.planner import Planner
+from .narx.rollout import empty_narx
 
 
 class Capacity(NamedTuple):

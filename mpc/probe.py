@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from ..optim.jit import Array
+from .._native.jit import Array
 from .limits import Limits
 
 LISTEN = 10  # samples

@@ -6,8 +6,8 @@ next readings agree with it, the plant really jumped, and it is restored. Otherw
 
 import math
 
-from ..optim.jit import Array, Records, portable, records
-from .history import History
+from .._native.jit import Array, Records, portable, records
+from .narx.history import History
 
 GATE = 4.5  # deviations of the difference between two readings
 SMALLEST_SPIKE = 0.02  # scaled

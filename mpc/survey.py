@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..optim.jit import Array
-from .history import History, gather
+from .._native.jit import Array
+from .narx.history import History, gather
 from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
 
 ROWS, FEWEST_ROWS = 400, 24

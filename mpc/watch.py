@@ -1,8 +1,8 @@
 """Judges, at each decision, whether the model deserves trust and the set point is being reached."""
 
-from ..optim.jit import Array, Records, bind, compiled, portable, records
-from .cost import Cost
-from .narx import output_index
+from .._native.jit import Array, Records, bind, compiled, portable, records
+from .narx.cost import Cost
+from .narx.rollout import output_index
 from .observer import Observer
 
 FINE, UNREACHABLE, STUCK, CHANGED, WRONG, FLAT, UNPROVED = range(7)

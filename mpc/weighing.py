@@ -2,10 +2,10 @@
 
 import math
 
-from ..optim.jit import Array, Records, compiled, portable, records
-from ..optim.vectors import clip
-from .cost import Cost
-from .narx import output_index
+from .._native.jit import Array, Records, compiled, portable, records
+from .._native.vectors import clip
+from .narx.cost import Cost
+from .narx.rollout import output_index
 from .observer import Observer, recall
 
 # An error's weight falls with its size in the last plan, so that the squares act like absolute

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Array
+from .._native.jit import Array
 
 
 def finite_array(name: str, given: Any, dimensions: int) -> Array:

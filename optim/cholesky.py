@@ -2,8 +2,8 @@
 
 import math
 
-from .jit import Array, portable
-from .vectors import add_scaled, dot
+from .._native.jit import Array, portable
+from .._native.vectors import add_scaled, dot
 
 
 @portable

@@ -8,12 +8,12 @@ changes.
 import math
 from typing import NamedTuple
 
+from .._native.jit import Array, portable, with_methods
+from .._native.vectors import assign, clip, dot, finite
 from .directions import Rule, downhill
-from .jit import Array, portable, with_methods
 from .line_search import Search
 from .problem import NOISE, UNBOUNDED, Objective, Result, Stop
 from .ray import Ray, Trail, bracket, confine
-from .vectors import assign, clip, dot, finite
 
 
 class DescentSettings(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Array
+from .._native.jit import Array
 
 FORWARD, CENTRAL = 1.5e-8, 6e-6  # the square and cube roots of the rounding error
 

@@ -6,10 +6,10 @@ where that is 2JᵀJ of a sum of squares, Newton's method is Gauss-Newton's.
 
 from typing import NamedTuple, Protocol
 
+from .._native.jit import Array, portable, with_methods
+from .._native.vectors import add_scaled, dot, fill, finite, multiply
 from . import cholesky
-from .jit import Array, portable, with_methods
 from .ray import Ray
-from .vectors import add_scaled, dot, fill, finite, multiply
 
 FIRST_SHIFT = 1e-3  # of the Hessian's largest entry
 DAMPING_FACTOR, LEAST_DAMPING, MOST_DAMPING = 10.0, 1e-15, 1e10  # likewise, for Marquardt's μ

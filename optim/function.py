@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from .._native.jit import Array
 from . import differences
 from .checks import finite_array, read_bounds
-from .jit import Array
 
 _DIFFERENCES = (None, "2-point", "3-point")
 

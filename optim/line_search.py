@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple, Protocol
 
-from .jit import with_methods
-from .vectors import finite
+from .._native.jit import with_methods
+from .._native.vectors import finite
 
 GOLDEN = (3 - math.sqrt(5)) / 2
 NEWTON_ROUNDS = 100

@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import OptimizeResult
 
+from .._native.jit import Array
 from . import differences
 from .catalogue import check_name, descent_solver, named_search
 from .checks import finite_array, read_bounds
 from .descent import DescentSettings
 from .function import Function, times_matrix
-from .jit import Array
 from .problem import Optimiser, Stop
 from .quadratic import minimise_quadratic, quadratic, split_gradient
 from .trust_region import BoxSettings, box_solver

@@ -7,7 +7,7 @@ object, and only the passes over vectors run compiled.
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-from .jit import Array
+from .._native.jit import Array
 
 NOISE = 1e-12  # of max(1, |f|): a decrease that rounding may hide
 UNBOUNDED = -1e100  # a value below this shows that there is no minimum

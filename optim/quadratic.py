@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Array, compiled, portable
+from .._native.jit import Array, compiled, portable
+from .._native.vectors import clip, finite
 from .problem import Operator, Result, Stop
-from .vectors import clip, finite
 
 LEAVE_FACE = 0.7  # η: leave when ‖chopped gradient‖ > η ‖projected gradient‖
 PROJECTED_TRIES, BACKTRACK = 3, 0.25

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import Array, Records, portable, records, with_methods
-from .vectors import clip, dot, finite
+from .._native.jit import Array, Records, portable, records, with_methods
+from .._native.vectors import clip, dot, finite
 
 SHRINK, GROW = 0.25, 2.0
 TRIES = 60  # of shrinking or growing a step

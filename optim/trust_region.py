@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Array, compiled, with_methods
+from .._native.jit import Array, compiled, with_methods
+from .._native.vectors import clip, dot, finite
 from .problem import NOISE, UNBOUNDED, Objective, Result, Stop
 from .quadratic import Quadratic, minimise_quadratic, quadratic, split_gradient
-from .vectors import clip, dot, finite
 
 SUFFICIENT = 1e-4  # α: the share of the promised decrease that a step must deliver
 GOOD = 0.5  # the share above which the region grows

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..optim.jit import Array
+from .._native.jit import Array
 from .dual import ABSENT
 from .estimator import ROWS, OnlineEstimator
 from .window import Window

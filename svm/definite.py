@@ -7,8 +7,8 @@ optimum without ever noticing. So a Cholesky factor of the whole matrix is kept 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._native.jit import Array, compiled
 from ..optim import cholesky
-from ..optim.jit import Array, compiled
 
 ALLOWANCE = 1e-11  # of the diagonal: an eigenvalue this far below zero may be rounding
 

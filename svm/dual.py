@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._native.jit import Array, Records, portable, records
+from .._native.vectors import dot
 from ..optim import cholesky
-from ..optim.jit import Array, Records, portable, records
-from ..optim.vectors import dot
 
 ABSENT, REST, MARGIN, ERROR = range(4)  # a sample's role
 NOTHING, ADD, FORGET = range(3)  # what is still to be done with it

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
-from ..optim.jit import Array
+from .._native.jit import Array
 from .kernels import KERNELS, Kernel
 from .window import Window
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._native.jit import Array
 from ..optim import BoxSettings, GoldenSection, Optimiser, box_solver
 from ..optim.descent import Descent, DescentSettings
-from ..optim.jit import Array
 from ..optim.ray import Ray, empty_trail
 
 ROUNDING = 1e-12  # of the magnitudes in a sum

@@ -7,7 +7,7 @@ and slow to finish, where the path is the reverse.
 
 import math
 
-from ..optim.jit import Array, compiled, portable
+from .._native.jit import Array, compiled, portable
 from .dual import ADD, NOTHING, Dual, next_stop, note_size, pin, withdraw
 
 CLOSE = 3e-3  # of the targets' scale: the error in h that is left to the path

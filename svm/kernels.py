@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ..optim.jit import Array, compiled, portable
-from ..optim.vectors import add_rows, dot, exp, fill, finite
+from .._native.jit import Array, compiled, portable
+from .._native.vectors import add_rows, dot, exp, fill, finite
 
 KERNELS = ("linear", "poly", "rbf", "sigmoid")
 _LINEAR, _POLY, _RBF, _SIGMOID = range(len(KERNELS))

@@ -2,7 +2,7 @@
 
 import math
 
-from ..optim.jit import bind
+from .._native.jit import bind
 from .dual import ABSENT, ADD, FORGET, Dual
 from .head_start import head_start
 from .path import settle

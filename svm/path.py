@@ -13,9 +13,9 @@ G. Cauwenberghs and T. Poggio (2001); J. Ma, J. Theiler and S. Perkins (2003).
 
 import math
 
+from .._native.jit import compiled, portable
+from .._native.vectors import add_scaled, clip, dot, fill, finite
 from ..optim import cholesky
-from ..optim.jit import compiled, portable
-from ..optim.vectors import add_scaled, clip, dot, fill, finite
 from .dual import (
     ABSENT,
     ADD,

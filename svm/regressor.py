@@ -6,7 +6,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import validate_data
 
-from ..optim.jit import Array
+from .._native.jit import Array
 from .estimator import ROWS, OnlineEstimator
 
 

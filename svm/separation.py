@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._native.jit import Array
 from ..optim.checks import finite_array, read_bounds
-from ..optim.jit import Array
 from .feasibility import ROUNDING, System, UndecidedError, broken, solve
 
 MAX_COLUMNS, MAX_GROUPS = 2000, 30

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..optim.jit import Array, bind
+from .._native.jit import Array, bind
 from .definite import admits, release
 from .dual import Dual, empty_dual
 from .kernels import Kernel, expansions, fill_gram, store

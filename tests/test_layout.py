@@ -8,13 +8,14 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 ALLOWED = {
-    "optim": set(),
-    "svm": {"optim"},
-    "mpc": {"optim", "svm"},
+    "_native": set(),
+    "optim": {"_native"},
+    "svm": {"_native", "optim"},
+    "mpc": {"_native", "optim", "svm"},
     "plants": set(),
     "hal": {"plants"},
     "rt": {"hal"},
-    "tools": {"optim", "svm", "mpc", "plants", "hal", "rt"},
+    "tools": {"_native", "optim", "svm", "mpc", "plants", "hal", "rt"},
 }
 
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.signal import lfilter
 from svmpc.mpc import SvmMpc
 from svmpc.mpc.identify import identify
-from svmpc.mpc.identify_record import Model, Record, Span
-from svmpc.mpc.narx import empty_narx
+from svmpc.mpc.identify.record import Model, Record, Span
+from svmpc.mpc.narx.rollout import empty_narx
 
 NOISE = 0.01
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from svmpc.mpc.evidence import BIAS_VARIANCE, Evidence
-from svmpc.mpc.kernel import LAGS, empty_weights
-from svmpc.mpc.narx import empty_trace, predict
+from svmpc.mpc.narx.kernel import LAGS, empty_weights
+from svmpc.mpc.narx.rollout import empty_trace, predict
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from svmpc._native.vectors import exp
 from svmpc.optim import cholesky
-from svmpc.optim.vectors import exp
 
 
 @settings(derandomize=True)

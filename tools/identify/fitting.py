@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._native.jit import Array
 from ...mpc.identify import FEWEST_SAMPLES, Assessment, Flags, Identified, identify, moves
-from ...mpc.identify_record import rms
-from ...optim.jit import Array
+from ...mpc.identify.record import rms
 from ..files import check_folder, write_json
 from ..logs.signals import Log
 from .results import draw

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ..._native.jit import Array
 from ...mpc.identify import Assessment
-from ...mpc.identify_record import WARM_UP
-from ...optim.jit import Array
+from ...mpc.identify.record import WARM_UP
 from ..figures import Picture, save, styled
 from ..printing import columns_table, facts_table, number, show
 from ..report.curves import thin

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._native.jit import Array
 from ...mpc.identify import Flags
-from ...optim.jit import Array
 from .table import numbers, pick, read_table
 from .times import on_grid, seconds, time_columns
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from ...optim.jit import Array
+from ..._native.jit import Array
 from .table import numbers
 
 MAX_SAMPLES = 5_000_000

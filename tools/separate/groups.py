@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from ...optim.jit import Array
+from ..._native.jit import Array
 from ...svm.separation import MAX_GROUPS, Split, separate_groups, split
 from ..logs.table import numbers, pick, read_table
 

@@ -8,7 +8,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...optim.jit import Array
+from ..._native.jit import Array
 from ...svm.separation import Split
 from .groups import Groups
 from .results import headline

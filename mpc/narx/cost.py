@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..optim.jit import Array, Records, portable, records, with_methods
-from ..optim.vectors import clip, fill, multiply
-from .narx import (
+from ..._native.jit import Array, Records, portable, records, with_methods
+from ..._native.vectors import clip, fill, multiply
+from .rollout import (
     Narx,
     Trace,
     add_curvature,

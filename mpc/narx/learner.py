@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim.jit import Array, Records, bind, compiled, records
-from ..optim.vectors import add_rows, dot, fill, multiply
-from ..svm.dual import empty_dual
-from ..svm.machine import Machine
+from ..._native.jit import Array, Records, bind, compiled, records
+from ..._native.vectors import add_rows, dot, fill, multiply
+from ...svm.dual import empty_dual
+from ...svm.machine import Machine
 from .history import History, gather
 from .kernel import (
     GAUSSIAN,
@@ -28,7 +28,16 @@ from .kernel import (
     empty_weights,
     kernel_row,
 )
-from .narx import LANES, Narx, Trace, differentiate, empty_trace, output_index, predict, row_start
+from .rollout import (
+    LANES,
+    Narx,
+    Trace,
+    differentiate,
+    empty_trace,
+    output_index,
+    predict,
+    row_start,
+)
 
 Loss = Callable[[float], tuple[float, float, float]]  # a sample's own variance → C, ε, ridge
 

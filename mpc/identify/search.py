@@ -14,17 +14,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from ..optim.jit import Array
-from .evidence import Evidence
-from .features import DEPTH, feature_counts, write_maps, write_prior
-from .identify_record import Indices, Model, Record, Span, history_of, rms, steps
-from .kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
-from .learner import Learner
-from .modeller import LOAD_TICK, loss
-from .narx import empty_narx
-from .screen import MEDIAN_BEND, QUANTUM_NOISE
-from .survey import ROWS, Survey, survey
-from .tuning import MAX_DELAY, Tuning
+from ..._native.jit import Array
+from ..evidence import Evidence
+from ..features import DEPTH, feature_counts, write_maps, write_prior
+from ..modeller import LOAD_TICK, loss
+from ..narx.kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
+from ..narx.learner import Learner
+from ..narx.rollout import empty_narx
+from ..screen import MEDIAN_BEND, QUANTUM_NOISE
+from ..survey import ROWS, Survey, survey
+from ..tuning import MAX_DELAY, Tuning
+from .record import Indices, Model, Record, Span, history_of, rms, steps
 
 STRIDES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64
 FOLDS = 8

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from ..optim.jit import Array, compiled
-from ..optim.vectors import assign, clip
-from .history import History, empty_history, gather
-from .narx import Narx, Trace, empty_trace, output_index, predict, row_start
-from .tuning import MAX_STRIDE
+from ..._native.jit import Array, compiled
+from ..._native.vectors import assign, clip
+from ..narx.history import History, empty_history, gather
+from ..narx.rollout import Narx, Trace, empty_trace, output_index, predict, row_start
+from ..tuning import MAX_STRIDE
 
 WARM_UP = 50  # readings that a free run starts from
 LONGEST_GAP = 10  # samples over which unknown inputs are taken to have held

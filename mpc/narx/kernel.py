@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim.jit import Array, portable
-from ..optim.vectors import add_rows, dot, exp, fill
+from ..._native.jit import Array, portable
+from ..._native.vectors import add_rows, dot, exp, fill
 
 LAGS = 6  # past outputs that the model may use
 PLANT_CLOCK, LOAD_CLOCK, STEP_CLOCK = range(3)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim.jit import Array, Records, compiled, records
+from ..._native.jit import Array, Records, compiled, records
 
 
 class History(NamedTuple):

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..optim.jit import Array
-from .limits import Limits
-from .policy import Policy
+from ..._native.jit import Array
+from ..limits import Limits
+from ..policy import Policy
 
 VERSION = 1
 SAME_STEP = 0.05  # the share by which a model's step may be off

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
-from ..optim.jit import Array
-from . import identify_arx
-from .controller import SvmMpc
-from .identify_record import WARM_UP, Model, Record, rms, without_spikes
-from .identify_search import Search
-from .limits import MAX_CHANNELS
-from .tuning import Tuning
+from ..._native.jit import Array
+from ..controller import SvmMpc
+from ..limits import MAX_CHANNELS
+from ..tuning import Tuning
+from . import arx as identify_arx
+from .record import WARM_UP, Model, Record, rms, without_spikes
+from .search import Search
 
 FEWEST_SAMPLES = 120
 STILL = 1e-9  # of a signal's size; a smaller movement is rounding

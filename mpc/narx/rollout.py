@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..optim.jit import Array, Records, inlined, portable, records
-from ..optim.vectors import add_rows, add_scaled, assign, dot, exp, fill, multiply
+from ..._native.jit import Array, Records, inlined, portable, records
+from ..._native.vectors import add_rows, add_scaled, assign, dot, exp, fill, multiply
 
 LANES = 8  # support vectors come in whole vector registers; the spare ones have α = 0
 

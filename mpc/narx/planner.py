@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ..optim import Optimiser, Stop
-from ..optim.jit import Array, Records, bind, compiled, records
-from ..optim.vectors import assign, clip
+from ..._native.jit import Array, Records, bind, compiled, records
+from ..._native.vectors import assign, clip
+from ...optim import Optimiser, Stop
+from ..limits import Limits
 from .cost import Cost
 from .history import History, gather
-from .limits import Limits
-from .narx import output_index, predict, row_start
+from .rollout import output_index, predict, row_start
 
 TREND_STEPS = 12  # for which a steadily moving set point is taken to go on
 PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one

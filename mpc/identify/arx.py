@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .identify_record import PAST, Model, Span, steps
-from .identify_search import Search
-from .narx import empty_narx
-from .survey import Survey
+from ..narx.rollout import empty_narx
+from ..survey import Survey
+from .record import PAST, Model, Span, steps
+from .search import Search
 
 OUTPUT_LAGS, INPUT_LAGS = (1, 2, 3, 4, 6, 8, 12), (1, 2, 4, 8, 12, 20, 32)
 MOST_ROWS = 20_000

@@ -1,0 +1,1 @@
+"""Learns the plant from its recorded signals, and says how sure that is. It knows no plan."""

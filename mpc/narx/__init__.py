@@ -1,0 +1,1 @@
+"""The thesis's NARX support vector model, and planning on it. `classic` is made of these."""

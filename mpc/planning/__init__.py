@@ -1,0 +1,1 @@
+"""Chooses the inputs. It reads a model, and never changes it."""
