@@ -1,204 +1,188 @@
-"""The default controller: probe once, then plan on a model that keeps itself up to date."""
+"""The default controller. Each sample: estimate, check the model, plan, probe, and then learn."""
 
 import math
-from collections.abc import Generator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from .._native.jit import Array, bind
-from ..optim import EXACT_HESSIAN, optimiser
-from . import observer
-from .features import DEPTH, feature_counts, rescale
+from .._native.jit import Array, Records, bind, compiled
+from ..optim import optimiser
+from . import estimator, settings, trust
+from .estimator import Estimator, empty_estimator, move
+from .excitation import Probe
 from .limits import Limits, each
-from .modeller import Modeller, loss
-from .observer import empty_observer
-from .policy import Capacity, Policy
-from .probe import probe
-from .screen import empty_sensors
-from .survey import CONVINCING, Survey, survey
-from .tuning import MAX_DELAY, MAX_STRIDE, Tuning
-from .watch import CHANGED, FLAT, STUCK, UNPROVED, UNREACHABLE, WRONG, Watch
-from .weighing import empty_habits, weigh
+from .model.curves import straight
+from .model.learning import Known
+from .model.regressors import LONGEST
+from .model.tape import CAPACITY, Tape
+from .planning.design import MOVES, Wishes
+from .planning.planner import Planner
+from .policy import Policy
+from .study import Brief, Findings, Study
+from .tuning import Tuning
 
-RECENT = 50  # steps from which a changed plant is learned afresh
-LOOK_EVERY = 40  # samples between surveys, while something else drives and there is no model
-MOST_ATTEMPTS = 4  # probes in a row that give no model to trust
-BLOCKS = 1, 1, 1, 2, 2, 3, 5, 13  # steps that each move of a plan lasts
-MEMORY = 1 << 16  # samples of history
-ITERATIONS, GOOD_ENOUGH = 3, 1e-3  # of Box, from the last plan; the share of the cost worth a step
+ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # of Box, from the last plan; the share of the cost worth a step
+WORK = 4e3  # multiply-adds in a microsecond
+FEWEST = 8  # rows for a fit
 
 
 class Adaptive(Policy):
     def __init__(self, limits: Limits, seed: int, tuning: Tuning) -> None:
+        stride = tuning.stride or 1
+        super().__init__(limits, LONGEST * stride + 1)
         inputs, disturbances, outputs = map(len, limits)
-        features = feature_counts(inputs + disturbances, outputs)
-        blocks = tuple(
-            b for b, end in zip(BLOCKS, np.cumsum(BLOCKS), strict=True) if end - b < tuning.horizon
-        )
-        horizon = blocks, tuning.horizon + MAX_DELAY, MAX_STRIDE
-        capacity = Capacity(tuning.window, MAX_DELAY + DEPTH, *features, *horizon, MEMORY)
+        self.stride, self.constants = stride, (constants := settings.DEFAULT)
+        noise = each("noise", tuning.noise, 0.0, outputs) / limits.outputs["half"] / stride**0.5
+        self._known = Known(noise, (tuning.dead_time or 0) // stride, tuning.window, tuning.epsilon)
+        weights = each("weights", tuning.weights, 1.0, outputs)
+        self._wishes = Wishes(weights / weights.max(), tuning.smoothness, tuning.horizon)
+        self.tape = Tape(sum(map(len, limits)), outputs)
+        self.estimator = estimate = empty_estimator(inputs + disturbances, outputs)
+        self.prediction, self.checks = estimate.expected, trust.empty_checks(outputs)
         iterations = ITERATIONS if tuning.optimiser == "box" else 3 * ITERATIONS
-        choice = tuning.optimiser, len(blocks) * inputs, iterations, tuning.line_search
-        solver = optimiser(*choice, decrease_tolerance=GOOD_ENOUGH)
-        super().__init__(limits, capacity, solver, partial(loss, tuning.epsilon))
-        self.learner.samples.state["increments"] = True
-        self.cost.settings["exact"] = tuning.optimiser in EXACT_HESSIAN
-        self.tuning, self._random = tuning, np.random.default_rng(seed)
-        self.sensors = empty_sensors(disturbances + outputs)
-        self._noise = self.sensors["noise"][-outputs:]
-        noise = each("noise", tuning.noise, 0.0, outputs)
-        self.sensors["stated"][-outputs:] = noise / limits.outputs["half"]
-        self.observer = estimate = empty_observer(inputs, disturbances, outputs)
-        self.modeller = Modeller(self.history, self.sensors, self.learner, tuning, self._publish)
-        self.found: Survey | None = None  # the structure of the model in use
-        habits = empty_habits(inputs)
-        self._push, self._weights = habits["push"], each("weights", tuning.weights, 1.0, outputs)
-        self._weights /= self._weights.max()
-        signals = estimate, self.cost, self.history
-        inflow = self.sensors, self.readings, self.expected
-        self._sense = bind(observer.sense, *signals, *inflow, rest=(int, int, bool))
-        self._restart = bind(observer.restart, *signals, rest=(int, int))
-        self._rebase = bind(observer.rebase, estimate, self.cost, rest=(bool,))
-        weighing = self.planner.plan, habits, self._weights
-        self._weigh = bind(weigh, estimate, self.cost, *weighing, rest=(int,))
-        self._watch = Watch(estimate, self.cost, self.planner.plan, self._push)
-        self._stepped = self._settled = 0  # the latest model step, and reading beyond doubt
-        self._since = self._next_look = 0  # where probing or watching began, and when to survey it
-        self._probe: Generator[Array, None, int] | None = None
-        self._now, self._attempts = np.zeros(outputs), 0
-        for _ in survey(self.history, outputs, 0, 30, 1, tuning):  # numpy's first calls are slow
-            pass
+        solver = optimiser(tuning.optimiser, MOVES * inputs, iterations, tuning.line_search, GOOD_ENOUGH)
+        self.planner = Planner(limits, estimate, self.ref, solver, constants)
+        random = np.random.default_rng(seed)
+        self.probes = [Probe(i, self._known.dead_time, random, constants) for i in range(inputs)]
+        self.findings: Findings | None = None
+        self._curves, self._support = straight(len(estimate.now)), 0
+        self._study: Study | None = None
+        self._credit, self._fresh, self._due, self._memory = 0.0, 0, FEWEST, 10.0
+        self._misfit, self._doubt, self._lost, self._probing = 0.0, math.inf, False, True
+        problem = self.planner.problem
+        self._sense = bind(estimator.sense, estimate, self.readings, constants)
+        self._check = bind(trust.check, self.checks, estimate.sensors, constants, rest=(float,))
+        self._amend = bind(estimator.amend, estimate, self.checks, problem.outputs)
+        self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
+        self._record = bind(_record, estimate, self.tape.rows, self.tape.weights, problem.inputs, self.applied, rest=(int, bool))
+        self._known_before = True
+
+    def begin(self) -> None:
+        now, problem = self.estimator.now, self.planner.problem
+        now[:] = np.append(self.command, self.readings)
+        problem.levels[:] = problem.inputs["least"] = problem.inputs["most"] = self.command
+        memory = int(self.estimator.sensors["memory"].max())
+        self.tape.extend(np.tile(now, (memory, 1)), 0.0, memory)
+        if self.findings:
+            problem.inputs["least"] = self.tape.rows[: self.tape.length, : len(self.command)].min(axis=0)
+            problem.inputs["most"] = self.tape.rows[: self.tape.length, : len(self.command)].max(axis=0)
 
     def sense(self, sample: int) -> None:
-        stride = self.planner.stride
-        step_ends = self.found is not None and sample >= self._stepped + stride
-        if not self._sense(sample, stride, step_ends):
-            self._settled = sample
-        if step_ends:
-            self._stepped = sample
-        elif sample == 0 and self.found:
-            self._restart(sample, stride)
+        self._sense()
+        if self.findings and self._doubt < math.inf:
+            self._misfit = self._check(self._memory)
+            self._amend()
+            error = math.sqrt(self._doubt + self._misfit**2) / self.constants.misfit
+            self.confidence = 1 / (1 + error**2)
+            self.trusted = error < (1.0 if self.trusted else 0.5)
+            if self._misfit > self.constants.misfit and not self._lost:
+                self._forget()
 
     def decide(self, sample: int, rows: int) -> None:
-        planner = self.planner
-        jumped = planner.follow()
-        if jumped and self.status == "failed" and self.found is None:
-            self._attempts = 0
-        if self._explore(sample) or self.found is None:
-            self.status = "probing" if self._attempts <= MOST_ATTEMPTS else "failed"
+        problem = self.planner.problem
+        self.planner.follow()
+        if not self.planner.solve(rows, self.stride):
+            self.status = "failed"
             return
-        if sample != self._stepped:
-            if not jumped:
-                return
-            self._restart(sample, planner.stride)
-            self.modeller.rephase(sample)
-            self._stepped = sample
-        planner.prepare(sample, rows)
-        self._weigh(min(self.found.delays))
-        if not planner.solve(sample):
-            self.status, self.command[:] = "failed", self.cost.previous
-            self.observer.state[0] = 0.0
-            self._restart(sample, planner.stride)
-            return
-        self.command[:] = planner.moves[0]
-        verdict = self._watch.judge(jumped, self.driving)
-        self.status = "unreachable" if verdict in (UNREACHABLE, STUCK, UNPROVED) else "control"
-        self.trusted = self._watch.trusted
-        self._attempts *= not self.trusted
-        if verdict == CHANGED:
-            since = max(sample - RECENT * planner.stride, 0)
-            self.modeller.start_over(since, planner.stride, CONVINCING)
-        elif verdict == STUCK:
-            self.modeller.review_again()
-        elif (verdict == WRONG and self.driving) or verdict == FLAT:
-            self._start_probe(sample)
-        elif verdict == UNPROVED and self._attempts < MOST_ATTEMPTS:
-            errors = self.y[sample % len(self.y)] - self.cost.goals["reference"][0]
-            self._start_probe(sample, int(np.argmax(self._weights * errors**2)))
+        self.command[:], self.status = problem.levels[0], "control"
+        if self._probing:
+            self._probe()
+
+    def _probe(self) -> None:
+        problem, now = self.planner.problem, self.estimator.now[-len(self.prediction) :]
+        room = np.minimum(self.limits.outputs["ceiling"] - now, now - self.limits.outputs["floor"])
+        blind = not self.estimator.sensors["read"].all()
+        self._probing, self.status = any(probe.active for probe in self.probes), "probing"
+        for i, probe in enumerate(self.probes):
+            probe.advance(blind, room) if self.driving else probe.stop()
+            base, now, rate = problem.levels[0, i], self.estimator.now[i], self.limits.inputs[i].rate * self.stride
+            self.command[i] = min(max(base + probe.level, -1.0, now - rate), 1.0, now + rate)
+            problem.inputs[i].probe = self.command[i] - base
+
+    def record(self, sample: int, known: bool) -> None:
+        tape = self.tape
+        if tape.length == CAPACITY:
+            tape.cut(int(self.estimator.sensors["memory"].max()))
+        self._record(tape.length, self._known_before)
+        tape.length, self._fresh, self._known_before = tape.length + 1, self._fresh + 1, known
 
     def learn(self, sample: int, budget: float) -> None:
-        self.modeller.work(sample, self._settled, budget)
+        if self._study is None:
+            if self._fresh < self._due:
+                return
+            self._start_study()
+        study = self._study
+        assert study
+        self._credit = study.work(min(self._credit, 0.0) + budget / WORK)
+        if study.findings and study.findings is not self.findings:
+            self._adopt(study.findings)
+        if study.curves:
+            self._curves, self._support, self._study = study.curves, study.support, None
 
-    def _explore(self, sample: int) -> bool:
-        """Gather data for a new model, by probing or by watching. Return whether it is probing."""
-        if not self.driving:
-            self._probe = None
-        if self.modeller.found is None and self._probe is None and not self.modeller.reviewing:
-            if self.driving and self._attempts <= MOST_ATTEMPTS:
-                self._start_probe(sample)
-            elif sample >= self._next_look:
-                self._next_look = sample + LOOK_EVERY + min(sample // 4, 10 * LOOK_EVERY)
-                if sample >= LOOK_EVERY * len(self.command):
-                    self.modeller.start_over(0, 1, 2 * CONVINCING)
-        if self._probe is None:
-            return False
-        self._now[:] = self.y[sample % len(self.y)]
-        try:
-            self.command[:] = next(self._probe)
-        except StopIteration as stop:
-            self._probe, self.command[:] = None, self._home
-            self.found = None
-            if stop.value:
-                stride = min(stop.value // 24 + 1, MAX_STRIDE)
-                self.modeller.start_over(self._since, stride, -math.inf)
-            else:
-                self.modeller.abandon()
-                self._attempts += MOST_ATTEMPTS
-        return True
+    def _start_study(self) -> None:
+        tape, inputs = self.tape, len(self.command)
+        data = tape.rows[: tape.length].copy(), tape.weights[: tape.length].copy()
+        self._study = Study(Brief(*data, self._curves, self.findings, inputs, self._known, self._wishes, self.constants))
+        self._fresh = 0
+        self._due = self.constants.refit * tape.length * (0.25 if self._probing else 1.0)
 
-    def _start_probe(self, sample: int, heeded: int | None = None) -> None:
-        lately = np.arange(sample - 20 * self.planner.stride if self.found else sample - 1, sample)
-        self._home, self._since = self.u[lately % len(self.u)].mean(axis=0).clip(-1, 1), sample
-        self._probe = probe(self.limits, self._home, self._now, self._noise, self._random, heeded)
-        self._attempts, self.trusted = self._attempts + 1, False
+    def _adopt(self, findings: Findings) -> None:
+        fit, responses, banks, seen, design = self.findings = findings
+        for ours, new in zip(self.estimator.curves, fit.curves, strict=True):
+            ours[:] = new
+        for o, (output, bank) in enumerate(zip(fit.outputs, banks, strict=True)):
+            estimator.adopt(self.estimator, o, output, bank, self.tape.length - 2)
+        self._recall(self.tape.length)
+        seen = seen.any(axis=0)
+        shocks = np.array([each.shock for each in responses])
+        self.planner.adopt(design, shocks, seen, fit.noise, self.constants)
+        for probe, answered in zip(self.probes, seen, strict=True):
+            probe.adopt(responses, design, answered)
+        self._probing |= any(probe.needed for probe in self.probes)
+        self._doubt = design.doubt[seen].max() if seen.any() else math.inf
+        self._memory = max(float(design.times.max(where=seen, initial=0)), 10.0)
+        self.reach = int(design.ahead.max()) * self.stride + 1
+        if self._lost or self._misfit > 0:
+            self.checks[:], self._lost = 0, False
 
-    def _publish(self, found: Survey, sample: int) -> None:
-        old, state = self.found, self.learner.samples.state
-        if old and found[:2] == old[:2] and state["modelled"][0]:
-            self._rebase(False)
-            self.learner.publish()
-            self._rebase(True)
-        else:
-            self.learner.publish()
-            state["modelled"], self._stepped, self.observer.state[0] = True, sample, 0.0
-            steps = self.cost.settings["steps"] = self.tuning.horizon + max(found.delays)
-            self.planner.stride, self.planner.reach = found.stride, steps * found.stride + 1
-            self._restart(sample, found.stride)
-            self.modeller.rephase(sample)
-            self._watch.reset()
-        if found is not old:
-            push = (self._weights @ found.push**2)[: len(self._push)]
-            self.found = found
-            self._push[:] = np.maximum(push, 1e-2 * push.max() + 1e-10) * self.tuning.smoothness
+    def _forget(self) -> None:
+        """The plant has changed: what came before is worth as little as its model has proved."""
+        before = self.tape.length - int(self.checks["since"].max()) - 3
+        self.tape.weights[: max(before, 0)] *= min(self._doubt / self._misfit**2, 1.0)
+        self._lost, self._study, self._due = True, None, 0
 
-    def remembered(self) -> dict[str, Any]:
-        found = self.modeller.found
-        return {**found._asdict(), "weights": self.learner.samples.weights.every} if found else {}
+    @property
+    def model_size(self) -> int:
+        return self._support
 
-    def resume(self, stored: Mapping[str, Array]) -> None:
-        stretch, weights = stored["stretch"], self.learner.samples.weights
-        drivers, outputs = np.split(stretch, [-len(self._now)])
-        stride, delays = int(stored["stride"]), tuple(map(int, stored["delays"]))
-        within = 0 < stride <= MAX_STRIDE and 0 <= min(delays) <= max(delays) <= MAX_DELAY
-        if not within or len(delays) != len(drivers) or stored["weights"].min() <= 0:
-            raise ValueError("its settings are out of range")
-        push = stored["push"] * outputs[:, None] / drivers
-        found = Survey(stride, delays, float(stored["response"]), push, float(stored["evidence"]))
-        weights.every[:] = stored["weights"]
-        rescale(weights, stretch)
-        tuned = weights.every.copy()
-        self._noise[:] = self.learner.samples.noise[self.learner.newest] * math.sqrt(stride)
-        for _ in range(3):  # the samples' shared noise follows from the model that they give
-            self.modeller.resume(found, tuned)
-        self.observer.state[0] = self.model.offset[:] = 0.0
-        self._watch.trusted = self.trusted = True
+    @property
+    def diagnosis(self) -> str:
+        return ""
 
-    def settings(self) -> dict[str, Any]:
-        measured: dict[str, Any] = {"noise": (self._noise * self.limits.outputs["half"]).tolist()}
-        if found := self.found:
-            measured["stride"] = found.stride
-            measured["dead_time"] = [delay * found.stride for delay in found.delays]
-            measured["response_time"] = found.response * found.stride
-        return measured | {"spikes": int(self.sensors["spikes"].sum())}
+    def path(self) -> tuple[Array, Array]: ...
+    def planned(self, sample: int) -> Array | None: ...
+
+    def stored(self) -> dict[str, Any]:
+        return {"rows": self.tape.rows[: self.tape.length], "weights": self.tape.weights[: self.tape.length], "stride": self.stride}
+
+    def restore(self, stored: Mapping[str, Array]) -> None:
+        self.tape.extend(stored["rows"], stored["weights"])
+        for _ in range(8):
+            self._due = 0
+            self.learn(0, math.inf)
+            self.learn(0, math.inf)
+
+
+@compiled
+def _record(
+    estimator: Estimator, rows: Array, weights: Array, inputs: Records, applied: Array, row: int, known: bool
+) -> None:
+    for i in range(len(applied)):
+        move(estimator, i, applied[i])
+        state, shown = inputs[i], rows[max(row - max(inputs[i].time, 1), 0), i]
+        state.least, state.most = min(state.least, shown), max(state.most, shown)
+    for channel in range(len(estimator.now)):
+        rows[row, channel] = estimator.now[channel]
+    for o in range(len(estimator.sensors)):
+        weights[row, o] = 1.0 if known and estimator.sensors[o].read else 0.0

@@ -7,6 +7,7 @@ span 1; ours span 2.
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,19 +15,29 @@ from .._native.jit import Array, bind, compiled
 from .._native.vectors import clip
 from ..optim import GoldenSection, modified_newton
 from .limits import Limits
-from .narx.kernel import GAUSSIAN
-from .policy import Capacity, Policy
+from .narx.cost import empty_cost
+from .narx.history import empty_history
+from .narx.kernel import GAUSSIAN, STEP_CLOCK
+from .narx.learner import Learner
+from .narx.planner import Planner
+from .narx.rollout import empty_narx
+from .policy import Policy
 
 SPAN = 2.0
 SIGMA, C, HORIZON, MOVES, MOVE_WEIGHT = 3.0, 1000.0, 10, 2, 1e-4  # given in the thesis
 LAGS, WINDOW, BARRIER, RIDGE, SEARCH_TOLERANCE = 4, 100, 1e-4, 1e-10, 1e-2  # left open there
 INSIDE = 1 - 1e-3  # the barrier is infinite at a bound
+DIAGNOSES = {
+    "probing": "The last prediction was off by more than epsilon, so the inputs are random.",
+    "control": "The last prediction held.",
+    "failed": "No plan could be found, so the inputs are held.",
+}
 
 
 @compiled
-def _enter(y: Array, readings: Array, forecast: Array, prediction: Array, slot: int) -> float:
+def _enter(rows: Array, readings: Array, forecast: Array, prediction: Array, slot: int) -> float:
     """The forecast stands in for a missing reading. Return its largest error, or NaN if one is."""
-    error, missing = 0.0, False
+    y, error, missing = rows[:, -len(readings) :], 0.0, False
     for o in range(len(readings)):
         prediction[o], absent = forecast[o], math.isnan(readings[o] - forecast[o])
         y[slot, o] = forecast[o] if math.isnan(readings[o]) else readings[o]
@@ -46,30 +57,36 @@ class Classic(Policy):
     def __init__(self, limits: Limits, seed: int, epsilon: float, hold: int) -> None:
         if not 0 < epsilon < 1 or hold < 1:
             raise ValueError("epsilon must lie between 0 and 1, and hold be at least 1 sample")
-        channels = sum(map(len, limits))
-        width = LAGS * channels
-        capacity = Capacity(WINDOW, LAGS, 0, width, (1,) * MOVES, HORIZON, 1, 2 * LAGS)
-        search = GoldenSection(SEARCH_TOLERANCE)
-        newton = modified_newton(MOVES * len(limits.inputs), search, iterations=1)
-        loss = SPAN * C, SPAN * epsilon, RIDGE
-        super().__init__(limits, capacity, newton, lambda variance: loss)
+        super().__init__(limits, HORIZON + 1)
+        inputs, outputs, channels = len(limits.inputs), len(limits.outputs), sum(map(len, limits))
+        width, loss = LAGS * channels, (SPAN * C, SPAN * epsilon, RIDGE)
+        self.history = empty_history(2 * LAGS, channels, inputs)
+        self.model = empty_narx(channels, outputs, LAGS, width, WINDOW)
+        self.learner = Learner(self.history, self.model, WINDOW, 0, lambda variance: loss)
         samples, self.learner.oldest_first = self.learner.samples, True
         samples.gaussian_map[:], samples.state["depth"] = np.eye(width), LAGS
         samples.weights.sharpness[:] = 0.5 / (SPAN * SIGMA) ** 2
         samples.weights.terms[:, GAUSSIAN] = 1.0
+        self.cost = empty_cost(self.model, inputs, (1,) * MOVES, HORIZON)
         self.cost.moves["weight"] = MOVE_WEIGHT
         self.cost.settings[["barrier", "exact"]] = BARRIER, True
+        newton = modified_newton(MOVES * inputs, GoldenSection(SEARCH_TOLERANCE), iterations=1)
+        self.planner = Planner(self.cost, newton, self.history, limits, self.ref)
+        self.planner.moves[:] = self.history.rows[:, :inputs] = self.command
         self._epsilon, self._hold, self._held_until = SPAN * epsilon, hold, 0
-        signals = self.y, self.readings, self.planner.expected, self.prediction
+        signals = self.history.rows, self.readings, self.planner.expected, self.prediction
         self._enter = bind(_enter, *signals, rest=(int,))
         self._start_inside = bind(_start_inside, self.planner.moves)
         self._random = np.random.default_rng(seed)
         # With fewer samples than this, a small error is luck: the slope may have any sign.
         self._wrong, self._fewest = False, min(3 * width, WINDOW)
 
+    def begin(self) -> None:
+        self.history.rows[:, len(self.command) :] = self.readings
+
     def sense(self, sample: int) -> None:
         self.planner.forecast(sample)
-        error = self._enter(sample % len(self.y))
+        error = self._enter(sample % len(self.history.rows))
         self._wrong = error > self._epsilon or (self.learner.used < self._fewest and error >= 0)
 
     def decide(self, sample: int, rows: int) -> None:
@@ -84,12 +101,13 @@ class Classic(Policy):
         self._start_inside()
         solved = planner.solve(sample)
         self.status, self.trusted = "control" if solved else "failed", solved
+        self.confidence = float(solved)
         self.command[:] = planner.moves[0] if solved else self.cost.previous
 
-    def resume(self, stored: Mapping[str, Array]) -> None:
-        self.learner.rebuild()
-        self.learner.work(math.inf)
-        self.learner.publish()
+    def record(self, sample: int, known: bool) -> None:
+        slot = sample % len(self.history.rows)
+        self.history.rows[slot, : len(self.applied)] = self.applied
+        self.history.marks[slot].known = known
 
     def learn(self, sample: int, budget: float) -> None:
         marks = self.history.marks
@@ -104,3 +122,31 @@ class Classic(Policy):
             self.learner.work(budget)
             if not self.learner.busy:
                 self.learner.publish()
+
+    @property
+    def model_size(self) -> int:
+        return self.learner.support
+
+    @property
+    def diagnosis(self) -> str:
+        return DIAGNOSES[self.status]
+
+    def path(self) -> tuple[Array, Array]:
+        return self.planner.path()
+
+    def planned(self, sample: int) -> Array | None:
+        return self.planner.planned(sample)
+
+    def stored(self) -> dict[str, Any]:
+        held = self.learner.held
+        return {"rows": self.learner.samples.rows[held].reshape(-1, LAGS + 1, self.history.rows.shape[1])}
+
+    def restore(self, stored: Mapping[str, Array]) -> None:
+        rows = stored["rows"]
+        if rows.shape[1:-1] != (LAGS + 1,):
+            raise ValueError("its arrays have wrong shapes")
+        clocks = np.outer(np.eye(3)[STEP_CLOCK], np.arange(len(rows)))
+        self.learner.hold(rows.reshape(len(rows), -1), np.ones((len(rows), 1)), clocks)
+        self.learner.rebuild()
+        self.learner.work(math.inf)
+        self.learner.publish()

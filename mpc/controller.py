@@ -14,8 +14,7 @@ from .adaptive import Adaptive
 from .classic import Classic
 from .limits import Limits, checked_limits
 from .model import storage
-from .narx.history import History
-from .narx.planner import solve
+from .planning.planner import solve
 from .policy import Policy
 from .tuning import Tuning
 
@@ -89,10 +88,10 @@ class SvmMpc:
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
         self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
         self._centre, self._half = limits.outputs["centre"], limits.outputs["half"]
-        signals = limits, policy.history, self._d, self._y, policy.ref, policy.readings
-        self._scale = bind(_scale, *signals, rest=(int, int))
+        signals = limits, self._d, self._y, policy.ref, policy.readings
+        self._scale = bind(_scale, *signals, rest=(int,))
         self._emit = bind(_emit, limits, policy.command, self._u)
-        self._note = bind(_note, limits, policy.history, self._applied, self._u, rest=(int,))
+        self._note = bind(_note, limits, self._applied, self._u, policy.applied)
 
     @property
     def status(self) -> str:
@@ -107,7 +106,7 @@ class SvmMpc:
     @property
     def model_size(self) -> int:
         """The number of support vectors."""
-        return self.policy.learner.support
+        return self.policy.model_size
 
     @property
     def inputs(self) -> Array:
@@ -120,6 +119,16 @@ class SvmMpc:
         return self.policy.trusted
 
     @property
+    def confidence(self) -> float:
+        """From 0 to 1: how sure the model is, and how well its predictions have held lately."""
+        return self.policy.confidence
+
+    @property
+    def diagnosis(self) -> str:
+        """One sentence: what it is waiting for, or what is wrong and what to try."""
+        return self.policy.diagnosis
+
+    @property
     def settings(self) -> dict[str, Any]:
         """What it has measured of the plant, with times in samples."""
         return self.policy.settings()
@@ -129,12 +138,18 @@ class SvmMpc:
         """The latest plan's samples ahead, and the outputs that it predicts there."""
         if self.status not in ("control", "unreachable"):
             return None
-        ahead, outputs = self.policy.planner.path()
+        ahead, outputs = self.policy.path()
         return ahead, outputs * self._half + self._centre
+
+    @property
+    def band(self) -> Array | None:
+        """How far the readings may lie from `path`, 95 times in 100, if the plan is followed."""
+        band = self.policy.band() if self.status in ("control", "unreachable") else None
+        return None if band is None else band * self._half
 
     def planned(self) -> Array | None:
         """After a failed decision: what the last good plan has for now, while it lasts."""
-        scaled, inputs = self.policy.planner.planned(self._sample), self.policy.limits.inputs
+        scaled, inputs = self.policy.planned(self._sample), self.policy.limits.inputs
         if scaled is None:
             return None
         return (inputs["centre"] + inputs["half"] * scaled).clip(inputs["low"], inputs["high"])
@@ -162,9 +177,9 @@ class SvmMpc:
             ref = ref.reshape(-1, 1 if outputs == 1 else ref.size or 1)
         if ref.ndim > 2 or ref.shape[1] != outputs:
             raise ValueError(f"ref must have the shape ({outputs},) or (k, {outputs})")
-        rows = min(len(ref), self.policy.planner.reach)
+        rows = min(len(ref), self.policy.reach)
         self.policy.ref[:rows] = ref[:rows]
-        if not self._scale(self._sample, rows):
+        if not self._scale(rows):
             raise ValueError("ref must hold finite set points")
         self._decided = True
         self._started = self._started or self._begin()
@@ -176,9 +191,8 @@ class SvmMpc:
 
     def _begin(self) -> bool:
         """Wait for a first reading of everything, and take the plant to have rested there."""
-        history, readings = self.policy.history, self.policy.readings
-        if complete := bool(np.isfinite(readings).all()):
-            history.rows[:, history.inputs :] = readings
+        if complete := bool(np.isfinite(self.policy.readings).all()):
+            self.policy.begin()
         return complete
 
     def observe(self, applied: ArrayLike) -> None:
@@ -186,9 +200,9 @@ class SvmMpc:
         if not self._decided:
             raise RuntimeError("observe() must follow decide()")
         _fill(self._applied, applied, "applied")
-        self._note(self._sample)
-        self._decided = False
+        known, self._decided = self._note(), False
         if self._started:
+            self.policy.record(self._sample, known)
             self.policy.learn(self._sample, self._budget)
             self._sample += 1
 
@@ -198,9 +212,9 @@ class SvmMpc:
             self.observe(self._u)
         self._y[:], self._d[:], self._applied[:] = math.nan, math.nan, self._u
         for _ in range(min(samples, self.lookahead) if self._started else 0):
-            self._scale(self._sample, 1)
+            self._scale(1)
             self.policy.sense(self._sample)
-            self._note(self._sample)
+            self.policy.record(self._sample, self._note())
             self._sample += 1
 
     def save(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
@@ -228,33 +242,21 @@ def _fill(out: Array, values: Any, name: str) -> None:
 
 
 @compiled
-def _scale(
-    limits: Limits,
-    history: History,
-    d: Array,
-    y: Array,
-    ref: Array,
-    out: Array,
-    sample: int,
-    rows: int,
-) -> bool:
+def _scale(limits: Limits, d: Array, y: Array, ref: Array, out: Array, rows: int) -> bool:
     """Scale the readings into `out`. Return whether the reference is usable."""
     for row in range(rows):
         for o in range(len(y)):
             rows *= finite(ref[row, o])
-    read = _scale_readings(out, d, limits.disturbances)
-    read &= _scale_readings(out[len(d) :], y, limits.outputs)
-    history.marks[sample % len(history.rows)].read = read
+    _scale_readings(out, d, limits.disturbances)
+    _scale_readings(out[len(d) :], y, limits.outputs)
     return rows > 0
 
 
 @portable
-def _scale_readings(out: Array, values: Array, signals: Records) -> bool:
-    read = True
+def _scale_readings(out: Array, values: Array, signals: Records) -> None:
     for j in range(len(values)):
         scaled = clip((values[j] - signals[j].centre) / signals[j].half, -FARTHEST, FARTHEST)
-        out[j], read = (scaled, read) if finite(values[j]) else (math.nan, False)
-    return read
+        out[j] = scaled if finite(values[j]) else math.nan
 
 
 @compiled
@@ -271,11 +273,14 @@ def _emit(limits: Limits, command: Array, u: Array) -> None:
 
 
 @compiled
-def _note(limits: Limits, history: History, applied: Array, u: Array, sample: int) -> None:
-    """Enter the applied inputs. Where they are unknown, the command stands in for them."""
-    slot, known = sample % len(history.rows), True
+def _note(limits: Limits, applied: Array, u: Array, out: Array) -> bool:
+    """Scale the applied inputs, and return whether they are known. If not, the command stands in."""
+    known = True
     for i in range(len(u)):
-        known &= finite(applied[i])
-        u[i] = applied[i] if finite(applied[i]) else u[i]
-        history.rows[slot, i] = (u[i] - limits.inputs[i].centre) / limits.inputs[i].half
-    history.marks[slot].known = known
+        signal = limits.inputs[i]
+        if abs(applied[i] - signal.centre) <= FARTHEST * signal.half:
+            u[i] = applied[i]
+        else:
+            known = False
+        out[i] = (u[i] - signal.centre) / signal.half
+    return known

@@ -83,7 +83,7 @@ class Handover:
         if driver == "mpc" and self.status == "failed":
             return u * math.nan
         if driver == "mpc" and self._driver in ("pid", "person"):
-            self._easing = EASE * mpc.policy.planner.stride
+            self._easing = EASE * mpc.policy.stride
         self._driver = driver
         if driver != "mpc" and backup is not None:
             return self._within_limits(backup)

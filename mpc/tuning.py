@@ -22,7 +22,7 @@ _WHOLE_NUMBERS = {
 class Tuning:
     weights: Sequence[float] | None = None  # of each output's squared error, measured in its range
     smoothness: float = 1.0  # a factor on the penalty for moving the inputs
-    window: int = 200  # samples that the model holds
+    window: int = 80  # samples that the model holds
     horizon: int = 28  # model steps that a plan looks ahead, after the dead time
     stride: int | None = None  # samples in a model step, and so between decisions
     dead_time: int | None = None  # samples

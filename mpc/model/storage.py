@@ -16,7 +16,7 @@ from ..._native.jit import Array
 from ..limits import Limits
 from ..policy import Policy
 
-VERSION = 1
+VERSION = 2
 SAME_STEP = 0.05  # the share by which a model's step may be off
 FOREIGN = 10.0  # half-ranges from the centre
 MAX_BYTES = 1 << 28  # unpacked
@@ -25,24 +25,19 @@ MAX_BYTES = 1 << 28  # unpacked
 def save(
     policy: Policy, period: float | None, path: str | os.PathLike[str], names: Sequence[str]
 ) -> None:
-    samples, held, limits = policy.learner.samples, policy.learner.held, policy.limits
-    centre, half = _scale(limits)
-    rows = samples.rows[held].reshape(len(held), samples.rows.shape[1] // len(half), len(half))
+    centre, half = _scale(policy.limits)
     arrays = {
         "version": VERSION,
         "kind": type(policy).__name__.lower(),
         "period": period or 0.0,
-        "channels": [len(each) for each in limits],
+        "channels": [len(each) for each in policy.limits],
         "names": np.array(names, str),
         "centre": centre,
         "half": half,
-        "rows": rows,
-        "noise": samples.noise[held],
-        "clocks": samples.points.clocks[:, held],
     }
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
         with open(draft := Path(folder, "model"), "wb") as file:
-            np.savez_compressed(file, **arrays, **policy.remembered())
+            np.savez_compressed(file, **arrays, **policy.stored())
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -62,8 +57,8 @@ def load(
             former = [str(name).casefold() for name in stored.pop("names", ())]
         except Exception as error:  # damage shows as any of a dozen kinds, from zip, zlib or numpy
             raise ValueError(f"{path} is damaged, or is no svmpc model: {error}") from error
-    if version != VERSION:
-        raise ValueError(f"{path} has format version {version}, and this svmpc reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise ValueError(f"{path} has format version {version}, and this svmpc reads up to {VERSION}")
     if kind != type(policy).__name__.lower():
         raise ValueError(f"{path} was learned by another kind of controller ({kind})")
     for name, there in zip(names, former, strict=False):
@@ -98,26 +93,21 @@ def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:
             f"{path} is for {stored['channels'].tolist()} inputs, disturbances and outputs,"
             f" not {channels}"
         )
-    rows, noise, clocks = stored["rows"], stored["noise"], stored["clocks"]
-    depth, count = policy.learner.samples.rows.shape[1] // len(half), len(rows)
-    shapes = (count, depth, len(half)), (count, channels[-1]), (3, count), half.shape, half.shape
+    rows = stored["rows"]
     if (
-        tuple(each.shape for each in (rows, noise, clocks, stored["centre"], stored["half"]))
-        != shapes
+        {rows.shape[-1:], stored["centre"].shape, stored["half"].shape} != {half.shape}
         or not all(np.isfinite(each).all() for each in stored.values())
-        or min(noise.min(initial=1), *stored["half"]) <= 0
+        or stored["half"].min() <= 0
     ):
         raise ValueError(f"{path} is damaged: its arrays have wrong shapes or values")
-    if count:
-        stretch = stored["stretch"] = stored["half"] / half
-        rows = rows * stretch + (stored["centre"] - centre) / half
-        if (np.median(abs(rows[:, -1]), axis=0) > FOREIGN).any():
+    if len(rows):
+        stored["rows"] = rows = (rows * stored["half"] + stored["centre"] - centre) / half
+        flat = abs(rows.reshape(-1, len(half)))
+        if (np.median(flat, axis=0) > FOREIGN).any() or flat.max() > FOREIGN**4:
             raise ValueError(f"{path} is of another plant: its samples lie far outside the ranges")
-        policy.learner.hold(rows.reshape(count, -1), noise * stretch[-channels[-1] :], clocks)
         try:
-            policy.resume(stored)
+            policy.restore(stored)
         except ValueError as error:
-            policy.learner.clear()
             raise ValueError(f"{path} cannot be used: {error}") from error
 
 

@@ -1,0 +1,224 @@
+"""Runs the model alongside the plant: screens each reading, and holds what is still to come.
+
+`pending[j]` is what the past adds to the regression j + 1 samples from now. The regression is the
+best predictor on average, so on a quiet plant it answers a load slowly. Its innovations therefore
+pass through a bank of Kalman predictors, each for a load that wanders at another rate, which are
+mixed by how well they have just done (interacting multiple models: Blom and Bar-Shalom, 1988).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from .._native.jit import Array, Records, compiled, portable, records
+from .._native.vectors import add_scaled, assign, fill, finite
+from .model.curves import Curves, bend, slope, straight, unbend
+from .model.regression import Regression
+from .model.regressors import LONGEST
+from .settings import Settings
+
+LOADS = 5  # predictors in the bank; the first expects no load at all
+TYPICAL, QUICK = 2, 3  # the ones that the plan is designed for, and that trust is judged by
+OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the rest
+SMALLEST_SPIKE = 0.02
+LONGEST_SPIKE = 3  # samples
+
+
+class Estimator(NamedTuple):
+    curves: Curves
+    own: Array  # (outputs, LONGEST) a
+    driven: Array  # (outputs, inputs and disturbances, LONGEST) b
+    gains: Array  # (outputs, LOADS, LONGEST) what each predictor expects after a unit surprise
+    spreads: Array  # (outputs, LOADS) its variance, over the regression's
+    chances: Array  # (outputs, LOADS)
+    pending: Array  # (outputs, BANK + LOADS, LONGEST + 1)
+    coming: Array  # (outputs, LONGEST + 1) their sum, with the bank mixed
+    now: Array  # (channels,) the latest value of each signal
+    expected: Array  # (outputs,)
+    sensors: Records  # of the outputs
+
+
+def empty_estimator(drivers: int, outputs: int) -> Estimator:
+    sensors = records(
+        outputs,
+        memory=int,  # the length of the taps
+        deviation=float,  # of the innovations, in the output's own scale
+        unrest=float,  # how large they have just been
+        held=float,  # how far off the reading in doubt was
+        doubts=int,  # readings in a row that were held back
+        spikes=int,
+        read=bool,  # the latest reading was used, and was not clipped
+        varied=bool,  # it has not always read the same
+        surprise=float,  # of the quick predictor, in its own deviations
+        effect=float,  # what the inputs added to its prediction, likewise
+        innovation=float,  # of the whole estimator, in the bent scale
+    )
+    sensors["memory"], sensors["deviation"] = 1, 1.0
+    shapes = (LONGEST,), (drivers, LONGEST), (LOADS, LONGEST), (LOADS,), (LOADS,)
+    shapes += (BANK + LOADS, LONGEST + 1), (LONGEST + 1,)
+    arrays = [np.full((outputs, *shape), 0.0) for shape in shapes]
+    signals = np.zeros(drivers + outputs), np.zeros(outputs)
+    estimator = Estimator._make((straight(drivers + outputs), *arrays, *signals, sensors))
+    estimator.spreads[:], estimator.chances[:, 0] = 1.0, 1.0
+    return estimator
+
+
+def load_predictors(fit: Regression, inputs: int, settings: Settings) -> tuple[Array, Array]:
+    """The bank's gains and spreads, from the minimum-phase factor of its innovations' spectrum."""
+    own, memory = fit.terms[0].taps(), max(term.memory for term in fit.terms[: 1 + inputs])
+    size = 2 * next_fast_len(2 * memory, True)
+    direct = abs(rfft(np.append(1.0, -own), size)) ** 2
+    seen = [term for term in fit.terms[1 : 1 + inputs] if term.prior.evidence > settings.proof]
+    load = sum((abs(rfft(term.taps(), size)) ** 2 for term in seen), 1e-20 * direct)
+    load = load / load.mean() + settings.output_load * direct / direct.mean()
+    rates = settings.slowest_load * settings.load_ratio ** np.arange(LOADS - 1)
+    cepstra = irfft(np.log1p(np.append(0.0, rates)[:, None] * load))[:, : size // 2]
+    spreads, cepstra[:, 0] = np.exp(cepstra[:, 0]), 0.0
+    return irfft(np.exp(rfft(cepstra, size)))[:, 1 : memory + 1], spreads
+
+
+def adopt(estimator: Estimator, o: int, fit: Regression, bank: tuple[Array, Array], age: int) -> None:
+    """Take a new regression for one output, `age` samples after its tape began."""
+    memory = max(term.memory for term in fit.terms[:-1])
+    start = fit.terms[-1].taps()[age:]
+    memory = max(memory, len(start))
+    for array in estimator.own, estimator.driven, estimator.gains:
+        array[o, ..., :memory] = 0.0
+    for row, term in zip([estimator.own[o], *estimator.driven[o]], fit.terms, strict=False):
+        row[: term.memory] = term.taps()
+    estimator.gains[o, :, : bank[0].shape[1]], estimator.spreads[o] = bank
+    estimator.pending[o, :, memory:], estimator.pending[o, :ECHO] = 0.0, 0.0
+    estimator.pending[o, OWN, : len(start)], estimator.coming[o] = start, 0.0
+    estimator.sensors[["memory", "deviation"]][o] = memory, math.sqrt(fit.variance)
+
+
+@compiled
+def recall(estimator: Estimator, rows: Array, length: int) -> None:
+    """Work out what is pending under newly adopted taps, from a tape that ends at this sample."""
+    curves, (outputs, drivers, _) = estimator.curves, estimator.driven.shape
+    for o in range(outputs):
+        memory = estimator.sensors[o].memory
+        for k in range(drivers + 1):
+            channel = k if k < drivers else drivers + o
+            taps = estimator.driven[o, k] if k < drivers else estimator.own[o]
+            pending = estimator.pending[o, FORCED if k < drivers else OWN]
+            later, last = bend(curves, channel, rows[length - 1, channel]), memory
+            while last and taps[last - 1] == 0:
+                last -= 1
+            for lag in range(min(last, length - 1)):
+                earlier = bend(curves, channel, rows[length - 2 - lag, channel])
+                add_scaled(pending[: last - lag], later - earlier, taps[lag:])
+                later = earlier
+
+
+@portable
+def move(estimator: Estimator, channel: int, value: float) -> None:
+    """An input or a disturbance takes a new value."""
+    curves, now = estimator.curves, estimator.now
+    change = bend(curves, channel, value) - bend(curves, channel, now[channel])
+    now[channel] = value
+    for o in range(len(estimator.sensors) if change else 0):
+        pending = estimator.pending[o, FORCED, : estimator.sensors[o].memory]
+        add_scaled(pending, change, estimator.driven[o, channel])
+
+
+@compiled
+def sense(estimator: Estimator, readings: Array, settings: Settings) -> None:
+    """Enter the readings of the disturbances and then the outputs. NaN is no reading."""
+    outputs, first = len(estimator.sensors), len(estimator.now) - len(readings)
+    for o in range(outputs):
+        _correct(estimator, o, readings[len(readings) - outputs + o], settings)
+    for j in range(len(readings) - outputs):
+        if finite(readings[j]):
+            move(estimator, first + j, readings[j])
+    for o in range(outputs):
+        pending, coming = estimator.pending[o], estimator.coming[o, : estimator.sensors[o].memory]
+        assign(coming, pending[OWN])
+        add_scaled(coming, 1.0, pending[FORCED])
+        for q in range(LOADS):
+            add_scaled(coming, estimator.chances[o, q], pending[BANK + q])
+
+
+@portable
+def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -> None:
+    curves, sensor, pending = estimator.curves, estimator.sensors[o], estimator.pending[o]
+    channel, chances = estimator.driven.shape[1] + o, estimator.chances[o]
+    last, load = estimator.now[channel], 0.0
+    for q in range(LOADS):
+        load += chances[q] * pending[BANK + q, 0]
+    before, own, forced = bend(curves, channel, last), pending[OWN, 0], pending[FORCED, 0]
+    expected = unbend(curves, channel, before + own + forced + load)
+    estimator.expected[o] = expected = expected if abs(expected) < 3 or abs(expected) < abs(last) else last
+    steepness = slope(curves, channel, last)
+    used = _screen(estimator.sensors, o, reading - expected, abs(forced) / steepness, settings)
+    clipped = reading == last and (reading >= 1 or (reading <= -1 and sensor.varied))
+    sensor.read, sensor.varied = used and not clipped, sensor.varied or (used and reading != last)
+    estimator.now[channel] = reading if used else expected
+    change = bend(curves, channel, estimator.now[channel]) - before
+    innovation, unit = change - own - forced, sensor.deviation * steepness
+    sensor.innovation, quick = innovation - load, unit * math.sqrt(estimator.spreads[o, QUICK])
+    sensor.surprise = (innovation - pending[BANK + QUICK, 0]) / quick if sensor.read else 0.0
+    sensor.effect = (forced - pending[ECHO, 0]) / quick if sensor.read else 0.0
+    gains, memory = estimator.gains[o], sensor.memory
+    _shift(pending[OWN], memory, change, estimator.own[o])
+    _shift(pending[FORCED], memory, 0.0, estimator.own[o])
+    _shift(pending[ECHO], memory, forced - pending[ECHO, 0], gains[QUICK])
+    total = 0.0
+    for q in range(LOADS):
+        error = innovation - pending[BANK + q, 0] if used else 0.0
+        _shift(pending[BANK + q], memory, error, gains[q])
+        spread = estimator.spreads[o, q]
+        if used:  # Student's t, so that no likelihood is ever zero
+            chances[q] *= (1 + (error / unit) ** 2 / (20 * spread)) ** -10.5 / math.sqrt(spread) + 1e-200
+        total += chances[q]
+    _interact(estimator, o, total, settings.switching)
+
+
+@portable
+def _interact(estimator: Estimator, o: int, total: float, switching: float) -> None:
+    """Any predictor may take over from the mixture, and starts from its state if it does."""
+    chances, bank = estimator.chances[o], estimator.pending[o, BANK:]
+    mixed = estimator.coming[o, : estimator.sensors[o].memory]
+    fill(mixed, 0.0)
+    for q in range(LOADS):
+        add_scaled(mixed, chances[q] / total, bank[q])
+    for q in range(LOADS):
+        chances[q] = (1 - switching) * chances[q] / total + switching / LOADS
+        share, state = switching / LOADS / chances[q], bank[q]
+        for j in range(len(mixed)):
+            state[j] += share * (mixed[j] - state[j])
+
+
+@portable
+def _shift(pending: Array, memory: int, size: float, taps: Array) -> None:
+    for j in range(memory):
+        pending[j] = pending[j + 1] + size * taps[j]
+
+
+@portable
+def _screen(sensors: Records, o: int, error: float, effect: float, settings: Settings) -> bool:
+    """A reading far from what was expected waits until the next one agrees with it."""
+    sensor = sensors[o]
+    if not finite(error):
+        return False
+    gate = settings.spike * sensor.deviation + SMALLEST_SPIKE + 2 * sensor.unrest + effect
+    confirmed = sensor.doubts > 0 and 0.5 * sensor.held**2 < error * sensor.held
+    if abs(error) > gate and not confirmed and sensor.doubts < LONGEST_SPIKE:
+        sensor.held, sensor.doubts, sensor.spikes = error, sensor.doubts + 1, sensor.spikes + 1
+        return False
+    if confirmed:
+        sensor.spikes -= 1
+    sensor.doubts, sensor.unrest = 0, max(abs(error), 0.7 * sensor.unrest)
+    return True
+
+
+@compiled
+def amend(estimator: Estimator, checks: Records, outputs: Records) -> None:
+    """Allow for a gain that has been seen to differ from the model's."""
+    for o in range(len(checks)):
+        outputs[o].gain = gain = checks[o].gain
+        coming = estimator.coming[o, : estimator.sensors[o].memory if gain else 0]
+        add_scaled(coming, gain, estimator.pending[o, FORCED])
+        add_scaled(coming, -gain, estimator.pending[o, ECHO])

@@ -1,0 +1,64 @@
+"""A monotone curve for each signal, between which the plant is linear (Hammerstein and Wiener)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._native.jit import Array, compiled, portable
+from ..._native.vectors import clip
+
+NODES = 65
+
+
+class Curves(NamedTuple):
+    """Piecewise linear, and straight beyond the ends."""
+
+    nodes: Array  # (channels, NODES) evenly spaced
+    values: Array
+
+
+def straight(channels: int) -> Curves:
+    nodes = np.tile(np.linspace(-1, 1, NODES), (channels, 1))
+    return Curves(nodes, nodes.copy())
+
+
+@portable
+def piece(nodes: Array, x: float) -> int:
+    return int(clip((x - nodes[0]) / (nodes[1] - nodes[0]), 0.0, len(nodes) - 2.0))
+
+
+@portable
+def slope(curves: Curves, channel: int, x: float) -> float:
+    nodes, values = curves.nodes[channel], curves.values[channel]
+    k = piece(nodes, x)
+    return (values[k + 1] - values[k]) / (nodes[1] - nodes[0])
+
+
+@portable
+def bend(curves: Curves, channel: int, x: float) -> float:
+    k = piece(curves.nodes[channel], x)
+    return curves.values[channel, k] + (x - curves.nodes[channel, k]) * slope(curves, channel, x)
+
+
+@portable
+def unbend(curves: Curves, channel: int, value: float) -> float:
+    nodes, values, k = curves.nodes[channel], curves.values[channel], 0
+    for j in range(1, len(nodes) - 1):
+        k = j if values[j] <= value else k
+    return nodes[k] + (value - values[k]) * (nodes[1] - nodes[0]) / (values[k + 1] - values[k])
+
+
+@compiled
+def bend_all(out: Array, slopes: Array, nodes: Array, values: Array, x: Array) -> None:
+    """The values and slopes of one curve at each x."""
+    step = 1 / (nodes[1] - nodes[0])
+    for t in range(len(x)):
+        k = piece(nodes, x[t])
+        slopes[t] = (values[k + 1] - values[k]) * step
+        out[t] = values[k] + (x[t] - nodes[k]) * slopes[t]
+
+
+def through(nodes: Array, values: Array, x: Array) -> tuple[Array, Array]:
+    out, slopes = np.empty((2, len(x)))
+    bend_all(out, slopes, nodes, values, np.ascontiguousarray(x))
+    return out, slopes

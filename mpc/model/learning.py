@@ -1,0 +1,88 @@
+"""Fits the whole model to a tape, in slices that are spread over many samples."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._native.jit import Array
+from ..settings import Settings
+from . import kernel
+from .curves import Curves, through
+from .regression import Data, Regression, Work, regress, robust_weights
+from .regressors import running_sum
+
+QUIETEST = 1e-5  # no reading is taken to be better
+MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
+QUANTUM_NOISE = 0.3  # the deviation that a sensor's step stands for
+
+
+class Known(NamedTuple):
+    """What the user has said."""
+
+    noise: Array  # of each output, or 0
+    dead_time: int
+    window: int
+    epsilon: float | None
+
+
+class Fit(NamedTuple):
+    curves: Curves
+    outputs: list[Regression]
+    noise: Array  # the deviation of each output's readings
+    data: list[Data]
+
+
+def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tuple[float, float]:
+    """The noise that shows in the readings, and the deviation that they are taken to have."""
+    steps = np.diff(y[read > 0][-1024:])
+    if len(steps) < 2:
+        return 0.0, max(stated, QUIETEST)
+    bends, moves = abs(np.diff(steps)), abs(steps[steps != 0])
+    shown = np.partition(bends, len(bends) // 2)[len(bends) // 2] / MEDIAN_BEND
+    quantum = moves.min() if 0 < len(moves) < 0.9 * len(steps) and moves.min() < 0.1 else 0.0
+    least = settings.least_noise * min(np.ptp(y), 2.0)
+    return shown, stated or max(shown, QUANTUM_NOISE * quantum, least, QUIETEST)
+
+
+def fit_linear(
+    rows: Array, weights: Array, curves: Curves, last: Fit | None, known: Known, settings: Settings
+) -> Work[Fit]:
+    """Fit each output's regression, between the given curves."""
+    drivers, sums, slopes = rows.shape[1] - weights.shape[1], [], []
+    for nodes, values, x in zip(*curves, rows.T, strict=True):
+        bent, slope = through(nodes, values, x)
+        sums.append(running_sum(bent))
+        slopes.append(slope)
+        yield 15 + len(x) / 100
+    start = running_sum(np.minimum(np.arange(len(rows)), 1.0))
+    fits, noises, sets = [], [], []
+    for o, read in enumerate(weights.T):
+        channel, old = drivers + o, last.outputs[o] if last else None
+        shown, noise = sensor_noise(rows[:, channel], read, known.noise[o], settings)
+        unseen = max(noise**2 - shown**2, QUIETEST**2)
+        signals = [sums[channel], *sums[:drivers], start]
+        data = Data(signals, read / slopes[channel] ** 2, unseen, known.dead_time)
+        yield 60 + len(rows) / 100
+        if old:
+            data = data._replace(weights=robust_weights(old, data, settings))
+            yield 30 + len(rows) * len(signals) / 150
+        fits.append((yield from regress(old, data, settings)))
+        noises.append(noise)
+        sets.append(data)
+    return Fit(curves, fits, np.array(noises), sets)
+
+
+def fit_curves(rows: Array, fit: Fit, known: Known, settings: Settings) -> Work[tuple[Curves, int]]:
+    """Better curves for the next fit, and the number of their support vectors."""
+    bases, effects, pooled, tubes = [], [], [], []
+    for channel, x in enumerate(np.ascontiguousarray(rows.T)):
+        bases.append(kernel.basis(fit.curves, channel, x, settings))
+        yield 60
+        effects.append((yield from kernel.sensitivities(bases[-1], x)))
+    drivers, each = len(bases) - len(fit.outputs), known.window // len(fit.outputs)
+    for o, (output, data) in enumerate(zip(fit.outputs, fit.data, strict=True)):
+        pooled.append((yield from kernel.samples(output, data, drivers + o, effects, each, settings)))
+        tube = settings.tube if known.epsilon is None else 2 * known.epsilon / output.variance**0.5
+        tubes += [tube] * len(pooled[-1])
+    return (yield from kernel.learn(bases, np.vstack(pooled), np.array(tubes), known.window))

@@ -1,0 +1,165 @@
+"""Bayesian regression of one output's increment on the past increments of every signal:
+
+    Δwₜ = a · (Δwₜ₋₁, …) + Σᵢ bᵢ · (Δvᵢ,ₜ₋₁, …) + eₜ
+
+The output's own lags make this a Kalman predictor, which can be learned in closed loop. A last
+term answers a step at the tape's start, and so stands for whatever the plant was doing by then.
+"""
+
+import math
+from collections.abc import Generator
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.ndimage import uniform_filter1d
+
+from ..._native.jit import Array
+from ..settings import Settings
+from .prior import Prior, chain_precision, eliminate, weigh
+from .regressors import (
+    LONGEST,
+    Lags,
+    add_filtered,
+    edges_around,
+    taps,
+    white_noise_gram,
+    write_regressors,
+)
+
+T = TypeVar("T")
+Work = Generator[float, None, T]  # yields about how many microseconds each slice of it took
+
+DRAWS = 16  # from the posterior
+OWN_LAGS = 300
+CHUNK = 512  # samples in a slice
+TARGET = np.array([-1, 0, 1])  # the edges whose regressor is the present increment
+NEGLIGIBLE = 1e-3  # of a term's largest scale
+NORMAL_MEDIAN = 0.4549  # of a squared normal deviate
+
+
+class Term(NamedTuple):
+    edges: Lags
+    prior: Prior
+    theta: Array
+    errors: Array  # (DRAWS, coefficients) from the posterior, less its mean
+
+    @property
+    def memory(self) -> int:
+        """The lags that matter."""
+        scale = self.prior.scale
+        return int(self.edges[np.flatnonzero(scale >= NEGLIGIBLE * scale.max())[-1] + 2])
+
+    def taps(self, theta: Array | None = None) -> Array:
+        return taps(self.edges, self.theta if theta is None else theta)[..., : self.memory]
+
+
+class Regression(NamedTuple):
+    terms: list[Term]  # the output's own, each input's and disturbance's, and the start's
+    variance: float  # of e
+
+
+class Data(NamedTuple):
+    sums: list[Array]  # the running sum of each term's signal
+    weights: Array  # of each sample
+    unseen_noise: float  # the variance of white noise that the readings are taken to hide
+    dead_time: int  # the least
+
+
+def residuals(terms: list[Term], data: Data) -> Array:
+    predicted = np.zeros(len(data.weights))
+    add_filtered(predicted, data.sums[0], TARGET, np.array([-1.0]))
+    for term, sums in zip(terms, data.sums, strict=False):
+        add_filtered(predicted, sums, term.edges, term.theta)
+    return -predicted
+
+
+def robust_weights(last: Regression, data: Data, settings: Settings) -> Array:
+    """A stretch that the model misses, as after a load's step, counts as so much noisier."""
+    local = uniform_filter1d(residuals(last.terms, data) ** 2 * np.sign(data.weights), 5)
+    return data.weights / np.maximum(local / (settings.outlier**2 * last.variance), 1.0)
+
+
+def regressors(edges: list[Lags], data: Data, first: int) -> Array:
+    """A chunk of the target and of every regressor, weighted."""
+    root = np.sqrt(data.weights[first : first + CHUNK])
+    out, row = np.empty((1 + sum(len(each) - 2 for each in edges), len(root))), 0
+    for each, sums in zip([TARGET, *edges], [data.sums[0], *data.sums], strict=False):
+        write_regressors(out[row:], sums, each, first, root)
+        row += len(each) - 2
+    return out
+
+
+def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Regression]:
+    """Fit afresh. The last fit says where the lags should be finest, and how far they must go."""
+    edges, scales, delays = _layout(last, data, settings)
+    ends = np.cumsum([1, *map(len, scales)])
+    gram, own = np.zeros((ends[-1], ends[-1])), slice(ends[1])
+    yield 30 + 20 * len(edges)
+    for first in range(0, len(data.weights), CHUNK):
+        chunk = regressors(edges, data, first)
+        gram += chunk @ chunk.T
+        yield 15 + chunk.size * (len(chunk) + 20) / 25e3
+    count = max(np.minimum(data.weights * 1e3, 1.0).sum(), 1.0)
+    gram[own, own] += data.weights.sum() * data.unseen_noise * white_noise_gram(np.append(-1, edges[0]))
+    variance = last.variance if last else max(gram[0, 0] / count, data.unseen_noise)
+    gram /= variance
+    scale, chain = np.concatenate([[1.0], *scales]), np.zeros_like(gram)
+    blocks = [np.arange(first, end) for first, end in zip(ends, ends[1:], strict=False)]
+    for block in blocks:
+        chain[block[0] : block[-1] + 1, block[0] : block[-1] + 1] = _chain(len(block), settings.correlation)
+    priors = []
+    yield 60
+    for k, block in enumerate(blocks):
+        others = np.concatenate([each for each in blocks if each is not block])
+        left = _marginalised(gram, chain, scale, others, np.append(block[::-1], 0))
+        yield 30 + len(gram) ** 3 / 8e3
+        driven = 0 < k <= len(data.sums) - 2
+        onsets = (data.dead_time, LONGEST) if driven else (0, 0)
+        left = np.ascontiguousarray(left[len(others) :, len(others) :])
+        priors.append(weigh(left, count, edges[k], delays[k], onsets, settings))
+        scale[block] = priors[-1].scale
+        yield 60 + len(block) ** 3 / 300
+    factor = _marginalised(gram, chain, scale, np.arange(1, len(gram)), np.array([0]))
+    new = max(factor[-1, -1] * variance / count, data.unseen_noise)
+    shocks = np.column_stack([factor[:-1, -1], _shocks(len(gram) - 1) * math.sqrt(new / variance)])
+    solved = solve_triangular(factor[:-1, :-1], shocks, check_finite=False).T * scale[1:]
+    yield 70 + len(gram) ** 3 / 8e3
+    parts = zip(edges, priors, np.split(solved, ends[1:-1] - 1, axis=1), strict=True)
+    return Regression([Term(e, prior, x[0].copy(), x[1:]) for e, prior, x in parts], new)
+
+
+def _layout(
+    last: Regression | None, data: Data, settings: Settings
+) -> tuple[list[Lags], list[Array], list[int]]:
+    """Each term's edges, its scale as last found, and its dead time."""
+    edges, scales, delays = [], [], []
+    for k in range(len(data.sums)):
+        driven, old = 0 < k < len(data.sums) - 1, last.terms[k] if last else None
+        delay, reach = data.dead_time if driven else 0, int(1.5 * len(data.weights)) + 10
+        if old and old.prior.evidence > settings.proof:
+            delay, reach = old.prior.delay, min(reach, 2 * old.memory + 32)
+        ratio = settings.input_spacing if driven else settings.output_spacing
+        edges.append(edges_around(delay, max(reach, delay + 4) if k else min(reach, OWN_LAGS), ratio))
+        lags = edges[-1][1:-1]
+        scales.append(np.interp(lags, old.edges[1:-1], old.prior.scale) if old else 0.1 / lags)
+        delays.append(delay)
+    return edges, scales, delays
+
+
+def _marginalised(gram: Array, chain: Array, scale: Array, gone: Lags, kept: Lags) -> Array:
+    order = np.concatenate([gone, kept])
+    factors = np.concatenate([scale[gone], np.ones(len(kept))])
+    matrix = gram.take(order, 0).take(order, 1) * factors * factors[:, None]
+    matrix[: len(gone), : len(gone)] += chain.take(gone, 0).take(gone, 1)
+    eliminate(matrix, len(gone))
+    return matrix
+
+
+_chain = cache(chain_precision)
+
+
+@cache
+def _shocks(size: int) -> Array:
+    return np.random.default_rng(0).choice([-1.0, 1.0], (size, DRAWS))

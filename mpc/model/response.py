@@ -1,0 +1,56 @@
+"""What a regression predicts far ahead, and how sure that is."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import irfft, rfft
+
+from ..._native.jit import Array, compiled
+from ..._native.vectors import dot
+from .regression import Regression, Work
+
+RUNAWAY = 1e4  # an unstable model is followed until a unit innovation has grown to this
+
+
+class Response(NamedTuple):
+    """Of one output. Entry k is k + 1 samples after the cause; spectra are of twice that length."""
+
+    shock: Array  # (samples,) to a unit innovation
+    steps: Array  # (inputs, samples) to a unit step of each input
+    bands: Array  # (inputs, samples) the posterior deviation of `steps`
+    power: Array  # (inputs, frequencies) of b: the innovations, if the gain were wholly wrong
+    doubt: Array  # (inputs, frequencies) of the innovations that the model's error causes
+
+
+@compiled
+def _impulse(backwards: Array, own: Array) -> None:
+    """The response of 1 / (1 − a), last sample first."""
+    backwards[-1] = 1.0
+    for k in range(len(backwards) - 2, -1, -1):
+        later = backwards[k + 1 : k + 1 + len(own)]
+        backwards[k] = dot(later, own) if abs(later[0]) < RUNAWAY else later[0]
+
+
+def respond(fit: Regression, inputs: int, length: int) -> Work[Response]:
+    own, size, impulse = fit.terms[0], 2 * length, np.empty(length)
+    _impulse(impulse, own.taps())
+    shock = impulse[::-1].cumsum()
+    spread = rfft(shock, size)
+    yield 50 + length * own.memory / 8e3
+    own_errors = rfft(own.taps(own.errors)[:, :length], size)
+    yield 30 + length / 5
+    rows = []
+    for term in fit.terms[1 : 1 + inputs]:
+        drive = rfft(term.taps()[:length], size)
+        step = irfft(drive * spread)[:length]
+        increments = np.diff(step, prepend=(0.0, 0.0))[:-1]
+        errors = irfft(own_errors * rfft(increments, size))[:, :length]
+        yield 70 + length / 5
+        errors[:, : term.memory] += term.taps(term.errors)[:, :length]
+        errors = rfft(errors, size)
+        doubt = (errors.real**2 + errors.imag**2).mean(axis=0)
+        yield 40 + length / 4
+        band = np.sqrt((irfft(errors * spread)[:, :length] ** 2).mean(axis=0))
+        rows.append((step, band, abs(drive) ** 2, doubt))
+        yield 25 + length / 4
+    return Response(shock, *map(np.array, zip(*rows, strict=True)))

@@ -1,0 +1,53 @@
+"""Every tuned constant of the default controller. `python -m benchmarks.tune` searches them.
+
+Signals are scaled to span [−1, 1], and times are in samples.
+"""
+
+from typing import NamedTuple
+
+
+class Settings(NamedTuple):
+    # The linear model
+    input_spacing: float = 1.3  # the ratio of each lag of an input's regressors to the last
+    output_spacing: float = 1.6  # likewise, for the output's own past
+    correlation: float = 0.7  # of neighbouring coefficients, before any data
+    usual_gain: float = 0.3  # the median sum of a term's coefficients, before any data
+    gain_spread: float = 3.0  # and the deviation of its logarithm
+    proof: float = 5.0  # the log Bayes factor from which a response counts as seen
+    least_noise: float = 0.002  # of the span of its readings: no sensor is taken to be better
+    outlier: float = 2.0  # deviations, from which a stretch of residuals counts for less
+    refit: float = 0.1  # the share by which the data grow between fits
+    # The nonlinear model
+    curvature: float = 1.0  # the most that a log slope is expected to vary over a whole range
+    kernel_width: float = 0.25  # of the span of a signal's data
+    tube: float = 0.5  # the SVM's ε, in deviations of the noise
+    # The estimator
+    slowest_load: float = 0.003  # the quietest load's variance in the innovations, over the noise's
+    load_ratio: float = 30.0  # of each load's variance to the last
+    output_load: float = 0.1  # the share of a load that acts straight on the output
+    switching: float = 0.003  # the chance, in each sample, that the load changes its variance
+    spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
+    # The plan
+    caution: float = 2.0  # times the variance that a move adds to the closed loop's error
+    gain_error: float = 0.3  # the relative error that even a proved model is taken to have
+    quiet: float = 100.0  # the cost of a move, in variances of the noise
+    gentle: float = 0.0  # and in squares of its largest effect
+    settling: float = 2.5  # the longest horizon, in settling times
+    moving: float = 0.45  # the share of the horizon in which the inputs may move
+    terminal: float = 0.3  # the weight of the horizon's end, over that of all before it
+    trend: float = 2.0  # response times, for which a moving set point is taken to go on
+    reach: float = 0.5  # how far an input may go beyond the span that it has tried, in such spans
+    # The probe
+    first_probe: float = 0.01
+    probe_time: float = 20.0  # after which a probe with no answer is twice as large
+    probe_width: float = 0.25  # of the time gone
+    probe_growth: float = 1.5  # from one answered doublet to the next
+    probe_effect: float = 0.1  # the most that a doublet may move an output
+    enough: float = 0.25  # the relative error of a model that needs no more probing
+    patience: float = 10.0  # doublets, after which twice that variance is enough
+    # Trust
+    misfit: float = 0.6  # the relative error of recent predictions, at which trust is lost
+    significance: float = 16.0  # the χ² from which such an error is no chance
+
+
+DEFAULT = Settings()
