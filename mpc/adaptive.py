@@ -70,19 +70,19 @@ class Adaptive(Policy):
 
     def sense(self, sample: int) -> None:
         self._sense()
-        if self.findings and self._doubt < math.inf:
+        if self._doubt < math.inf:
             self._misfit = self._check(self._memory)
             self._amend()
             error = math.sqrt(self._doubt + self._misfit**2) / self.constants.misfit
             self.confidence = 1 / (1 + error**2)
             self.trusted = error < (1.0 if self.trusted else 0.5)
-            if self._misfit > self.constants.misfit and not self._lost:
+            if self._misfit > self.constants.misfit and not self._lost and self.checks["telling"].max() > self.constants.persistence:
                 self._forget()
 
     def decide(self, sample: int, rows: int) -> None:
         problem = self.planner.problem
         self.planner.follow()
-        if not self.planner.solve(rows, self.stride):
+        if self._doubt < math.inf and not self.planner.solve(rows, self.stride):
             self.status = "failed"
             return
         self.command[:], self.status = problem.levels[0], "control"
@@ -97,7 +97,8 @@ class Adaptive(Policy):
         for i, probe in enumerate(self.probes):
             probe.advance(blind, room) if self.driving else probe.stop()
             base, now, rate = problem.levels[0, i], self.estimator.now[i], self.limits.inputs[i].rate * self.stride
-            self.command[i] = min(max(base + probe.level, -1.0, now - rate), 1.0, now + rate)
+            size = min(abs(probe.level), 1.0)
+            self.command[i] = min(max(min(max(base, size - 1), 1 - size) + probe.level, -1.0, now - rate), 1.0, now + rate)
             problem.inputs[i].probe = self.command[i] - base
 
     def record(self, sample: int, known: bool) -> None:
@@ -129,27 +130,35 @@ class Adaptive(Policy):
 
     def _adopt(self, findings: Findings) -> None:
         fit, responses, banks, seen, design = self.findings = findings
+        seen, self._doubt = seen.any(axis=0), math.inf
+        self.planner.problem.inputs["seen"] = seen
+        y = self.tape.rows[: self.tape.length, -len(self.prediction) :]
+        drift = 0.0 if design else abs(y.mean(axis=0) - y[0]).max()
+        for probe, answered in zip(self.probes, seen, strict=True):
+            probe.adopt(responses, design if answered else None, self._fresh, drift)
+        self._probing |= any(probe.needed for probe in self.probes)
+        if not design:
+            return
         for ours, new in zip(self.estimator.curves, fit.curves, strict=True):
             ours[:] = new
         for o, (output, bank) in enumerate(zip(fit.outputs, banks, strict=True)):
             estimator.adopt(self.estimator, o, output, bank, self.tape.length - 2)
         self._recall(self.tape.length)
-        seen = seen.any(axis=0)
         shocks = np.array([each.shock for each in responses])
         self.planner.adopt(design, shocks, seen, fit.noise, self.constants)
-        for probe, answered in zip(self.probes, seen, strict=True):
-            probe.adopt(responses, design, answered)
-        self._probing |= any(probe.needed for probe in self.probes)
-        self._doubt = design.doubt[seen].max() if seen.any() else math.inf
-        self._memory = max(float(design.times.max(where=seen, initial=0)), 10.0)
+        self._doubt = design.doubt[seen].max()
+        self._memory = max(float(design.times[seen].max()), 10.0)
         self.reach = int(design.ahead.max()) * self.stride + 1
-        if self._lost or self._misfit > 0:
+        if self._lost:
             self.checks[:], self._lost = 0, False
 
     def _forget(self) -> None:
         """The plant has changed: what came before is worth as little as its model has proved."""
         before = self.tape.length - int(self.checks["since"].max()) - 3
-        self.tape.weights[: max(before, 0)] *= min(self._doubt / self._misfit**2, 1.0)
+        tape, before = self.tape, max(before, 1)
+        moves = (np.diff(tape.rows[: tape.length, : len(self.command)], axis=0) ** 2).sum(axis=1)
+        old = moves[:before] @ tape.weights[:before].mean(axis=1) + 1e-12
+        tape.weights[:before] *= min(self.constants.heritage * moves[before:].sum() / old, 1.0)
         self._lost, self._study, self._due = True, None, 0
 
     @property

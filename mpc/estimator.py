@@ -10,7 +10,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
+from numpy.fft import irfft, rfft
+from scipy.fft import next_fast_len
 
 from .._native.jit import Array, Records, compiled, portable, records
 from .._native.vectors import add_scaled, assign, fill, finite
@@ -20,7 +21,7 @@ from .model.regressors import LONGEST
 from .settings import Settings
 
 LOADS = 5  # predictors in the bank; the first expects no load at all
-TYPICAL, QUICK = 2, 3  # the ones that the plan is designed for, and that trust is judged by
+TYPICAL = 2  # the one that the plan is designed for
 OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the rest
 SMALLEST_SPIKE = 0.02
 LONGEST_SPIKE = 3  # samples
@@ -53,7 +54,6 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         varied=bool,  # it has not always read the same
         surprise=float,  # of the quick predictor, in its own deviations
         effect=float,  # what the inputs added to its prediction, likewise
-        innovation=float,  # of the whole estimator, in the bent scale
     )
     sensors["memory"], sensors["deviation"] = 1, 1.0
     shapes = (LONGEST,), (drivers, LONGEST), (LOADS, LONGEST), (LOADS,), (LOADS,)
@@ -158,13 +158,10 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
     estimator.now[channel] = reading if used else expected
     change = bend(curves, channel, estimator.now[channel]) - before
     innovation, unit = change - own - forced, sensor.deviation * steepness
-    sensor.innovation, quick = innovation - load, unit * math.sqrt(estimator.spreads[o, QUICK])
-    sensor.surprise = (innovation - pending[BANK + QUICK, 0]) / quick if sensor.read else 0.0
-    sensor.effect = (forced - pending[ECHO, 0]) / quick if sensor.read else 0.0
     gains, memory = estimator.gains[o], sensor.memory
     _shift(pending[OWN], memory, change, estimator.own[o])
     _shift(pending[FORCED], memory, 0.0, estimator.own[o])
-    _shift(pending[ECHO], memory, forced - pending[ECHO, 0], gains[QUICK])
+    best = 0
     total = 0.0
     for q in range(LOADS):
         error = innovation - pending[BANK + q, 0] if used else 0.0
@@ -172,7 +169,11 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
         spread = estimator.spreads[o, q]
         if used:  # Student's t, so that no likelihood is ever zero
             chances[q] *= (1 + (error / unit) ** 2 / (20 * spread)) ** -10.5 / math.sqrt(spread) + 1e-200
-        total += chances[q]
+        total, best = total + chances[q], q if chances[q] > chances[best] else best
+    echoed, unit = forced - pending[ECHO, 0], unit * math.sqrt(estimator.spreads[o, best])
+    _shift(pending[ECHO], memory, echoed, gains[best])
+    sensor.surprise = (innovation - load) / unit if sensor.read else 0.0
+    sensor.effect = echoed / unit if sensor.read else 0.0
     _interact(estimator, o, total, settings.switching)
 
 

@@ -29,6 +29,7 @@ class Probe:
 
     def restart(self) -> None:
         self._waited, self._answered, self._size = 0, 0, self._settings.first_probe
+        self._unanswered = self._size
 
     @property
     def active(self) -> bool:
@@ -36,14 +37,19 @@ class Probe:
 
     @property
     def hopeless(self) -> bool:
-        return self._model is None and self._unanswered_size() > HOPELESS
+        return self._model is None and self._unanswered > HOPELESS
 
-    def adopt(self, responses: list[Response], design: Design, seen: bool) -> None:
+    def adopt(self, responses: list[Response], design: Design | None, unexamined: int, drift: float) -> None:
         i, settings = self._index, self._settings
-        self._model = (responses, design) if seen else None
+        waited = max(self._waited - unexamined - self._dead_time - LISTEN, 0) * (1 + settings.urgency * drift)
+        self._unanswered = settings.first_probe * (1 + waited / settings.probe_time)
+        self._model = (responses, design) if design else None
+        if not design:
+            self.needed = not self.hopeless
+            return
         enough = settings.enough**2 * (1 + self._answered / settings.patience)
         short = design.known[i] < min(3 * design.times[i], 0.9 * responses[0].shock.size) * (self._answered < settings.patience)
-        self.needed = bool(design.doubt[i] > enough or short) if seen else not self.hopeless
+        self.needed = bool(design.doubt[i] > enough or short)
 
     def advance(self, blind: bool, room: Array) -> None:
         """One sample on. `room` is how far each output is from a soft limit."""
@@ -56,10 +62,6 @@ class Probe:
     def stop(self) -> None:
         self.level, self._left = 0.0, 0
 
-    def _unanswered_size(self) -> float:
-        waited = max(self._waited - self._dead_time - LISTEN, 0)
-        return self._settings.first_probe * (1 + waited / self._settings.probe_time)
-
     def _begin(self, room: Array) -> None:
         settings, width = self._settings, self._waited * self._settings.probe_width
         if self._model:
@@ -70,7 +72,7 @@ class Probe:
             self._size = min(self._size * settings.probe_growth, max(allowed, 0.0), 1.0)
             self._answered += 1
         else:
-            self._size = min(self._unanswered_size(), 2.0)
+            self._size = min(self._unanswered, 2.0)
         self._signed, self._left = self._size * (1 if self._random.random() < 0.5 else -1), 2 * width
 
     def _peaks(self, responses: list[Response], width: int) -> Array:

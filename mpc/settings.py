@@ -11,6 +11,7 @@ class Settings(NamedTuple):
     input_spacing: float = 1.3  # the ratio of each lag of an input's regressors to the last
     output_spacing: float = 1.6  # likewise, for the output's own past
     correlation: float = 0.7  # of neighbouring coefficients, before any data
+    drift_correlation: float = 0.98  # likewise, for what the plant was doing at the start
     usual_gain: float = 0.3  # the median sum of a term's coefficients, before any data
     gain_spread: float = 3.0  # and the deviation of its logarithm
     proof: float = 5.0  # the log Bayes factor from which a response counts as seen
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
     # The probe
     first_probe: float = 0.01
     probe_time: float = 20.0  # after which a probe with no answer is twice as large
+    urgency: float = 20.0  # how much faster that time runs, for each unit that an output has drifted
     probe_width: float = 0.25  # of the time gone
     probe_growth: float = 1.5  # from one answered doublet to the next
     probe_effect: float = 0.1  # the most that a doublet may move an output
@@ -47,6 +49,8 @@ class Settings(NamedTuple):
     patience: float = 10.0  # doublets, after which twice that variance is enough
     # Trust
     misfit: float = 0.6  # the relative error of recent predictions, at which trust is lost
+    persistence: float = 10.0  # telling samples with such an error, after which the plant has changed
+    heritage: float = 0.2  # what the data from before a change then count for, beside those since
     significance: float = 16.0  # the χ² from which such an error is no chance
 
 

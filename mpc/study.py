@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import irfft, next_fast_len, rfft
+from numpy.fft import irfft, rfft
+from scipy.fft import next_fast_len
 
 from .._native.jit import Array
 from .estimator import TYPICAL, load_predictors
@@ -22,7 +23,7 @@ class Findings(NamedTuple):
     responses: list[Response]
     banks: list[tuple[Array, Array]]
     seen: NDArray[np.bool_]  # (outputs, inputs)
-    design: Design
+    design: Design | None  # if any response has been seen
 
 
 class Brief(NamedTuple):
@@ -68,9 +69,12 @@ class Study:
         fit = yield from fit_linear(rows, weights, curves, last and last.fit, known, settings)
         priors = [[term.prior for term in each.terms[1 : 1 + inputs]] for each in fit.outputs]
         seen = np.array([[prior.evidence > settings.proof for prior in row] for row in priors])
+        if not seen.any():
+            self.findings, self.curves = Findings(fit, [], [], seen, None), curves
+            return
         delays = np.array([[prior.delay for prior in row] for row in priors])
         length = int(1.5 * len(rows)) + 10
-        if last and last.seen.any() and (last.seen == seen).all():
+        if last and last.design and (last.seen == seen).all():
             length = min(length, 2 * int(last.design.ahead.max()))
         length = next_fast_len(min(max(length, delays.max(where=seen, initial=0) + wishes.horizon), LONGEST), True)
         responses, banks, shocks = [], [], []
@@ -84,6 +88,6 @@ class Study:
         plan = yield from design(responses, seen, delays, np.array(shocks), noise, wishes, settings)
         self.findings = Findings(fit, responses, banks, seen, plan)
         yield 150.0 * len(banks)
-        if seen.any() and settings.curvature:
+        if settings.curvature:
             curves, self.support = yield from fit_curves(rows, fit, known, settings)
         self.curves = curves

@@ -16,12 +16,14 @@ SURPRISING = 3.0  # deviations
 def empty_checks(outputs: int) -> Records:
     return records(
         outputs,
+        count=float,
         effects=float,  # fading sums: of the predicted effect's square,
         surprises=float,  # of the innovation's,
         crossed=float,  # and of their product
         missed=float,  # the share of recent samples that were mispredicted
         gain=float,  # how much stronger than its model the plant is, as far as that is no chance
         tested=float,  # the effect's square, summed over all that was predicted before it was learned
+        telling=int,  # samples since then in which the inputs had a clear effect, and it was missed
         since=int,  # samples since the predictions last held well
     )
 
@@ -29,20 +31,24 @@ def empty_checks(outputs: int) -> Records:
 @compiled
 def check(checks: Records, sensors: Records, settings: Settings, memory: float) -> float:
     """Enter a sample. Return the worst relative error of the last `memory` samples or so."""
-    worst, keep = 0.0, 1 - 1 / memory
+    worst = 0.0
     for o in range(len(checks)):
         state, surprise, effect = checks[o], sensors[o].surprise, sensors[o].effect
+        keep = 1 - (0.1 + 0.9 * min(effect**2 + surprise**2, 10.0) / 10) / memory
+        state.count = keep * state.count + 1
         state.effects = keep * state.effects + effect**2
         state.surprises = keep * state.surprises + surprise**2
         state.crossed = keep * state.crossed + effect * surprise
         state.tested += effect**2
         gain = state.crossed / (state.effects + 1e-9)
         explained = gain * state.crossed
-        chance = settings.significance + max(state.surprises - explained - memory, 0.0)
+        chance = settings.significance + max(state.surprises - explained - state.count, 0.0)
         state.gain = gain * (1 - chance / explained) if explained > chance else 0.0
-        allowed = SURPRISING + settings.misfit * math.sqrt(state.effects / memory)
+        allowed = SURPRISING + settings.misfit * math.sqrt(state.effects / state.count)
         state.missed += ((1.0 if abs(surprise) > allowed else 0.0) - state.missed) / (2 * memory)
         error = math.hypot(state.gain, state.missed)
         state.since = 0 if error < settings.misfit / 4 else state.since + 1
+        wrong = error > settings.misfit and abs(effect) + abs(surprise) > SURPRISING
+        state.telling = state.telling + wrong if state.since else 0
         worst = max(worst, error)
     return worst

@@ -17,7 +17,7 @@ from ...svm.machine import Machine
 from ..settings import Settings
 from .curves import NODES, Curves, through
 from .prior import chain_precision
-from .regression import CHUNK, TARGET, Data, Regression, Work, regressors, residuals
+from .regression import CHUNK, TARGET, Data, Regression, Work, correlations, regressors, residuals
 from .regressors import add_filtered, running_sum
 
 MODES = 7  # of the kernel, which hold nearly all of its variance
@@ -104,9 +104,9 @@ def samples(
         crossed += x @ rows[:-1, first : first + CHUNK].T
         yield 20 + x.size * (len(x) + 2 * len(rows) + 20) / 25e3
     gram, first = gram * scale * scale[:, None], 0
-    for term in fit.terms:
+    for term, rho in zip(fit.terms, correlations(len(fit.terms), settings), strict=True):
         block = slice(first, first := first + len(term.theta))
-        gram[block, block] += chain_precision(len(term.theta), settings.correlation)
+        gram[block, block] += chain_precision(len(term.theta), rho)
     shared = np.linalg.solve(gram, crossed * scale[:, None]).T * scale
     yield 80 + len(gram) ** 3 / 4e3
     for first, x in zip(range(0, length, CHUNK), chunks, strict=True):

@@ -62,7 +62,7 @@ def fit_linear(
         shown, noise = sensor_noise(rows[:, channel], read, known.noise[o], settings)
         unseen = max(noise**2 - shown**2, QUIETEST**2)
         signals = [sums[channel], *sums[:drivers], start]
-        data = Data(signals, read / slopes[channel] ** 2, unseen, known.dead_time)
+        data = Data(signals, read / slopes[channel] ** 2, max(read.sum(), 1.0), unseen, known.dead_time)
         yield 60 + len(rows) / 100
         if old:
             data = data._replace(weights=robust_weights(old, data, settings))

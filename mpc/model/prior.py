@@ -8,12 +8,13 @@ first, one Cholesky factorisation therefore passes through every onset.
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._native.jit import Array, compiled
-from ..._native.vectors import add_scaled
+from ..._native.vectors import add_scaled, exp, fill
 from ..settings import Settings
 from .regressors import Lags
 
@@ -28,6 +29,7 @@ class Prior(NamedTuple):
     evidence: float  # the log Bayes factor against no response at all
 
 
+@cache
 def chain_precision(size: int, correlation: float) -> Array:
     innovations = np.eye(size) - correlation * np.eye(size, k=-1)
     innovations[1:] /= math.sqrt(1 - correlation**2)
@@ -35,7 +37,7 @@ def chain_precision(size: int, correlation: float) -> Array:
 
 
 def weigh(
-    gram: Array, count: float, edges: Lags, delay: int, onsets: tuple[int, int], settings: Settings
+    gram: Array, count: float, edges: Lags, delay: int, onsets: tuple[int, int], rho: float, settings: Settings
 ) -> Prior:
     """Weigh the priors of one term, whose response starts between the two `onsets`.
 
@@ -43,65 +45,96 @@ def weigh(
         noise's variance, with all other terms marginalised.
     delay: from which the scale falls.
     """
-    starts, lags = edges[-3::-1], edges[-2:0:-1] - 1
-    shape = np.exp(-np.minimum(np.maximum(lags - delay, 0)[:, None] / DECAY, 40)) / DECAY
-    explained, volume = np.empty((2, *shape.shape))
-    factor = np.empty((len(gram), *shape.shape))
-    _factorise(gram, shape * SIZE, settings.correlation, factor, explained, volume)
-    total = max(gram[-1, -1], 1e-9 * count)
-    left = np.maximum(1 - explained / total, 1e-9)
-    evidence = -0.5 * (count * np.log(left) + np.log(volume).cumsum(axis=0))
-    chance = np.log((lags + 3) / (starts + 2)) * ((starts >= onsets[0]) & (starts <= onsets[1]))
-    if not chance.any():
-        return Prior(np.zeros(len(lags)), delay, 0.0)
-    usual = np.exp(-0.5 * (np.log(SIZE / settings.usual_gain) / settings.gain_spread) ** 2)
-    best = evidence[chance > 0].max()
-    weights = np.exp((evidence - best).clip(-200, 0)) * chance[:, None] * usual
-    mass = weights.sum()
-    started = weights[::-1].cumsum(axis=0) / mass
-    size = math.exp(started[-1] @ np.log(SIZE))
-    scale = size * np.sqrt((started * shape[::-1] ** 2).sum(axis=1))
-    onset = int(edges[np.argmax(started.sum(axis=1) >= SURELY_STARTED)])
-    return Prior(scale, onset, best + math.log(mass / (chance.sum() * usual.sum())))
+    size = len(edges) - 2
+    work, scale = np.empty((size + 4, size, len(SIZE))), np.empty(size)
+    (shapes, weights, sums), factor = work[:3], work[3:]
+    usual = _usual(settings.usual_gain, settings.gain_spread)
+    _factorise(gram, edges, delay, rho, shapes, factor)
+    return Prior(scale, *_average(shapes, weights, sums, factor, gram[-1, -1], count, edges, *onsets, rho, usual, scale))
+
+
+@cache
+def _usual(median: float, spread: float) -> Array:
+    chance = np.exp(-0.5 * (np.log(SIZE / median) / spread) ** 2)
+    return chance / chance.sum()
 
 
 @compiled
-def _factorise(
-    gram: Array, scales: Array, rho: float, factor: Array, explained: Array, volume: Array
-) -> None:
-    """For all priors at once, along the last axis, and for the chain that ends at each k.
-
-    explained: how much of the target's square the first k + 1 regressors explain.
-    volume: factors whose running product is the posterior's precision over the prior's.
-    """
-    size, lanes = scales.shape
+def _factorise(gram: Array, edges: Lags, delay: int, rho: float, shapes: Array, factor: Array) -> None:
+    """The posterior precision's lower Cholesky factor, for all priors at once along the last axis."""
+    size, lanes = shapes.shape
     tie = rho**2 / (1 - rho**2)  # what the next link adds to a diagonal
     for k in range(size):
+        for n in range(lanes):
+            shapes[k, n] = SIZE[n] / DECAY[n] * exp(-min(max(edges[size - k] - 1 - delay, 0) / DECAY[n], 40))
+    for k in range(size):
+        pivot = factor[k, k]
         for i in range(k, size + 1):
-            entry = factor[i, k]
-            link = (1 + tie * (2 if k else 1)) if i == k else -tie / rho if i == k + 1 < size else 0.0
+            entry, scale = factor[i, k], shapes[min(i, size - 1)]
+            link = 1 + tie * min(k + 1, 2) if i == k else -tie / rho if i == k + 1 < size else 0.0
             for n in range(lanes):
-                entry[n] = gram[i, k] * scales[k, n] * (scales[i, n] if i < size else 1.0) + link
+                entry[n] = gram[i, k] * shapes[k, n] * (scale[n] if i < size else 1.0) + link
             for j in range(k):
                 a, b = factor[i, j], factor[k, j]
                 for n in range(lanes):
                     entry[n] -= a[n] * b[n]
-        pivot, target = factor[k, k], factor[size, k]
-        for n in range(lanes):
-            last = max(pivot[n] - tie, 1e-3)
-            explained[k, n], volume[k, n] = target[n] ** 2 / last, last
-            pivot[n] = math.sqrt(last + tie)
-        for i in range(k + 1, size + 1):
-            entry = factor[i, k]
             for n in range(lanes):
-                entry[n] /= pivot[n]
-    for k in range(size - 1, 0, -1):
+                entry[n] = math.sqrt(max(entry[n], tie + 1e-3)) if i == k else entry[n] / pivot[n]
+
+
+@compiled
+def _average(
+    shapes: Array,
+    weights: Array,
+    sums: Array,
+    factor: Array,
+    total: float,
+    count: float,
+    edges: Lags,
+    earliest: int,
+    latest: int,
+    rho: float,
+    usual: Array,
+    out: Array,
+) -> tuple[int, float]:
+    """Write the mean scale. Return the dead time and the evidence."""
+    size, lanes = shapes.shape
+    tie, best, chances = rho**2 / (1 - rho**2), -math.inf, 0.0
+    left, volume = sums[0], sums[1]
+    fill(left, 1.0)
+    fill(volume, 1.0)
+    total = max(total, 1e-9 * count)
+    for k in range(size):  # the chain that ends here lacks its next link
+        start, pivot, target = edges[size - 1 - k], factor[k, k], factor[size, k]
+        chance = math.log((edges[size - k] + 2) / (start + 2)) if earliest <= start <= latest else 0.0
+        chances += chance
         for n in range(lanes):
-            volume[k, n] *= (1 - rho**2) * factor[k - 1, k - 1, n] ** 2 / volume[k - 1, n]
-    for j in range(size - 1):
-        for k in range(j + 1, size):
-            for n in range(lanes):
-                explained[k, n] += factor[size, j, n] ** 2
+            last, share = pivot[n] ** 2 - tie, target[n] ** 2 / total
+            weights[k, n] = -math.inf
+            if chance:
+                unexplained = max(left[n] - share * pivot[n] ** 2 / last, 1e-9)
+                odds = chance * usual[n] / math.sqrt(volume[n] * last)
+                weights[k, n] = math.log(odds + 1e-300) - 0.5 * count * math.log(unexplained)
+                best = max(best, weights[k, n])
+            left[n], volume[n] = left[n] - share, volume[n] * pivot[n] ** 2 * (1 - rho**2)
+    if not chances:
+        fill(out, 0.0)
+        return earliest, 0.0
+    started, mass, log_size, spread = sums[0], 0.0, 0.0, 0.0
+    fill(started, 0.0)
+    for k in range(size - 1, -1, -1):
+        spread = mass = 0.0
+        for n in range(lanes):
+            started[n] += exp(weights[k, n] - best)
+            spread, mass = spread + started[n] * (shapes[k, n] / SIZE[n]) ** 2, mass + started[n]
+        out[size - 1 - k], sums[1, size - 1 - k] = spread, mass
+    for n in range(lanes):
+        log_size += started[n] * math.log(SIZE[n]) / mass
+    onset = 0
+    for k in range(size):
+        out[k] = math.exp(log_size) * math.sqrt(out[k] / mass)
+        onset = k + 1 if sums[1, k] < SURELY_STARTED * mass else onset
+    return edges[onset], best + math.log(mass / chances)
 
 
 @compiled

@@ -63,8 +63,13 @@ class Regression(NamedTuple):
 class Data(NamedTuple):
     sums: list[Array]  # the running sum of each term's signal
     weights: Array  # of each sample
+    count: float  # of the samples, as far as they are still believed
     unseen_noise: float  # the variance of white noise that the readings are taken to hide
     dead_time: int  # the least
+
+
+def correlations(terms: int, settings: Settings) -> list[float]:
+    return [settings.correlation] * (terms - 1) + [settings.drift_correlation]
 
 
 def residuals(terms: list[Term], data: Data) -> Array:
@@ -101,14 +106,14 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
         chunk = regressors(edges, data, first)
         gram += chunk @ chunk.T
         yield 15 + chunk.size * (len(chunk) + 20) / 25e3
-    count = max(np.minimum(data.weights * 1e3, 1.0).sum(), 1.0)
+    count, rhos = data.count, correlations(len(edges), settings)
     gram[own, own] += data.weights.sum() * data.unseen_noise * white_noise_gram(np.append(-1, edges[0]))
     variance = last.variance if last else max(gram[0, 0] / count, data.unseen_noise)
     gram /= variance
     scale, chain = np.concatenate([[1.0], *scales]), np.zeros_like(gram)
     blocks = [np.arange(first, end) for first, end in zip(ends, ends[1:], strict=False)]
-    for block in blocks:
-        chain[block[0] : block[-1] + 1, block[0] : block[-1] + 1] = _chain(len(block), settings.correlation)
+    for block, rho in zip(blocks, rhos, strict=True):
+        chain[block[0] : block[-1] + 1, block[0] : block[-1] + 1] = chain_precision(len(block), rho)
     priors = []
     yield 60
     for k, block in enumerate(blocks):
@@ -118,9 +123,9 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
         driven = 0 < k <= len(data.sums) - 2
         onsets = (data.dead_time, LONGEST) if driven else (0, 0)
         left = np.ascontiguousarray(left[len(others) :, len(others) :])
-        priors.append(weigh(left, count, edges[k], delays[k], onsets, settings))
+        priors.append(weigh(left, count, edges[k], delays[k], onsets, rhos[k], settings))
         scale[block] = priors[-1].scale
-        yield 60 + len(block) ** 3 / 300
+        yield 25 + len(block) ** 2 / 10
     factor = _marginalised(gram, chain, scale, np.arange(1, len(gram)), np.array([0]))
     new = max(factor[-1, -1] * variance / count, data.unseen_noise)
     shocks = np.column_stack([factor[:-1, -1], _shocks(len(gram) - 1) * math.sqrt(new / variance)])
@@ -155,9 +160,6 @@ def _marginalised(gram: Array, chain: Array, scale: Array, gone: Lags, kept: Lag
     matrix[: len(gone), : len(gone)] += chain.take(gone, 0).take(gone, 1)
     eliminate(matrix, len(gone))
     return matrix
-
-
-_chain = cache(chain_precision)
 
 
 @cache

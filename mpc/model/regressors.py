@@ -5,7 +5,7 @@ over bin j, less its mean over bin j + 1. That weighs the increments with a tria
 regressors is a filter whose taps are piecewise linear. Each costs three reads of a running sum.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ def spaced(ratio: float) -> Lags:
     return np.array(edges)
 
 
+@lru_cache(256)
 def edges_around(delay: int, last: int, ratio: float) -> Lags:
     """Edges out to `last`, which are finest where the response starts."""
     before, after = delay - spaced(ratio**2)[:0:-1], delay + spaced(ratio)

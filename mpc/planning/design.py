@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import irfft, rfft
+from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array
 from ..model.regression import Work
