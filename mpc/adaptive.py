@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._native.jit import Array, Records, bind, compiled
+from .._native.jit import Array, bind, compiled
 from ..optim import optimiser
 from . import estimator, settings, trust
 from .estimator import Estimator, empty_estimator, move
@@ -55,18 +55,15 @@ class Adaptive(Policy):
         self._check = bind(trust.check, self.checks, estimate.sensors, constants, rest=(float,))
         self._amend = bind(estimator.amend, estimate, self.checks, problem.outputs)
         self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
-        self._record = bind(_record, estimate, self.tape.rows, self.tape.weights, problem.inputs, self.applied, rest=(int, bool))
-        self._known_before = True
+        self._record = bind(_record, estimate, self.tape.rows, self.tape.weights, self.applied, rest=(int, bool))
+        self._known_before, self._held = True, False
 
     def begin(self) -> None:
         now, problem = self.estimator.now, self.planner.problem
         now[:] = np.append(self.command, self.readings)
-        problem.levels[:] = problem.inputs["least"] = problem.inputs["most"] = self.command
+        problem.levels[:] = self.command
         memory = int(self.estimator.sensors["memory"].max())
         self.tape.extend(np.tile(now, (memory, 1)), 0.0, memory)
-        if self.findings:
-            problem.inputs["least"] = self.tape.rows[: self.tape.length, : len(self.command)].min(axis=0)
-            problem.inputs["most"] = self.tape.rows[: self.tape.length, : len(self.command)].max(axis=0)
 
     def sense(self, sample: int) -> None:
         self._sense()
@@ -86,6 +83,7 @@ class Adaptive(Policy):
             self.status = "failed"
             return
         self.command[:], self.status = problem.levels[0], "control"
+        self._held = self.planner.held()
         if self._probing:
             self._probe()
 
@@ -110,7 +108,7 @@ class Adaptive(Policy):
 
     def learn(self, sample: int, budget: float) -> None:
         if self._study is None:
-            if self._fresh < self._due:
+            if self._fresh < self._due and not self._held:
                 return
             self._start_study()
         study = self._study
@@ -124,7 +122,7 @@ class Adaptive(Policy):
     def _start_study(self) -> None:
         tape, inputs = self.tape, len(self.command)
         data = tape.rows[: tape.length].copy(), tape.weights[: tape.length].copy()
-        self._study = Study(Brief(*data, self._curves, self.findings, inputs, self._known, self._wishes, self.constants))
+        self._study = Study(Brief(*data, self._curves, self.findings, self._lost, inputs, self._known, self._wishes, self.constants))
         self._fresh = 0
         self._due = self.constants.refit * tape.length * (0.25 if self._probing else 1.0)
 
@@ -146,6 +144,11 @@ class Adaptive(Policy):
         self._recall(self.tape.length)
         shocks = np.array([each.shock for each in responses])
         self.planner.adopt(design, shocks, seen, fit.noise, self.constants)
+        for i, state in enumerate(self.planner.problem.inputs):
+            shown = self.tape.rows[: max(self.tape.length - self._fresh - design.times[i], 1), i]
+            least, most = shown.min(), shown.max()
+            room = self.constants.reach * max(most - least, self.constants.first_probe) / max(design.vague[i], 1e-3)
+            state.least, state.most = least - room, most + room
         self._doubt = design.doubt[seen].max()
         self._memory = max(float(design.times[seen].max()), 10.0)
         self.reach = int(design.ahead.max()) * self.stride + 1
@@ -156,6 +159,14 @@ class Adaptive(Policy):
         """The plant has changed: what came before is worth as little as its model has proved."""
         before = self.tape.length - int(self.checks["since"].max()) - 3
         tape, before = self.tape, max(before, 1)
+        gains, inputs, old = 1 + self.checks["gain"], len(self.command), tape.rows[:before]
+        stretch = np.append(np.ones(old.shape[1] - len(gains)), gains)
+        stretch[:inputs] /= max(abs(gains).max(), 1.0)
+        stretch[inputs:] = np.append(gains[:0], stretch[inputs:] / max(abs(gains).max(), 1.0))
+        old[:] = old[-1] + stretch * (old - old[-1])
+        self._curves = straight(len(stretch))
+        for probe in self.probes:
+            probe.restart()
         moves = (np.diff(tape.rows[: tape.length, : len(self.command)], axis=0) ** 2).sum(axis=1)
         old = moves[:before] @ tape.weights[:before].mean(axis=1) + 1e-12
         tape.weights[:before] *= min(self.constants.heritage * moves[before:].sum() / old, 1.0)
@@ -185,12 +196,10 @@ class Adaptive(Policy):
 
 @compiled
 def _record(
-    estimator: Estimator, rows: Array, weights: Array, inputs: Records, applied: Array, row: int, known: bool
+    estimator: Estimator, rows: Array, weights: Array, applied: Array, row: int, known: bool
 ) -> None:
     for i in range(len(applied)):
         move(estimator, i, applied[i])
-        state, shown = inputs[i], rows[max(row - max(inputs[i].time, 1), 0), i]
-        state.least, state.most = min(state.least, shown), max(state.most, shown)
     for channel in range(len(estimator.now)):
         rows[row, channel] = estimator.now[channel]
     for o in range(len(estimator.sensors)):

@@ -22,7 +22,7 @@ from .settings import Settings
 
 LOADS = 5  # predictors in the bank; the first expects no load at all
 TYPICAL = 2  # the one that the plan is designed for
-OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the rest
+OWN, FORCED, ECHO, MISSED, BANK = range(5)  # the rows of `pending`; the bank has the rest
 SMALLEST_SPIKE = 0.02
 LONGEST_SPIKE = 3  # samples
 
@@ -171,8 +171,10 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
             chances[q] *= (1 + (error / unit) ** 2 / (20 * spread)) ** -10.5 / math.sqrt(spread) + 1e-200
         total, best = total + chances[q], q if chances[q] > chances[best] else best
     echoed, unit = forced - pending[ECHO, 0], unit * math.sqrt(estimator.spreads[o, best])
-    _shift(pending[ECHO], memory, echoed, gains[best])
-    sensor.surprise = (innovation - load) / unit if sensor.read else 0.0
+    _shift(pending[ECHO], memory, echoed if used else 0.0, gains[best])
+    missed = innovation - pending[MISSED, 0] if used else 0.0
+    _shift(pending[MISSED], memory, missed, gains[best])
+    sensor.surprise = missed / unit if sensor.read else 0.0
     sensor.effect = echoed / unit if sensor.read else 0.0
     _interact(estimator, o, total, settings.switching)
 

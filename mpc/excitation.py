@@ -29,7 +29,7 @@ class Probe:
 
     def restart(self) -> None:
         self._waited, self._answered, self._size = 0, 0, self._settings.first_probe
-        self._unanswered = self._size
+        self._unanswered, self._past = self._size, []
 
     @property
     def active(self) -> bool:
@@ -41,12 +41,14 @@ class Probe:
 
     def adopt(self, responses: list[Response], design: Design | None, unexamined: int, drift: float) -> None:
         i, settings = self._index, self._settings
+        self._examined = max([settings.first_probe, *(size for end, size in self._past if end <= self._waited - unexamined)])
         waited = max(self._waited - unexamined - self._dead_time - LISTEN, 0) * (1 + settings.urgency * drift)
         self._unanswered = settings.first_probe * (1 + waited / settings.probe_time)
         self._model = (responses, design) if design else None
         if not design:
             self.needed = not self.hopeless
             return
+        self._largest = settings.probe_growth * self._examined
         enough = settings.enough**2 * (1 + self._answered / settings.patience)
         short = design.known[i] < min(3 * design.times[i], 0.9 * responses[0].shock.size) * (self._answered < settings.patience)
         self.needed = bool(design.doubt[i] > enough or short)
@@ -65,14 +67,18 @@ class Probe:
     def _begin(self, room: Array) -> None:
         settings, width = self._settings, self._waited * self._settings.probe_width
         if self._model:
-            width = min(width, 2 * self._model[1].times[self._index])
+            design = self._model[1]
+            shortest = min(width, 2 * design.times[self._index])
+            longest = max(min(width, design.ahead.max() / 4), shortest)
+            width = shortest * (longest / shortest) ** self._random.random()
         self._width = width = max(2, int(width * self._random.uniform(0.6, 1.4)))
         if self._model:
             allowed = (np.minimum(room / 2, settings.probe_effect) / self._peaks(self._model[0], width)).min()
-            self._size = min(self._size * settings.probe_growth, max(allowed, 0.0), 1.0)
+            self._size = min(self._largest, max(allowed, 0.0), 1.0)
             self._answered += 1
         else:
             self._size = min(self._unanswered, 2.0)
+        self._past.append((self._waited + width, self._size))
         self._signed, self._left = self._size * (1 if self._random.random() < 0.5 else -1), 2 * width
 
     def _peaks(self, responses: list[Response], width: int) -> Array:

@@ -30,27 +30,30 @@ class Settings(NamedTuple):
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
     # The plan
     caution: float = 2.0  # times the variance that a move adds to the closed loop's error
-    gain_error: float = 0.3  # the relative error that even a proved model is taken to have
-    quiet: float = 100.0  # the cost of a move, in variances of the noise
-    gentle: float = 0.0  # and in squares of its largest effect
+    gain_error: float = 0.1  # the relative error that even a proved model is taken to have
+    quiet: float = 30.0  # the cost of a move, in variances of the noise
+    gentle: float = 0.02  # and in squares of its largest effect
     settling: float = 2.5  # the longest horizon, in settling times
+    ramping: float = 8.0  # and in response times, for a plant that does not settle
     moving: float = 0.45  # the share of the horizon in which the inputs may move
+    large_error: float = 0.2  # of the largest: beyond it, an error counts by its size and not its square
     terminal: float = 0.3  # the weight of the horizon's end, over that of all before it
     trend: float = 2.0  # response times, for which a moving set point is taken to go on
-    reach: float = 0.5  # how far an input may go beyond the span that it has tried, in such spans
+    detour: float = 0.3  # how far a plan may take an output off the way to its set point
+    reach: float = 0.3  # how far an input may go beyond the span that it has tried, in such spans
     # The probe
     first_probe: float = 0.01
     probe_time: float = 20.0  # after which a probe with no answer is twice as large
     urgency: float = 20.0  # how much faster that time runs, for each unit that an output has drifted
     probe_width: float = 0.25  # of the time gone
-    probe_growth: float = 1.5  # from one answered doublet to the next
+    probe_growth: float = 2.0  # from one answered doublet to the next
     probe_effect: float = 0.1  # the most that a doublet may move an output
     enough: float = 0.25  # the relative error of a model that needs no more probing
     patience: float = 10.0  # doublets, after which twice that variance is enough
     # Trust
     misfit: float = 0.6  # the relative error of recent predictions, at which trust is lost
     persistence: float = 10.0  # telling samples with such an error, after which the plant has changed
-    heritage: float = 0.2  # what the data from before a change then count for, beside those since
+    heritage: float = 1.0  # what the data from before a change then count for, beside those since
     significance: float = 16.0  # the χ² from which such an error is no chance
 
 

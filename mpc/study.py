@@ -33,6 +33,7 @@ class Brief(NamedTuple):
     weights: Array
     curves: Curves
     last: Findings | None
+    changed: bool  # the plant has, since `last`
     inputs: int
     known: Known
     wishes: Wishes
@@ -65,8 +66,8 @@ class Study:
             next(self._steps, None)
 
     def _run(self) -> Iterator[float]:
-        rows, weights, curves, last, inputs, known, wishes, settings = self.brief
-        fit = yield from fit_linear(rows, weights, curves, last and last.fit, known, settings)
+        rows, weights, curves, last, changed, inputs, known, wishes, settings = self.brief
+        fit = yield from fit_linear(rows, weights, curves, last and last.fit, changed, known, settings)
         priors = [[term.prior for term in each.terms[1 : 1 + inputs]] for each in fit.outputs]
         seen = np.array([[prior.evidence > settings.proof for prior in row] for row in priors])
         if not seen.any():

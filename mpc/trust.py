@@ -8,15 +8,18 @@ has changed. If they stay large beside that effect, something else has.
 import math
 
 from .._native.jit import Records, compiled, records
+from .._native.vectors import clip
 from .settings import Settings
 
-SURPRISING = 3.0  # deviations
+SURPRISING, LOUDEST = 3.0, 5.0  # deviations
 
 
 def empty_checks(outputs: int) -> Records:
     return records(
         outputs,
         count=float,
+        noise=float,
+        recent=float,
         effects=float,  # fading sums: of the predicted effect's square,
         surprises=float,  # of the innovation's,
         crossed=float,  # and of their product
@@ -34,17 +37,20 @@ def check(checks: Records, sensors: Records, settings: Settings, memory: float) 
     worst = 0.0
     for o in range(len(checks)):
         state, surprise, effect = checks[o], sensors[o].surprise, sensors[o].effect
-        keep = 1 - (0.1 + 0.9 * min(effect**2 + surprise**2, 10.0) / 10) / memory
+        size = (effect**2 + surprise**2) / LOUDEST**2
+        keep, weight = 1 - clip(size, 0.1, 1.0) / memory, 1 / (1 + size)
         state.count = keep * state.count + 1
-        state.effects = keep * state.effects + effect**2
-        state.surprises = keep * state.surprises + surprise**2
-        state.crossed = keep * state.crossed + effect * surprise
+        state.effects = keep * state.effects + weight * effect**2
+        state.surprises = keep * state.surprises + weight * surprise**2
+        state.crossed = keep * state.crossed + weight * effect * surprise
+        state.noise = keep * state.noise + weight
         state.tested += effect**2
         gain = state.crossed / (state.effects + 1e-9)
         explained = gain * state.crossed
-        chance = settings.significance + max(state.surprises - explained - state.count, 0.0)
-        state.gain = gain * (1 - chance / explained) if explained > chance else 0.0
-        allowed = SURPRISING + settings.misfit * math.sqrt(state.effects / state.count)
+        chance = settings.significance + max(state.surprises - explained - state.noise, 0.0) / math.sqrt(state.count)
+        state.gain = gain * (1 - (chance / explained) ** 2) if explained > chance else 0.0
+        state.recent += (effect**2 - state.recent) / memory
+        allowed = SURPRISING + settings.misfit * math.sqrt(state.recent)
         state.missed += ((1.0 if abs(surprise) > allowed else 0.0) - state.missed) / (2 * memory)
         error = math.hypot(state.gain, state.missed)
         state.since = 0 if error < settings.misfit / 4 else state.since + 1

@@ -46,7 +46,7 @@ def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tu
 
 
 def fit_linear(
-    rows: Array, weights: Array, curves: Curves, last: Fit | None, known: Known, settings: Settings
+    rows: Array, weights: Array, curves: Curves, last: Fit | None, changed: bool, known: Known, settings: Settings
 ) -> Work[Fit]:
     """Fit each output's regression, between the given curves."""
     drivers, sums, slopes = rows.shape[1] - weights.shape[1], [], []
@@ -64,7 +64,7 @@ def fit_linear(
         signals = [sums[channel], *sums[:drivers], start]
         data = Data(signals, read / slopes[channel] ** 2, max(read.sum(), 1.0), unseen, known.dead_time)
         yield 60 + len(rows) / 100
-        if old:
+        if old and not changed:
             data = data._replace(weights=robust_weights(old, data, settings))
             yield 30 + len(rows) * len(signals) / 150
         fits.append((yield from regress(old, data, settings)))

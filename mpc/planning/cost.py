@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, Records, records, with_methods
-from ..._native.vectors import add_scaled, assign, clip, fill, multiply
+from ..._native.vectors import add_scaled, clip, fill, multiply
 
 
 @with_methods
 class Cost(NamedTuple):
     matrix: Array  # (rows, variables)
     rows: Records
-    tracking: Array  # (variables, variables) the Hessian of the outputs' weighted errors
     hessian: Array
     values: Array  # (rows,) at the latest x
 
@@ -34,12 +33,12 @@ class Cost(NamedTuple):
     def expand(self, x: Array, gradient: Array) -> None:
         fill(gradient, 0.0)
         for i in range(len(x)):
-            assign(self.hessian[i], self.tracking[i])
+            fill(self.hessian[i], 0.0)
         for r in range(len(self.rows)):
             row, value, slopes = self.rows[r], self.values[r], self.matrix[r]
             beyond = value - clip(value, row.low, row.high)
             add_scaled(gradient, 2 * (row.weight * (value - row.goal) + row.stiffness * beyond), slopes)
-            curvature = (row.stiffness if beyond else 0.0) + (row.weight if r >= len(self.rows) - len(x) else 0.0)
+            curvature = (row.stiffness if beyond else 0.0) + row.weight
             for i in range(len(x) if curvature else 0):
                 if slopes[i]:
                     add_scaled(self.hessian[i], 2 * curvature * slopes[i], slopes)
@@ -49,6 +48,6 @@ class Cost(NamedTuple):
 
 
 def empty_cost(points: int, variables: int) -> Cost:
-    fields = dict.fromkeys(("free", "goal", "weight", "low", "high", "stiffness"), float)
-    rows, squares = records(points + variables, **fields), np.zeros((2, variables, variables))
+    fields = dict.fromkeys(("free", "goal", "weight", "usual", "low", "high", "stiffness"), float)
+    rows, squares = records(points + variables, **fields), np.zeros((1, variables, variables))
     return Cost(np.zeros((len(rows), variables)), rows, *squares, np.zeros(len(rows)))

@@ -38,6 +38,7 @@ class Design(NamedTuple):
     penalty: Array  # (inputs,) of a unit move
     power: Array  # (inputs,) what that would be if the model were wholly wrong
     doubt: Array  # (inputs,) the model's relative variance, as the loop feels it
+    vague: Array  # (inputs,) its relative deviation at the horizon's end
     times: Lags  # (inputs,) until the effect is plain
     known: Lags  # (inputs,) how far ahead the effect is known
 
@@ -68,7 +69,7 @@ def design(
     times = np.argmax(rate >= 0.8 * rate.max(axis=1, keepdims=True), axis=1) + 1
     known = _last(sure.any(axis=0))
     first = np.where(seen, delays, length).min(axis=1) % length
-    horizon = _horizon(responses, steps, sure, known.max(), first.max(), wishes, settings)
+    horizon = _horizon(responses, steps, sure, known.max(), first.max(), times.max(), wishes, settings)
     ahead = np.array([(d + ladder(POINTS, horizon - d)).clip(max=horizon) for d in first])
     starts = ladder(MOVES, max(int(settings.moving * (horizon - first.max())), 1)) - 1
     yield 120 + steps.size / 50
@@ -80,7 +81,7 @@ def design(
     moves = padded[np.arange(outputs)[:, None, None], :, lags].reshape(len(weights), -1)
     gram, widths = (moves.T * weights) @ moves, move_widths(starts)
     largest = ((steps[..., :horizon] * roots) ** 2).sum(axis=0)[np.arange(inputs), np.minimum(times, horizon) - 1]
-    floor = settings.quiet * noise + settings.gentle * largest + 1e-12
+    floor = settings.quiet * noise + settings.gentle**2 * largest * times**2 + 1e-12
     penalty = floor + settings.gain_error**2 * largest
     step_spectra, shifts = rfft(steps, 2 * length), np.zeros((outputs, inputs, 2 * length))
     pulls = np.einsum("ogv,og->vo", moves.reshape(outputs, POINTS, -1), weights.reshape(outputs, -1) * np.take_along_axis(shocks, ahead - 1, 1))
@@ -98,8 +99,10 @@ def design(
         yield 100 + outputs * (outputs + inputs) * length / 30 + len(gram) ** 3 / 4e3
     levels = moves.copy()
     levels[:, :-inputs] -= moves[:, inputs:]
+    ends, peaks = bands[..., horizon - 1] ** 2, abs(steps[..., :horizon]).max(axis=2) ** 2
+    vague = np.sqrt(wishes.weights @ ends / (wishes.weights @ peaks + 1e-300))
     relative = doubted / (felt + 1e-300)
-    return Design(ahead, starts, levels, cells.ravel(), weights, penalty * wishes.smoothness, felt, relative, times, known)
+    return Design(ahead, starts, levels, cells.ravel(), weights, penalty * wishes.smoothness, felt, relative, vague, times, known)
 
 
 def move_widths(starts: Lags) -> Array:
@@ -113,13 +116,17 @@ def _last(flags: NDArray[np.bool_]) -> Lags:
 
 
 def _horizon(
-    responses: list[Response], steps: Array, sure: Array, known: int, delay: int, wishes: Wishes, settings: Settings
+    responses: list[Response], steps: Array, sure: Array, known: int, delay: int, time: int, wishes: Wishes, settings: Settings
 ) -> int:
     """As far as the response is known, unless it has long settled by then, or has run away."""
     part = slice(max(known, 1))
     final = steps[..., part][..., -1:]
     moving = abs(steps - final) * (sure > 0) > SETTLED * abs(steps[..., part]).max(axis=(0, 2))[:, None]
     settled = max(_last(moving[..., part]).max(), delay)
-    horizon = max(min(known, delay + settings.settling * (settled - delay)), delay + wishes.horizon)
+    longest = settings.settling * (settled - delay)
+    if (abs(final[..., 0]) * sure.any(axis=2)).max() > 1.5 * abs(steps[..., (known + delay) // 2 - 1]).max():
+        turned = _last((steps * final < 0) & (sure > 0)).max()
+        longest = min(longest, settings.ramping * max(time - delay, delay, turned))
+    horizon = max(min(known, delay + longest), delay + wishes.horizon)
     bounded = min(_last(np.maximum.accumulate(abs(each.shock)) < RUNAWAY) for each in responses)
     return int(min(max(min(horizon, bounded), delay + 2), steps.shape[-1]))

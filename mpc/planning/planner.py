@@ -47,7 +47,7 @@ class Planner:
             np.zeros((outputs, LONGEST)),
             *np.zeros((4, variables)),
             np.zeros((MOVES, inputs)),
-            records(inputs, seen=bool, probe=float, time=int, least=float, most=float),
+            records(inputs, seen=bool, probe=float, least=float, most=float),
             records(
                 outputs,
                 **dict.fromkeys(("last", "move", "slope"), float),  # of the set point
@@ -55,10 +55,12 @@ class Planner:
                 trend=int,  # for which it is taken to go on
                 margin=float,  # the share of the way to a soft limit that is kept clear
                 noise=float,
+                origin=float,  # where the output was when the set point last moved
                 gain=float,  # how much stronger than its model the plant has just been
             ),
         ))
         self.solve = bind(solve, problem, estimator, limits, ref, optimiser, settings, rest=(int, int))
+        self.held = bind(_held, problem)
         self.follow = bind(_follow, problem.outputs, ref)
 
     def adopt(self, design: Design, shocks: Array, seen: Array, noise: Array, settings: Settings) -> None:
@@ -72,14 +74,22 @@ class Planner:
         cost.matrix[points:] = np.eye(len(problem.x)) - np.eye(len(problem.x), k=-inputs)
         problem.scale[:] = (weights @ cost.matrix**2) ** -0.5
         cost.matrix[:] *= problem.scale
-        cost.tracking[:] = 2 * (cost.matrix[:points].T * weights[:points]) @ cost.matrix[:points]
-        cost.rows["weight"] = weights
+        cost.rows["usual"] = weights
         cost.rows["stiffness"][:points] = STIFFNESS * design.cells / design.cells.sum()
         cost.rows["stiffness"][points:] = STIFFNESS / problem.scale**2
-        problem.inputs["seen"], problem.inputs["time"] = seen, design.times
         error = math.sqrt(settings.gain_error**2 + 4 * design.doubt.max(where=seen, initial=0.0))
         problem.outputs[["margin", "trend"]] = min(error, 0.9), settings.trend * design.times.max(where=seen, initial=1)
         problem.outputs["noise"] = noise
+
+
+@compiled
+def _held(problem: Problem) -> bool:
+    """Whether an input would go farther than it has earned."""
+    for i in range(len(problem.inputs)):
+        state, level = problem.inputs[i], problem.levels[-1, i]
+        if state.seen and not state.least + 1e-6 < level < state.most - 1e-6:
+            return True
+    return False
 
 
 @compiled
@@ -108,10 +118,11 @@ def solve(
 ) -> bool:
     """Improve `levels`, given so many rows of `ref`. If that fails, they stay as they were."""
     for o in range(len(problem.outputs)):
-        _set_goals(problem, estimator, limits, ref[:rows], o, stride)
+        _set_goals(problem, estimator, limits, ref[:rows], o, stride, settings)
     inputs, curves = len(problem.inputs), estimator.curves
     for i in range(inputs):
-        _set_bounds(problem, estimator, i, limits.inputs[i].rate * stride, settings)
+        _set_bounds(problem, estimator, i, limits.inputs[i].rate * stride)
+    _reweigh(problem, settings)
     result = optimiser.minimise(problem.cost, problem.x, problem.low, problem.high)
     if result.stop == Stop.NOT_FINITE:
         return False
@@ -124,14 +135,40 @@ def solve(
 
 
 @portable
-def _set_goals(problem: Problem, estimator: Estimator, limits: Limits, ref: Array, o: int, stride: int) -> None:
+def _reweigh(problem: Problem, settings: Settings) -> None:
+    cost, points, largest, noise = problem.cost, POINTS * len(problem.outputs), 0.0, 0.0
+    cost.value(problem.x)
+    for r in range(points):
+        largest = max(largest, abs(_passing_error(cost, r)) * (cost.rows[r].usual > 0))
+        noise = max(noise, problem.outputs[r // POINTS].noise)
+    corner, least = settings.large_error * largest + 3 * noise, 1.0
+    for r in range(points):
+        row = cost.rows[r]
+        share = corner / math.hypot(corner, _passing_error(cost, r))
+        row.weight, least = row.usual * share, min(least, share)
+    for r in range(points, len(cost.rows)):
+        cost.rows[r].weight = cost.rows[r].usual * least
+
+
+@portable
+def _passing_error(cost: Cost, r: int) -> float:
+    last = r - r % POINTS + POINTS - 1
+    return cost.values[r] - cost.rows[r].goal - (cost.values[last] - cost.rows[last].goal)
+
+
+@portable
+def _set_goals(problem: Problem, estimator: Estimator, limits: Limits, ref: Array, o: int, stride: int, settings: Settings) -> None:
     curves, channel = estimator.curves, estimator.driven.shape[1] + o
     output, signal, ahead = problem.outputs[o], limits.outputs[o], problem.ahead[o]
     now, coming = estimator.now[channel], estimator.coming[o, : estimator.sensors[o].memory]
     floor, ceiling = signal.floor + output.noise, signal.ceiling - output.noise
     present = bend(curves, channel, now)
-    low = bend(curves, channel, now + (1 - output.margin) * clip(floor - now, -1e3, 0.0)) - present
-    high = bend(curves, channel, now + (1 - output.margin) * clip(ceiling - now, 0.0, 1e3)) - present
+    output.origin = now if output.move else output.origin
+    target = (ref[-1, o] - signal.centre) / signal.half, (ref[0, o] - signal.centre) / signal.half
+    low = min(min(output.origin, min(target)) - settings.detour, now)
+    high = max(max(output.origin, max(target)) + settings.detour, now)
+    low = bend(curves, channel, max(low, now + (1 - output.margin) * (floor - now))) - present
+    high = bend(curves, channel, min(high, now + (1 - output.margin) * (ceiling - now))) - present
     factor = (1 + output.gain) / max((1 + output.gain) ** 2, 1.0)
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
@@ -142,7 +179,9 @@ def _set_goals(problem: Problem, estimator: Estimator, limits: Limits, ref: Arra
         wanted = clip((wanted - signal.centre) / signal.half, floor, ceiling)
         row.free = factor * dot(coming[:t], problem.backwards[o, LONGEST - t :])
         row.goal = factor * (bend(curves, channel, wanted) - present)
-        row.low, row.high = min(factor * low, factor * high), max(factor * low, factor * high)
+        share = (t - ahead[0]) / max(ahead[-1] - ahead[0], 1)  # of the way back from beyond a limit
+        one, other = factor * min(low, share * low), factor * max(high, share * high)
+        row.low, row.high = min(one, other), max(one, other)
 
 
 @portable
@@ -155,12 +194,11 @@ def _mean(ref: Array, o: int, first: int, last: int) -> float:
 
 
 @portable
-def _set_bounds(problem: Problem, estimator: Estimator, i: int, rate: float, settings: Settings) -> None:
+def _set_bounds(problem: Problem, estimator: Estimator, i: int, rate: float) -> None:
     """An input stays near the values whose effect has had time to show. The probe is left out."""
     curves, state, now = estimator.curves, problem.inputs[i], estimator.now[i]
     base, present = clip(now - state.probe, -1.0, 1.0), bend(curves, i, now)
-    room = settings.reach * max(state.most - state.least, settings.first_probe)
-    least, most = clip(state.least - room, -1.0, base), clip(state.most + room, base, 1.0)
+    least, most = clip(state.least, -1.0, base), clip(state.most, base, 1.0)
     if not state.seen:
         least = most = base
     for j in range(MOVES):
