@@ -89,6 +89,6 @@ class Study:
         plan = yield from design(responses, seen, delays, np.array(shocks), noise, wishes, settings)
         self.findings = Findings(fit, responses, banks, seen, plan)
         yield 150.0 * len(banks)
-        if settings.curvature:
+        if settings.curvature and plan.vague[seen.any(axis=0)].min() < settings.enough:
             curves, self.support = yield from fit_curves(rows, fit, known, settings)
         self.curves = curves

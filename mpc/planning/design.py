@@ -67,14 +67,18 @@ def design(
     sure = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
     rate = (sure * roots).max(axis=0) / np.arange(1, length + 1)
     times = np.argmax(rate >= 0.8 * rate.max(axis=1, keepdims=True), axis=1) + 1
-    known = _last(sure.any(axis=0))
+    sure *= bands < np.maximum.accumulate(sure, axis=2)
+    known = _last(sure > 0)
     first = np.where(seen, delays, length).min(axis=1) % length
-    horizon = _horizon(responses, steps, sure, known.max(), first.max(), times.max(), wishes, settings)
-    ahead = np.array([(d + ladder(POINTS, horizon - d)).clip(max=horizon) for d in first])
-    starts = ladder(MOVES, max(int(settings.moving * (horizon - first.max())), 1)) - 1
+    longest = _horizon(responses, steps, sure, known.max(), first.max(), times.max(), wishes, settings)
+    ends = np.minimum(np.maximum(known.max(axis=1), first + wishes.horizon), longest)
+    ahead = np.array([(d + ladder(POINTS, end - d)).clip(max=end) for d, end in zip(first, ends, strict=True)])
+    horizon, known = ends.max(), known.max(axis=0)
+    starts = ladder(MOVES, max(int(settings.moving * (ends - first).max()), 1)) - 1
     yield 120 + steps.size / 50
-    cells = np.diff((ahead[:, 1:] + ahead[:, :-1]) / 2, prepend=ahead[:, :1] - 0.5, append=horizon + 0.5)
-    cells[:, -1] += settings.terminal * (horizon - first)
+    cells = np.diff((ahead[:, 1:] + ahead[:, :-1]) / 2, prepend=ahead[:, :1] - 0.5, append=ends[:, None] + 0.5)
+    cells[:, -1] += settings.terminal * (ends - first)
+    cells *= seen.any(axis=1)[:, None]
     weights = (cells * wishes.weights[:, None]).ravel()
     padded = np.concatenate([np.zeros((outputs, inputs, starts[-1] + 1)), steps], axis=2)
     lags = ahead[..., None] - starts + starts[-1]
@@ -93,13 +97,14 @@ def design(
         shifts[..., starts] = answer.reshape(MOVES, inputs, outputs).T
         left = -irfft(np.einsum("cif,oif->cof", rfft(shifts), step_spectra))[..., :horizon]
         left[np.arange(outputs), np.arange(outputs)] += shocks[:, :horizon]
+        left *= np.arange(horizon) < ends[:, None] * seen.any(axis=1)[:, None]
         spectra = wishes.weights @ abs(rfft(left, 2 * length)) ** 2 / length
         felt, doubted = (np.einsum("cf,cif->i", spectra, each) for each in (power, doubt))
         penalty = floor + settings.caution * doubted + settings.gain_error**2 * felt
         yield 100 + outputs * (outputs + inputs) * length / 30 + len(gram) ** 3 / 4e3
     levels = moves.copy()
     levels[:, :-inputs] -= moves[:, inputs:]
-    ends, peaks = bands[..., horizon - 1] ** 2, abs(steps[..., :horizon]).max(axis=2) ** 2
+    ends, peaks = bands[..., :2 * horizon].max(axis=2) ** 2, abs(steps[..., :2 * horizon]).max(axis=2) ** 2
     vague = np.sqrt(wishes.weights @ ends / (wishes.weights @ peaks + 1e-300))
     relative = doubted / (felt + 1e-300)
     return Design(ahead, starts, levels, cells.ravel(), weights, penalty * wishes.smoothness, felt, relative, vague, times, known)
