@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -103,7 +104,20 @@ def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..
     arguments = *fixed, *(kind() for kind in rest)
     if (key := (function, _outline(arguments))) not in _entry_points:  # numba.typeof is slow too
         _entry_points[key] = function.compile(tuple(map(numba.typeof, arguments)))
-    return partial(_entry_points[key], *fixed)
+    bound = _Bound(_entry_points[key], *fixed)
+    bound.source = function.__module__, function.__name__, rest
+    return bound
+
+
+class _Bound(partial):
+    source: tuple[str, str, tuple[type, ...]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _bind_again, (*self.source, self.args)
+
+
+def _bind_again(module: str, name: str, rest: tuple[type, ...], fixed: tuple[Any, ...]) -> Any:
+    return bind(getattr(import_module(module), name), *fixed, rest=rest)
 
 
 def is_cached(function: Any) -> bool:

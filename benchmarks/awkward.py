@@ -46,7 +46,8 @@ def rivals(kind, seed):
 def band_holds(case, system, mpc, k):
     """Whether a copy of the plant, given the rest of the plan, ends within each output's band."""
     (ahead, path), twin = mpc.path, system.copy()
-    for n, u in enumerate(mpc.policy.planned_inputs()[: int(ahead[-1])]):
+    for n in range(int(ahead[-1])):
+        u = mpc.policy.planner.level(n)
         advance(twin, np.r_[u, case.measured[k]], case.load[min(k + n, len(case.load) - 1)])
     return abs(twin.y + case.noise[k - 1] - path[-1]) <= mpc.band[-1]
 

@@ -14,6 +14,7 @@ import numpy as np
 from .._native.jit import Array, bind, compiled
 from .._native.vectors import clip
 from ..optim import GoldenSection, modified_newton
+from .diagnosis import Diagnosis
 from .limits import Limits
 from .narx.cost import empty_cost
 from .narx.history import empty_history
@@ -28,9 +29,9 @@ SIGMA, C, HORIZON, MOVES, MOVE_WEIGHT = 3.0, 1000.0, 10, 2, 1e-4  # given in the
 LAGS, WINDOW, BARRIER, RIDGE, SEARCH_TOLERANCE = 4, 100, 1e-4, 1e-10, 1e-2  # left open there
 INSIDE = 1 - 1e-3  # the barrier is infinite at a bound
 DIAGNOSES = {
-    "probing": "The last prediction was off by more than epsilon, so the inputs are random.",
-    "control": "The last prediction held.",
-    "failed": "No plan could be found, so the inputs are held.",
+    "probing": Diagnosis.EXPLORING,
+    "control": Diagnosis.FINE,
+    "failed": Diagnosis.UNSOLVED,
 }
 
 
@@ -128,18 +129,23 @@ class Classic(Policy):
         return self.learner.support
 
     @property
-    def diagnosis(self) -> str:
+    def diagnosis(self) -> int:
         return DIAGNOSES[self.status]
 
-    def path(self) -> tuple[Array, Array]:
-        return self.planner.path()
+    def forecast(self) -> tuple[Array, Array, Array]:
+        ahead, outputs = self.planner.path()
+        return ahead, outputs, outputs * math.nan
 
     def planned(self, sample: int) -> Array | None:
         return self.planner.planned(sample)
 
     def stored(self) -> dict[str, Any]:
         held = self.learner.held
-        return {"rows": self.learner.samples.rows[held].reshape(-1, LAGS + 1, self.history.rows.shape[1])}
+        return {
+            "rows": self.learner.samples.rows[held].reshape(
+                -1, LAGS + 1, self.history.rows.shape[1]
+            )
+        }
 
     def restore(self, stored: Mapping[str, Array]) -> None:
         rows = stored["rows"]

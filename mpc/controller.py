@@ -1,6 +1,7 @@
 """`SvmMpc`: the controller as users meet it, in their own units."""
 
 import math
+import pickle
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Self
@@ -8,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._native.copying import dumps
 from .._native.jit import Array, Records, bind, compiled, is_cached, portable
 from .._native.vectors import clip, finite
 from .adaptive import Adaptive
 from .classic import Classic
+from .diagnosis import Diagnosis, sentence
 from .limits import Limits, checked_limits
 from .model import storage
 from .planning.planner import solve
@@ -93,6 +96,12 @@ class SvmMpc:
         self._emit = bind(_emit, limits, policy.command, self._u)
         self._note = bind(_note, limits, self._applied, self._u, policy.applied)
 
+    def __getstate__(self) -> bytes:
+        return dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
     @property
     def status(self) -> str:
         """What the last decision was: "probing", "control", "unreachable" or "failed"."""
@@ -126,7 +135,11 @@ class SvmMpc:
     @property
     def diagnosis(self) -> str:
         """One sentence: what it is waiting for, or what is wrong and what to try."""
-        return self.policy.diagnosis
+        return sentence(self.diagnosis_code)
+
+    @property
+    def diagnosis_code(self) -> int:
+        return self.policy.diagnosis if self._started else Diagnosis.WAITING
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -136,16 +149,17 @@ class SvmMpc:
     @property
     def path(self) -> tuple[Array, Array] | None:
         """The latest plan's samples ahead, and the outputs that it predicts there."""
-        if self.status not in ("control", "unreachable"):
-            return None
-        ahead, outputs = self.policy.path()
-        return ahead, outputs * self._half + self._centre
+        found = self._forecast()
+        return found and (found[0], found[1] * self._half + self._centre)
 
     @property
     def band(self) -> Array | None:
         """How far the readings may lie from `path`, 95 times in 100, if the plan is followed."""
-        band = self.policy.band() if self.status in ("control", "unreachable") else None
-        return None if band is None else band * self._half
+        found = self._forecast()
+        return found and found[2] * self._half
+
+    def _forecast(self) -> tuple[Array, Array, Array] | None:
+        return self.policy.forecast() if self.status in ("control", "unreachable") else None
 
     def planned(self) -> Array | None:
         """After a failed decision: what the last good plan has for now, while it lasts."""

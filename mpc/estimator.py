@@ -16,7 +16,7 @@ from scipy.fft import next_fast_len
 from .._native.jit import Array, Records, compiled, portable, records
 from .._native.vectors import add_scaled, assign, fill, finite
 from .model.curves import Curves, bend, slope, straight, unbend
-from .model.regression import Regression
+from .model.regression import Regression, Work
 from .model.regressors import LONGEST
 from .settings import Settings
 
@@ -50,7 +50,7 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         held=float,  # how far off the reading in doubt was
         doubts=int,  # readings in a row that were held back
         spikes=int,
-        read=bool,  # the latest reading was used, and was not clipped
+        unread=int,  # readings in a row that were missing, held back or clipped
         varied=bool,  # it has not always read the same
         surprise=float,  # of the quick predictor, in its own deviations
         effect=float,  # what the inputs added to its prediction, likewise
@@ -65,33 +65,52 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
     return estimator
 
 
-def load_predictors(fit: Regression, inputs: int, settings: Settings) -> tuple[Array, Array]:
-    """The bank's gains and spreads, from the minimum-phase factor of its innovations' spectrum."""
-    own, memory = fit.terms[0].taps(), max(term.memory for term in fit.terms[: 1 + inputs])
-    size = 2 * next_fast_len(2 * memory, True)
-    direct = abs(rfft(np.append(1.0, -own), size)) ** 2
-    seen = [term for term in fit.terms[1 : 1 + inputs] if term.prior.evidence > settings.proof]
-    load = sum((abs(rfft(term.taps(), size)) ** 2 for term in seen), 1e-20 * direct)
+class Predictor(NamedTuple):
+    """One output's part of an `Estimator`."""
+
+    taps: Array  # (terms, memory) without the start's
+    start: Array  # the start's
+    gains: Array
+    spreads: Array
+    deviation: float
+    typical: Array  # the output's response to an innovation, under a typical load
+
+
+def predictor(fit: Regression, shock: Array, inputs: int, settings: Settings) -> Work[Predictor]:
+    """The bank's gains are the minimum-phase factors of its innovations' spectra."""
+    memory = max(len(term.taps) for term in fit.terms[:-1])
+    taps, size = np.zeros((len(fit.terms) - 1, memory)), 2 * (next_fast_len(memory + 1, True) or 0)
+    for row, term in zip(taps, fit.terms, strict=False):
+        row[: len(term.taps)] = term.taps
+    seen = [k for k in range(1, 1 + inputs) if fit.terms[k].prior.evidence > settings.proof]
+    direct = abs(rfft(np.append(1.0, -taps[0]), size)) ** 2
+    load = (abs(rfft(taps[seen], size)) ** 2).sum(axis=0) + 1e-20 * direct
     load = load / load.mean() + settings.output_load * direct / direct.mean()
+    yield 90 + size / 30
     rates = settings.slowest_load * settings.load_ratio ** np.arange(LOADS - 1)
     cepstra = irfft(np.log1p(np.append(0.0, rates)[:, None] * load))[:, : size // 2]
     spreads, cepstra[:, 0] = np.exp(cepstra[:, 0]), 0.0
-    return irfft(np.exp(rfft(cepstra, size)))[:, 1 : memory + 1], spreads
+    gains = irfft(np.exp(rfft(cepstra, size)))[:, : memory + 1]
+    yield 60 + size / 7
+    typical = np.convolve(gains[TYPICAL, : len(shock)], shock)[: len(shock)]
+    yield 10 + len(shock) * min(memory, len(shock)) / 8e3
+    return Predictor(
+        taps, fit.terms[-1].taps, gains[:, 1:], spreads, math.sqrt(fit.variance), typical
+    )
 
 
-def adopt(estimator: Estimator, o: int, fit: Regression, bank: tuple[Array, Array], age: int) -> None:
-    """Take a new regression for one output, `age` samples after its tape began."""
-    memory = max(term.memory for term in fit.terms[:-1])
-    start = fit.terms[-1].taps()[age:]
-    memory = max(memory, len(start))
-    for array in estimator.own, estimator.driven, estimator.gains:
-        array[o, ..., :memory] = 0.0
-    for row, term in zip([estimator.own[o], *estimator.driven[o]], fit.terms, strict=False):
-        row[: term.memory] = term.taps()
-    estimator.gains[o, :, : bank[0].shape[1]], estimator.spreads[o] = bank
-    estimator.pending[o, :, memory:], estimator.pending[o, :ECHO] = 0.0, 0.0
-    estimator.pending[o, OWN, : len(start)], estimator.coming[o] = start, 0.0
-    estimator.sensors[["memory", "deviation"]][o] = memory, math.sqrt(fit.variance)
+def adopt(estimator: Estimator, curves: Curves, predictors: list[Predictor], age: int) -> None:
+    """Take a new model, `age` samples after its tape began. `recall` must follow."""
+    estimator.curves.nodes[:], estimator.curves.values[:] = curves
+    for o, (taps, start, gains, spreads, deviation, _) in enumerate(predictors):
+        sensor, memory, start = estimator.sensors[o], taps.shape[1], start[age:]
+        stale = slice(memory, max(sensor.memory, memory))
+        estimator.own[o, stale] = estimator.driven[o, :, stale] = estimator.gains[o, :, stale] = 0.0
+        estimator.own[o, :memory], estimator.driven[o, :, :memory] = taps[0], taps[1:]
+        estimator.gains[o, :, :memory], estimator.spreads[o] = gains, spreads
+        estimator.pending[o, :, stale] = estimator.coming[o, stale] = 0.0
+        estimator.pending[o, :ECHO, :memory], estimator.pending[o, OWN, : len(start)] = 0.0, start
+        sensor.memory, sensor.deviation = max(memory, len(start)), deviation
 
 
 @compiled
@@ -150,32 +169,36 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
         load += chances[q] * pending[BANK + q, 0]
     before, own, forced = bend(curves, channel, last), pending[OWN, 0], pending[FORCED, 0]
     expected = unbend(curves, channel, before + own + forced + load)
-    estimator.expected[o] = expected = expected if abs(expected) < 3 or abs(expected) < abs(last) else last
+    estimator.expected[o] = expected = (
+        expected if abs(expected) < 3 or abs(expected) < abs(last) else last
+    )
     steepness = slope(curves, channel, last)
     used = _screen(estimator.sensors, o, reading - expected, abs(forced) / steepness, settings)
     clipped = reading == last and (reading >= 1 or (reading <= -1 and sensor.varied))
-    sensor.read, sensor.varied = used and not clipped, sensor.varied or (used and reading != last)
+    sensor.unread = 0 if used and not clipped else sensor.unread + 1
+    sensor.varied |= used and reading != last
     estimator.now[channel] = reading if used else expected
     change = bend(curves, channel, estimator.now[channel]) - before
     innovation, unit = change - own - forced, sensor.deviation * steepness
     gains, memory = estimator.gains[o], sensor.memory
     _shift(pending[OWN], memory, change, estimator.own[o])
     _shift(pending[FORCED], memory, 0.0, estimator.own[o])
-    best = 0
-    total = 0.0
+    best, total = 0, 0.0
     for q in range(LOADS):
         error = innovation - pending[BANK + q, 0] if used else 0.0
         _shift(pending[BANK + q], memory, error, gains[q])
         spread = estimator.spreads[o, q]
         if used:  # Student's t, so that no likelihood is ever zero
-            chances[q] *= (1 + (error / unit) ** 2 / (20 * spread)) ** -10.5 / math.sqrt(spread) + 1e-200
+            chances[q] *= (1 + (error / unit) ** 2 / (20 * spread)) ** -10.5 / math.sqrt(
+                spread
+            ) + 1e-200
         total, best = total + chances[q], q if chances[q] > chances[best] else best
     echoed, unit = forced - pending[ECHO, 0], unit * math.sqrt(estimator.spreads[o, best])
     _shift(pending[ECHO], memory, echoed if used else 0.0, gains[best])
     missed = innovation - pending[MISSED, 0] if used else 0.0
     _shift(pending[MISSED], memory, missed, gains[best])
-    sensor.surprise = missed / unit if sensor.read else 0.0
-    sensor.effect = echoed / unit if sensor.read else 0.0
+    sensor.surprise = missed / unit if not sensor.unread else 0.0
+    sensor.effect = echoed / unit if not sensor.unread else 0.0
     _interact(estimator, o, total, settings.switching)
 
 
@@ -218,10 +241,12 @@ def _screen(sensors: Records, o: int, error: float, effect: float, settings: Set
 
 
 @compiled
-def amend(estimator: Estimator, checks: Records, outputs: Records) -> None:
-    """Allow for a gain that has been seen to differ from the model's."""
-    for o in range(len(checks)):
-        outputs[o].gain = gain = checks[o].gain
-        coming = estimator.coming[o, : estimator.sensors[o].memory if gain else 0]
-        add_scaled(coming, gain, estimator.pending[o, FORCED])
-        add_scaled(coming, -gain, estimator.pending[o, ECHO])
+def record(
+    estimator: Estimator, rows: Array, weights: Array, applied: Array, row: int, known: float
+) -> None:
+    """Enter the applied inputs, and write the sample to a tape. `known` is of the inputs before."""
+    for i in range(len(applied)):
+        move(estimator, i, applied[i])
+    assign(rows[row], estimator.now)
+    for o in range(len(estimator.sensors)):
+        weights[row, o] = 0.0 if estimator.sensors[o].unread else known

@@ -58,6 +58,18 @@ class Handover:
     def model_size(self) -> int:
         return self.controller.model_size
 
+    @property
+    def confidence(self) -> float:
+        return self.controller.confidence
+
+    @property
+    def diagnosis(self) -> str:
+        return self.controller.diagnosis
+
+    @property
+    def diagnosis_code(self) -> int:
+        return self.controller.diagnosis_code
+
     def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         self.observe(u := self.decide(y, ref, d))
         return u

@@ -48,11 +48,12 @@ class Policy(ABC):
 
     @property
     @abstractmethod
-    def diagnosis(self) -> str: ...
+    def diagnosis(self) -> int:
+        """The code of a `Diagnosis`."""
 
     @abstractmethod
-    def path(self) -> tuple[Array, Array]:
-        """Samples ahead, and the outputs that the plan leads to."""
+    def forecast(self) -> tuple[Array, Array, Array] | None:
+        """Samples ahead, the outputs that the plan leads to, and their 95% band."""
 
     @abstractmethod
     def planned(self, sample: int) -> Array | None:
@@ -65,9 +66,6 @@ class Policy(ABC):
     @abstractmethod
     def restore(self, stored: Mapping[str, Array]) -> None:
         """Learn from what was `stored`."""
-
-    def band(self) -> Array | None:
-        return None
 
     def settings(self) -> dict[str, Any]:
         return {}

@@ -36,15 +36,22 @@ class Settings(NamedTuple):
     settling: float = 2.5  # the longest horizon, in settling times
     ramping: float = 8.0  # and in response times, for a plant that does not settle
     moving: float = 0.45  # the share of the horizon in which the inputs may move
-    large_error: float = 0.2  # of the largest: beyond it, an error counts by its size and not its square
+    large_error: float = (
+        0.2  # of the largest: beyond it, an error counts by its size and not its square
+    )
     terminal: float = 0.3  # the weight of the horizon's end, over that of all before it
     trend: float = 2.0  # response times, for which a moving set point is taken to go on
+    approach: float = (
+        0.2  # the share of the way to a soft limit that even a proved model keeps clear
+    )
     detour: float = 0.3  # how far a plan may take an output off the way to its set point
-    reach: float = 0.3  # how far an input may go beyond the span that it has tried, in such spans
+    reach: float = 0.15  # how far an input may go beyond the span that it has tried, in such spans
     # The probe
     first_probe: float = 0.01
     probe_time: float = 20.0  # after which a probe with no answer is twice as large
-    urgency: float = 20.0  # how much faster that time runs, for each unit that an output has drifted
+    urgency: float = (
+        20.0  # how much faster that time runs, for each unit that an output has drifted
+    )
     probe_width: float = 0.25  # of the time gone
     probe_growth: float = 2.0  # from one answered doublet to the next
     probe_effect: float = 0.1  # the most that a doublet may move an output
@@ -52,7 +59,9 @@ class Settings(NamedTuple):
     patience: float = 10.0  # doublets, after which twice that variance is enough
     # Trust
     misfit: float = 0.6  # the relative error of recent predictions, at which trust is lost
-    persistence: float = 10.0  # telling samples with such an error, after which the plant has changed
+    persistence: float = (
+        10.0  # telling samples with such an error, after which the plant has changed
+    )
     heritage: float = 1.0  # what the data from before a change then count for, beside those since
     significance: float = 16.0  # the χ² from which such an error is no chance
 

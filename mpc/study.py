@@ -5,25 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from numpy.fft import irfft, rfft
 from scipy.fft import next_fast_len
 
 from .._native.jit import Array
-from .estimator import TYPICAL, load_predictors
+from .estimator import Predictor, predictor
 from .model.curves import Curves
 from .model.learning import Fit, Known, fit_curves, fit_linear
-from .model.regressors import LONGEST
-from .model.response import Response, respond
+from .model.regression import Work
+from .model.regressors import LONGEST, Lags
+from .model.response import respond
 from .planning.design import Design, Wishes, design
 from .settings import Settings
 
 
 class Findings(NamedTuple):
     fit: Fit
-    responses: list[Response]
-    banks: list[tuple[Array, Array]]
     seen: NDArray[np.bool_]  # (outputs, inputs)
+    delays: Lags  # (outputs, inputs)
+    predictors: list[Predictor]
     design: Design | None  # if any response has been seen
+    drift: float  # how far the outputs have gone by themselves, while none has
 
 
 class Brief(NamedTuple):
@@ -62,33 +63,38 @@ class Study:
 
     def __setstate__(self, slices: int) -> None:
         """A generator cannot be copied, but the same work leads to the same place."""
-        for self._slices in range(1, slices + 1):  # noqa: B020
+        for _ in range(slices):
             next(self._steps, None)
+        self._slices = slices
 
     def _run(self) -> Iterator[float]:
-        rows, weights, curves, last, changed, inputs, known, wishes, settings = self.brief
-        fit = yield from fit_linear(rows, weights, curves, last and last.fit, changed, known, settings)
-        priors = [[term.prior for term in each.terms[1 : 1 + inputs]] for each in fit.outputs]
-        seen = np.array([[prior.evidence > settings.proof for prior in row] for row in priors])
-        if not seen.any():
-            self.findings, self.curves = Findings(fit, [], [], seen, None), curves
-            return
-        delays = np.array([[prior.delay for prior in row] for row in priors])
-        length = int(1.5 * len(rows)) + 10
-        if last and last.design and (last.seen == seen).all():
-            length = min(length, 2 * int(last.design.ahead.max()))
-        length = next_fast_len(min(max(length, delays.max(where=seen, initial=0) + wishes.horizon), LONGEST), True)
-        responses, banks, shocks = [], [], []
-        for output in fit.outputs:
-            responses.append((yield from respond(output, inputs, length)))
-            banks.append(load_predictors(output, inputs, settings))
-            typical = np.append(1.0, banks[-1][0][TYPICAL, : length - 1])
-            shocks.append(irfft(rfft(typical, 2 * length) * rfft(responses[-1].shock, 2 * length))[:length])
-            yield 150 + banks[-1][0].size / 15
-        noise = max(weight * each.variance for weight, each in zip(wishes.weights, fit.outputs, strict=True))
-        plan = yield from design(responses, seen, delays, np.array(shocks), noise, wishes, settings)
-        self.findings = Findings(fit, responses, banks, seen, plan)
-        yield 150.0 * len(banks)
-        if settings.curvature and plan.vague[seen.any(axis=0)].min() < settings.enough:
+        rows, _, curves, *_, known, _, settings = self.brief
+        self.findings = fit, seen, _, _, plan, _ = yield from _find(self.brief)
+        yield 0.0
+        if plan and settings.curvature and plan.vague[seen.any(axis=0)].min() < settings.enough:
             curves, self.support = yield from fit_curves(rows, fit, known, settings)
         self.curves = curves
+
+
+def _find(brief: Brief) -> Work[Findings]:
+    rows, weights, curves, last, changed, inputs, known, wishes, settings = brief
+    fit = yield from fit_linear(rows, weights, curves, last and last.fit, changed, known, settings)
+    priors = [[term.prior for term in each.terms[1 : 1 + inputs]] for each in fit.outputs]
+    seen = np.array([[prior.evidence > settings.proof for prior in row] for row in priors])
+    delays = np.array([[prior.delay for prior in row] for row in priors])
+    if not seen.any():
+        y = rows[:, -len(seen) :]
+        return Findings(fit, seen, delays, [], None, abs(y.mean(axis=0) - y[0]).max())
+    length = int(1.5 * len(rows)) + 10
+    if last and last.design and (last.seen == seen).all():
+        length = min(length, 2 * int(last.design.ahead.max()))
+    length = max(length, int(delays[seen].max()) + wishes.horizon)
+    length = next_fast_len(min(length, LONGEST), True) or LONGEST
+    responses, predictors = [], []
+    for output in fit.outputs:
+        responses.append((yield from respond(output, inputs, length)))
+        predictors.append((yield from predictor(output, responses[-1].shock, inputs, settings)))
+    noise = (wishes.weights * [each.variance for each in fit.outputs]).max()
+    shocks = np.array([each.typical for each in predictors])
+    plan = yield from design(responses, seen, delays, shocks, noise, wishes, settings)
+    return Findings(fit, seen, delays, predictors, plan, 0.0)

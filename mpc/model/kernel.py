@@ -115,7 +115,9 @@ def samples(
     size = np.sqrt(np.einsum("kt,kt->t", rows[:-1], rows[:-1]))
     total = np.sqrt(size).cumsum()
     firsts = np.unique(np.searchsorted(total, np.arange(count) * total[-1] / count))
-    peaks = np.flatnonzero(size == np.maximum.reduceat(size, firsts).repeat(np.diff(firsts, append=length)))
+    peaks = np.flatnonzero(
+        size == np.maximum.reduceat(size, firsts).repeat(np.diff(firsts, append=length))
+    )
     peaks = peaks[np.searchsorted(peaks, firsts)].repeat(np.diff(firsts, append=length))
     yield 50 + rows.size / 1e3
     match = np.einsum("kt,kt->t", rows[:-1], rows[:-1].take(peaks, axis=1))
@@ -124,9 +126,7 @@ def samples(
     return (pooled / np.sqrt(np.add.reduceat(match**2, firsts) + 1e-300)).T
 
 
-def learn(
-    bases: list[Basis], pooled: Array, tube: Array, window: int
-) -> Work[tuple[Curves, int]]:
+def learn(bases: list[Basis], pooled: Array, tube: Array, window: int) -> Work[tuple[Curves, int]]:
     """The new curves, and the number of support vectors."""
     present = np.concatenate([each.weights for each in bases])
     features, target = pooled[:, :-1], pooled[:, -1] + pooled[:, :-1] @ present
@@ -143,10 +143,12 @@ def learn(
     values = []
     for base, step in zip(bases, steps, strict=True):
         change = step @ base.modes
-        logs = (base.weights @ base.modes + change.clip(-LONGEST_STEP, LONGEST_STEP))
+        logs = base.weights @ base.modes + change.clip(-LONGEST_STEP, LONGEST_STEP)
         values.append(_integral(base.nodes, np.exp(logs.clip(-STEEPEST, STEEPEST))))
     yield 80 + 20 * len(bases)
-    return Curves(np.array([each.nodes for each in bases]), np.array(values)), np.count_nonzero(theta)
+    return Curves(np.array([each.nodes for each in bases]), np.array(values)), np.count_nonzero(
+        theta
+    )
 
 
 def _sizes(features: Array, target: Array) -> Work[Array]:

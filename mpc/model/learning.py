@@ -32,6 +32,14 @@ class Fit(NamedTuple):
     noise: Array  # the deviation of each output's readings
     data: list[Data]
 
+    def dead_times(self, settings: Settings) -> list[int]:
+        """The shortest of each input and disturbance; 0 if it has shown no effect."""
+        priors = ([term.prior for term in each.terms[1:-1]] for each in self.outputs)
+        return [
+            min((int(prior.delay) for prior in each if prior.evidence > settings.proof), default=0)
+            for each in zip(*priors, strict=True)
+        ]
+
 
 def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tuple[float, float]:
     """The noise that shows in the readings, and the deviation that they are taken to have."""
@@ -46,7 +54,13 @@ def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tu
 
 
 def fit_linear(
-    rows: Array, weights: Array, curves: Curves, last: Fit | None, changed: bool, known: Known, settings: Settings
+    rows: Array,
+    weights: Array,
+    curves: Curves,
+    last: Fit | None,
+    changed: bool,
+    known: Known,
+    settings: Settings,
 ) -> Work[Fit]:
     """Fit each output's regression, between the given curves."""
     drivers, sums, slopes = rows.shape[1] - weights.shape[1], [], []
@@ -62,7 +76,9 @@ def fit_linear(
         shown, noise = sensor_noise(rows[:, channel], read, known.noise[o], settings)
         unseen = max(noise**2 - shown**2, QUIETEST**2)
         signals = [sums[channel], *sums[:drivers], start]
-        data = Data(signals, read / slopes[channel] ** 2, max(read.sum(), 1.0), unseen, known.dead_time)
+        data = Data(
+            signals, read / slopes[channel] ** 2, max(read.sum(), 1.0), unseen, known.dead_time
+        )
         yield 60 + len(rows) / 100
         if old and not changed:
             data = data._replace(weights=robust_weights(old, data, settings))
@@ -82,7 +98,9 @@ def fit_curves(rows: Array, fit: Fit, known: Known, settings: Settings) -> Work[
         effects.append((yield from kernel.sensitivities(bases[-1], x)))
     drivers, each = len(bases) - len(fit.outputs), known.window // len(fit.outputs)
     for o, (output, data) in enumerate(zip(fit.outputs, fit.data, strict=True)):
-        pooled.append((yield from kernel.samples(output, data, drivers + o, effects, each, settings)))
+        pooled.append(
+            (yield from kernel.samples(output, data, drivers + o, effects, each, settings))
+        )
         tube = settings.tube if known.epsilon is None else 2 * known.epsilon / output.variance**0.5
         tubes += [tube] * len(pooled[-1])
     return (yield from kernel.learn(bases, np.vstack(pooled), np.array(tubes), known.window))

@@ -37,7 +37,13 @@ def chain_precision(size: int, correlation: float) -> Array:
 
 
 def weigh(
-    gram: Array, count: float, edges: Lags, delay: int, onsets: tuple[int, int], rho: float, settings: Settings
+    gram: Array,
+    count: float,
+    edges: Lags,
+    delay: int,
+    onsets: tuple[int, int],
+    rho: float,
+    settings: Settings,
 ) -> Prior:
     """Weigh the priors of one term, whose response starts between the two `onsets`.
 
@@ -50,7 +56,12 @@ def weigh(
     (shapes, weights, sums), factor = work[:3], work[3:]
     usual = _usual(settings.usual_gain, settings.gain_spread)
     _factorise(gram, edges, delay, rho, shapes, factor)
-    return Prior(scale, *_average(shapes, weights, sums, factor, gram[-1, -1], count, edges, *onsets, rho, usual, scale))
+    return Prior(
+        scale,
+        *_average(
+            shapes, weights, sums, factor, gram[-1, -1], count, edges, *onsets, rho, usual, scale
+        ),
+    )
 
 
 @cache
@@ -60,13 +71,17 @@ def _usual(median: float, spread: float) -> Array:
 
 
 @compiled
-def _factorise(gram: Array, edges: Lags, delay: int, rho: float, shapes: Array, factor: Array) -> None:
+def _factorise(
+    gram: Array, edges: Lags, delay: int, rho: float, shapes: Array, factor: Array
+) -> None:
     """The posterior precision's lower Cholesky factor, for all priors at once along the last axis."""
     size, lanes = shapes.shape
     tie = rho**2 / (1 - rho**2)  # what the next link adds to a diagonal
     for k in range(size):
         for n in range(lanes):
-            shapes[k, n] = SIZE[n] / DECAY[n] * exp(-min(max(edges[size - k] - 1 - delay, 0) / DECAY[n], 40))
+            shapes[k, n] = (
+                SIZE[n] / DECAY[n] * exp(-min(max(edges[size - k] - 1 - delay, 0) / DECAY[n], 40))
+            )
     for k in range(size):
         pivot = factor[k, k]
         for i in range(k, size + 1):
@@ -106,7 +121,9 @@ def _average(
     total = max(total, 1e-9 * count)
     for k in range(size):  # the chain that ends here lacks its next link
         start, pivot, target = edges[size - 1 - k], factor[k, k], factor[size, k]
-        chance = math.log((edges[size - k] + 2) / (start + 2)) if earliest <= start <= latest else 0.0
+        chance = (
+            math.log((edges[size - k] + 2) / (start + 2)) if earliest <= start <= latest else 0.0
+        )
         chances += chance
         for n in range(lanes):
             last, share = pivot[n] ** 2 - tie, target[n] ** 2 / total

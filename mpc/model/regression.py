@@ -44,15 +44,14 @@ class Term(NamedTuple):
     prior: Prior
     theta: Array
     errors: Array  # (DRAWS, coefficients) from the posterior, less its mean
+    taps: Array  # as far as they matter
 
-    @property
-    def memory(self) -> int:
-        """The lags that matter."""
-        scale = self.prior.scale
-        return int(self.edges[np.flatnonzero(scale >= NEGLIGIBLE * scale.max())[-1] + 2])
 
-    def taps(self, theta: Array | None = None) -> Array:
-        return taps(self.edges, self.theta if theta is None else theta)[..., : self.memory]
+def _term(edges: Lags, prior: Prior, solved: Array) -> Term:
+    last = np.flatnonzero(prior.scale >= NEGLIGIBLE * prior.scale.max())[-1]
+    return Term(
+        edges, prior, solved[0].copy(), solved[1:], taps(edges, solved[0])[: edges[last + 2]]
+    )
 
 
 class Regression(NamedTuple):
@@ -107,7 +106,9 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
         gram += chunk @ chunk.T
         yield 15 + chunk.size * (len(chunk) + 20) / 25e3
     count, rhos = data.count, correlations(len(edges), settings)
-    gram[own, own] += data.weights.sum() * data.unseen_noise * white_noise_gram(np.append(-1, edges[0]))
+    gram[own, own] += (
+        data.weights.sum() * data.unseen_noise * white_noise_gram(np.append(-1, edges[0]))
+    )
     variance = last.variance if last else max(gram[0, 0] / count, data.unseen_noise)
     gram /= variance
     scale, chain = np.concatenate([[1.0], *scales]), np.zeros_like(gram)
@@ -132,7 +133,9 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
     solved = solve_triangular(factor[:-1, :-1], shocks, check_finite=False).T * scale[1:]
     yield 70 + len(gram) ** 3 / 8e3
     parts = zip(edges, priors, np.split(solved, ends[1:-1] - 1, axis=1), strict=True)
-    return Regression([Term(e, prior, x[0].copy(), x[1:]) for e, prior, x in parts], new)
+    terms = [_term(*each) for each in parts]
+    yield 30 * len(terms)
+    return Regression(terms, new)
 
 
 def _layout(
@@ -144,9 +147,11 @@ def _layout(
         driven, old = 0 < k < len(data.sums) - 1, last.terms[k] if last else None
         delay, reach = data.dead_time if driven else 0, int(1.5 * len(data.weights)) + 10
         if old and old.prior.evidence > settings.proof:
-            delay, reach = old.prior.delay, min(reach, 2 * old.memory + 32)
+            delay, reach = old.prior.delay, min(reach, 2 * len(old.taps) + 32)
         ratio = settings.input_spacing if driven else settings.output_spacing
-        edges.append(edges_around(delay, max(reach, delay + 4) if k else min(reach, OWN_LAGS), ratio))
+        edges.append(
+            edges_around(delay, max(reach, delay + 4) if k else min(reach, OWN_LAGS), ratio)
+        )
         lags = edges[-1][1:-1]
         scales.append(np.interp(lags, old.edges[1:-1], old.prior.scale) if old else 0.1 / lags)
         delays.append(delay)

@@ -63,7 +63,11 @@ def write_regressors(out: Array, sums: Array, edges: Lags, first: int, scale: Ar
     """One row for each regressor, and a column for each sample from `first` on, times `scale`."""
     now = LONGEST + first
     for j in range(len(edges) - 2):
-        near, middle, far = sums[now - edges[j] :], sums[now - edges[j + 1] :], sums[now - edges[j + 2] :]
+        near, middle, far = (
+            sums[now - edges[j] :],
+            sums[now - edges[j + 1] :],
+            sums[now - edges[j + 2] :],
+        )
         a, b, row = 1 / (edges[j + 1] - edges[j]), 1 / (edges[j + 2] - edges[j + 1]), out[j]
         for t in range(len(scale)):
             row[t] = scale[t] * (a * (near[t] - middle[t]) - b * (middle[t] - far[t]))

@@ -7,7 +7,8 @@ from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, compiled
 from ..._native.vectors import dot
-from .regression import Regression, Work
+from .regression import Regression, Term, Work
+from .regressors import taps
 
 RUNAWAY = 1e4  # an unstable model is followed until a unit innovation has grown to this
 
@@ -31,22 +32,26 @@ def _impulse(backwards: Array, own: Array) -> None:
         backwards[k] = dot(later, own) if abs(later[0]) < RUNAWAY else later[0]
 
 
+def _error_taps(term: Term, length: int) -> Array:
+    return taps(term.edges, term.errors)[:, : min(len(term.taps), length)]
+
+
 def respond(fit: Regression, inputs: int, length: int) -> Work[Response]:
     own, size, impulse = fit.terms[0], 2 * length, np.empty(length)
-    _impulse(impulse, own.taps())
+    _impulse(impulse, own.taps)
     shock = impulse[::-1].cumsum()
     spread = rfft(shock, size)
-    yield 50 + length * own.memory / 8e3
-    own_errors = rfft(own.taps(own.errors)[:, :length], size)
+    yield 50 + length * len(own.taps) / 8e3
+    own_errors = rfft(_error_taps(own, length), size)
     yield 30 + length / 5
     rows = []
     for term in fit.terms[1 : 1 + inputs]:
-        drive = rfft(term.taps()[:length], size)
+        drive = rfft(term.taps[:length], size)
         step = irfft(drive * spread)[:length]
         increments = np.diff(step, prepend=(0.0, 0.0))[:-1]
         errors = irfft(own_errors * rfft(increments, size))[:, :length]
         yield 70 + length / 5
-        errors[:, : term.memory] += term.taps(term.errors)[:, :length]
+        errors[:, : len(term.taps)] += _error_taps(term, length)
         errors = rfft(errors, size)
         doubt = (errors.real**2 + errors.imag**2).mean(axis=0)
         yield 40 + length / 4

@@ -58,7 +58,9 @@ def load(
         except Exception as error:  # damage shows as any of a dozen kinds, from zip, zlib or numpy
             raise ValueError(f"{path} is damaged, or is no svmpc model: {error}") from error
     if not 1 <= version <= VERSION:
-        raise ValueError(f"{path} has format version {version}, and this svmpc reads up to {VERSION}")
+        raise ValueError(
+            f"{path} has format version {version}, and this svmpc reads up to {VERSION}"
+        )
     if kind != type(policy).__name__.lower():
         raise ValueError(f"{path} was learned by another kind of controller ({kind})")
     for name, there in zip(names, former, strict=False):

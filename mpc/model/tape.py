@@ -6,6 +6,7 @@ from ..._native.jit import Array
 
 CAPACITY = 8192  # rows
 PIECES = 16  # a full tape loses one of so many
+DETECTION = 3  # rows that pass before any change can be told
 QUIET = 0.05  # of the mean activity: a piece with less teaches nothing
 
 
@@ -15,22 +16,36 @@ class Tape:
     Its channels are the inputs, then the disturbances, then the outputs, all scaled.
     """
 
-    def __init__(self, channels: int, outputs: int) -> None:
-        self.rows = np.full((CAPACITY, channels), 0.0)
+    def __init__(self, inputs: int, disturbances: int, outputs: int) -> None:
+        self.rows = np.full((CAPACITY, inputs + disturbances + outputs), 0.0)
         self.weights = np.full((CAPACITY, outputs), 0.0)  # of each reading, as a target
-        self.length = 0
+        self.inputs, self.length = inputs, 0
+        self.memory = 0  # of the plant: for so many rows after a cut, the past is false
 
-    def extend(self, rows: Array, weights: Array | float, memory: int = 0) -> None:
+    def extend(self, rows: Array, weights: Array | float) -> None:
         while self.length + len(rows) > CAPACITY:
-            self.cut(memory)
+            self.cut()
         new = slice(self.length, self.length + len(rows))
         self.rows[new], self.weights[new], self.length = rows, weights, new.stop
 
-    def cut(self, memory: int) -> None:
-        """Drop the quietest piece or, if every piece teaches something, the oldest.
+    def carry_over(self, since: int, gains: Array, worth: float) -> None:
+        """The plant changed so many rows ago. Make the rows before fit the outputs' new gains.
 
-        `memory` is how long the plant remembers: the rows that follow a cut have a false past.
+        They shrink towards their last, so that no signal's span grows. In all, they then count
+        for at most `worth` times the rows since.
         """
+        before, outputs = max(self.length - since - DETECTION, 1), len(gains)
+        old, stretch = self.rows[:before], np.ones(self.rows.shape[1])
+        stretch[-outputs:] = gains
+        stretch[: self.inputs] /= max(abs(gains).max(), 1.0)
+        stretch[-outputs:] /= max(abs(gains).max(), 1.0)
+        old[:] = old[-1] + stretch * (old - old[-1])
+        moves = (np.diff(self.rows[: self.length, : self.inputs], axis=0) ** 2).sum(axis=1)
+        taught = moves[: before - 1] @ self.weights[1:before].mean(axis=1) + 1e-12
+        self.weights[:before] *= min(worth * moves[before - 1 :].sum() / taught, 1.0)
+
+    def cut(self) -> None:
+        """Drop the quietest piece or, if every piece teaches something, the oldest."""
         size = self.length // PIECES
         pieces = self.rows[: size * PIECES].reshape(PIECES, size, -1)
         activity = np.ascontiguousarray(pieces.transpose(0, 2, 1)).var(axis=2).sum(axis=1)
@@ -40,4 +55,4 @@ class Tape:
         for array in self.rows, self.weights:
             array[first : self.length - size] = array[first + size : self.length]
         self.length -= size
-        self.weights[first : first + min(memory, size)] = 0.0
+        self.weights[first : first + min(self.memory, size)] = 0.0

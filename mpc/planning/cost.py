@@ -37,7 +37,9 @@ class Cost(NamedTuple):
         for r in range(len(self.rows)):
             row, value, slopes = self.rows[r], self.values[r], self.matrix[r]
             beyond = value - clip(value, row.low, row.high)
-            add_scaled(gradient, 2 * (row.weight * (value - row.goal) + row.stiffness * beyond), slopes)
+            add_scaled(
+                gradient, 2 * (row.weight * (value - row.goal) + row.stiffness * beyond), slopes
+            )
             curvature = (row.stiffness if beyond else 0.0) + row.weight
             for i in range(len(x) if curvature else 0):
                 if slopes[i]:

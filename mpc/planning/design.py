@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from numpy.fft import irfft, rfft
+from numpy.typing import NDArray
 
 from ..._native.jit import Array
 from ..model.regression import Work
@@ -18,9 +18,11 @@ from ..model.regressors import Lags
 from ..model.response import RUNAWAY, Response
 from ..settings import Settings
 
+Flags = NDArray[np.bool_]
 POINTS, MOVES = 32, 10  # along the horizon, of each output and each input
 CERTAIN = 2.0  # deviations, by which a response must differ from zero
 SETTLED = 0.1  # of a step response's peak
+STIFFNESS = 100.0  # of a soft limit or a rate limit, over the weight of an error
 
 
 class Wishes(NamedTuple):
@@ -30,17 +32,28 @@ class Wishes(NamedTuple):
 
 
 class Design(NamedTuple):
+    """Rows and variables are those of `Cost`."""
+
+    shocks: Array  # (outputs, samples) as in `Response`
+    steps: Array  # (outputs, inputs, samples)
+    bands: Array
     ahead: Lags  # (outputs, POINTS) samples
     starts: Lags  # (MOVES,) of the moves
-    matrix: Array  # (outputs × POINTS, MOVES × inputs) the effect of each input's level
-    cells: Array  # (outputs × POINTS,) the samples that each point stands for
-    weights: Array
+    matrix: Array  # (rows, variables)
+    scale: Array  # (variables,) which gives the cost a unit diagonal
+    weights: Array  # (rows,)
+    stiffness: Array
     penalty: Array  # (inputs,) of a unit move
-    power: Array  # (inputs,) what that would be if the model were wholly wrong
     doubt: Array  # (inputs,) the model's relative variance, as the loop feels it
-    vague: Array  # (inputs,) its relative deviation at the horizon's end
+    vague: Array  # (inputs,) its relative deviation, well beyond the horizon
     times: Lags  # (inputs,) until the effect is plain
-    known: Lags  # (inputs,) how far ahead the effect is known
+    known: Lags  # (inputs,) how far ahead it is known
+
+    def response_time(self, delays: Lags) -> int:
+        """From its dead time until the strongest pair has made 63% of its largest response."""
+        steps = abs(self.steps[..., : self.ahead.max()]).reshape(delays.size, -1)
+        pair = steps.max(axis=1).argmax()
+        return int(np.argmax(steps[pair] >= 0.63 * steps[pair].max()) + 1 - delays.flat[pair])
 
 
 @lru_cache(1024)
@@ -54,84 +67,101 @@ def ladder(count: int, last: int) -> Lags:
 
 def design(
     responses: list[Response],
-    seen: NDArray[np.bool_],
+    seen: Flags,
     delays: Lags,
-    shocks: Array,
+    typical: Array,
     noise: float,
     wishes: Wishes,
     settings: Settings,
 ) -> Work[Design]:
-    """seen, delays: (outputs, inputs). shocks: each output's response to a typical innovation."""
-    _, steps, bands, power, doubt = map(np.array, zip(*responses, strict=True))
-    (outputs, inputs, length), roots = steps.shape, np.sqrt(wishes.weights)[:, None, None]
+    """seen, delays: (outputs, inputs). typical: each output's response to a usual innovation."""
+    shocks, steps, bands, power, doubt = map(np.array, zip(*responses, strict=True))
+    (outputs, inputs, length), importance = steps.shape, wishes.weights * seen.any(axis=1)
+    importance = importance if importance.any() else 1e-6 * seen.any(axis=1)
     sure = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
-    rate = (sure * roots).max(axis=0) / np.arange(1, length + 1)
+    rate = (sure * np.sqrt(importance)[:, None, None]).max(axis=0) / np.arange(1, length + 1)
     times = np.argmax(rate >= 0.8 * rate.max(axis=1, keepdims=True), axis=1) + 1
-    sure *= bands < np.maximum.accumulate(sure, axis=2)
-    known = _last(sure > 0)
-    first = np.where(seen, delays, length).min(axis=1) % length
-    longest = _horizon(responses, steps, sure, known.max(), first.max(), times.max(), wishes, settings)
+    sure = (sure > 0) & (bands < np.maximum.accumulate(sure, axis=2))
+    known, first = _last(sure), np.where(seen, delays, length).min(axis=1) % length
+    yield 70 + steps.size / 60
+    longest = _longest(shocks, steps, sure, int(first.max()), times.max(), wishes, settings)
     ends = np.minimum(np.maximum(known.max(axis=1), first + wishes.horizon), longest)
-    ahead = np.array([(d + ladder(POINTS, end - d)).clip(max=end) for d, end in zip(first, ends, strict=True)])
-    horizon, known = ends.max(), known.max(axis=0)
-    starts = ladder(MOVES, max(int(settings.moving * (ends - first).max()), 1)) - 1
-    yield 120 + steps.size / 50
-    cells = np.diff((ahead[:, 1:] + ahead[:, :-1]) / 2, prepend=ahead[:, :1] - 0.5, append=ends[:, None] + 0.5)
+    spans, horizon = (ends - first).tolist(), ends.max()
+    ahead = first[:, None] + [np.minimum(ladder(POINTS, span), span) for span in spans]
+    starts = ladder(MOVES, max(int(settings.moving * max(spans)), 1)) - 1
+    yield 100 + steps.size / 60
+
+    borders = np.column_stack([2 * first + 1, ahead[:, 1:] + ahead[:, :-1], 2 * ends + 1]) / 2
+    cells = borders[:, 1:] - borders[:, :-1]
     cells[:, -1] += settings.terminal * (ends - first)
-    cells *= seen.any(axis=1)[:, None]
-    weights = (cells * wishes.weights[:, None]).ravel()
+    weights = cells * importance[:, None]
     padded = np.concatenate([np.zeros((outputs, inputs, starts[-1] + 1)), steps], axis=2)
-    lags = ahead[..., None] - starts + starts[-1]
-    moves = padded[np.arange(outputs)[:, None, None], :, lags].reshape(len(weights), -1)
-    gram, widths = (moves.T * weights) @ moves, move_widths(starts)
-    largest = ((steps[..., :horizon] * roots) ** 2).sum(axis=0)[np.arange(inputs), np.minimum(times, horizon) - 1]
-    floor = settings.quiet * noise + settings.gentle**2 * largest * times**2 + 1e-12
-    penalty = floor + settings.gain_error**2 * largest
-    step_spectra, shifts = rfft(steps, 2 * length), np.zeros((outputs, inputs, 2 * length))
-    pulls = np.einsum("ogv,og->vo", moves.reshape(outputs, POINTS, -1), weights.reshape(outputs, -1) * np.take_along_axis(shocks, ahead - 1, 1))
-    yield 120 + steps.size / 50 + gram.size * len(weights) / 1e4
-    felt = doubted = np.zeros(inputs)
-    for _ in range(2):
-        costs = np.outer(1 / widths, np.where(seen.any(axis=0), penalty, 1e9)).ravel()
-        answer = np.linalg.solve(gram + np.diag(costs + 1e-12 * gram.diagonal()), pulls)
-        shifts[..., starts] = answer.reshape(MOVES, inputs, outputs).T
-        left = -irfft(np.einsum("cif,oif->cof", rfft(shifts), step_spectra))[..., :horizon]
-        left[np.arange(outputs), np.arange(outputs)] += shocks[:, :horizon]
-        left *= np.arange(horizon) < ends[:, None] * seen.any(axis=1)[:, None]
-        spectra = wishes.weights @ abs(rfft(left, 2 * length)) ** 2 / length
-        felt, doubted = (np.einsum("cf,cif->i", spectra, each) for each in (power, doubt))
-        penalty = floor + settings.caution * doubted + settings.gain_error**2 * felt
-        yield 100 + outputs * (outputs + inputs) * length / 30 + len(gram) ** 3 / 4e3
-    levels = moves.copy()
-    levels[:, :-inputs] -= moves[:, inputs:]
-    ends, peaks = bands[..., :2 * horizon].max(axis=2) ** 2, abs(steps[..., :2 * horizon]).max(axis=2) ** 2
-    vague = np.sqrt(wishes.weights @ ends / (wishes.weights @ peaks + 1e-300))
-    relative = doubted / (felt + 1e-300)
-    return Design(ahead, starts, levels, cells.ravel(), weights, penalty * wishes.smoothness, felt, relative, vague, times, known)
-
-
-def move_widths(starts: Lags) -> Array:
+    every = np.arange(outputs)
+    moves = padded[every[:, None, None], :, ahead[..., None] - starts + starts[-1]]
+    moves = moves.reshape(outputs, POINTS, -1)
+    flat, pulls = moves.reshape(weights.size, -1), weights * typical[every[:, None], ahead - 1]
+    gram, pulls = (flat.T * weights.ravel()) @ flat, (pulls[:, None] @ moves)[:, 0].T
+    plain = importance @ steps[:, np.arange(inputs), times - 1] ** 2
+    floor = settings.quiet * noise + settings.gentle**2 * plain * times**2 + 1e-12
+    penalty, spectra = floor + settings.gain_error**2 * plain, rfft(steps, 2 * length)
     gaps = starts[1:] - starts[:-1]
-    return np.append(gaps, gaps[-1]).astype(float)
+    widths, shifts = np.append(gaps, gaps[-1]), np.zeros((outputs, inputs, 2 * length))
+    counted, idle = np.arange(horizon) < ends[:, None], np.where(seen.any(axis=0), 0.0, 1e9)
+    yield 130 + steps.size / 40 + gram.size * len(flat) / 1e4
+
+    felt = doubted = np.zeros(inputs)
+    for _ in range(2):  # the loop depends on the penalty, and the penalty on the loop
+        costs = ((penalty + idle) / widths[:, None]).ravel() + 1e-12 * gram.diagonal()
+        answer = np.linalg.solve(gram + np.diag(costs), pulls)
+        shifts[..., starts] = answer.reshape(MOVES, inputs, outputs).T
+        left = -irfft(np.einsum("cif,oif->cof", rfft(shifts), spectra))[..., :horizon]
+        left[every, every] += typical[:, :horizon]
+        errors = importance @ abs(rfft(left * counted, 2 * length)) ** 2 / length
+        felt, doubted = (np.einsum("cf,cif->i", errors, each) for each in (power, doubt))
+        penalty = floor + settings.caution * doubted + settings.gain_error**2 * felt
+        yield 110 + outputs * (outputs + inputs) * length / 25 + len(gram) ** 3 / 4e3
+
+    size, penalty = len(gram), penalty * wishes.smoothness
+    matrix = np.vstack([flat, np.eye(size)])
+    matrix[:, :-inputs] -= matrix[:, inputs:].copy()  # the variables are levels, not moves
+    weights = np.append(weights, penalty / widths[:, None]) / weights.sum()
+    scale = (weights @ matrix**2) ** -0.5
+    stiffness = STIFFNESS * np.append(cells * seen.any(axis=1)[:, None] / cells.sum(), scale**-2)
+    errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
+    vague = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
+    problem = ahead, starts, matrix * scale, scale, weights, stiffness
+    facts = penalty, doubted / (felt + 1e-100), vague, times, known.max(axis=0)
+    yield 80 + matrix.size / 200
+    return Design._make((shocks, steps, bands, *problem, *facts))
 
 
-def _last(flags: NDArray[np.bool_]) -> Lags:
+def _last(flags: Flags) -> Lags:
     """How many entries there are up to the last true one, along the last axis."""
-    return (flags.shape[-1] - flags[..., ::-1].argmax(axis=-1)) * flags.any(axis=-1)
+    return (flags * np.arange(1, flags.shape[-1] + 1)).max(axis=-1)
 
 
-def _horizon(
-    responses: list[Response], steps: Array, sure: Array, known: int, delay: int, time: int, wishes: Wishes, settings: Settings
+def _longest(
+    shocks: Array,
+    steps: Array,
+    sure: Flags,
+    delay: int,
+    time: int,
+    wishes: Wishes,
+    settings: Settings,
 ) -> int:
-    """As far as the response is known, unless it has long settled by then, or has run away."""
-    part = slice(max(known, 1))
-    final = steps[..., part][..., -1:]
-    moving = abs(steps - final) * (sure > 0) > SETTLED * abs(steps[..., part]).max(axis=(0, 2))[:, None]
-    settled = max(_last(moving[..., part]).max(), delay)
-    longest = settings.settling * (settled - delay)
-    if (abs(final[..., 0]) * sure.any(axis=2)).max() > 1.5 * abs(steps[..., (known + delay) // 2 - 1]).max():
-        turned = _last((steps * final < 0) & (sure > 0)).max()
-        longest = min(longest, settings.ramping * max(time - delay, delay, turned))
-    horizon = max(min(known, delay + longest), delay + wishes.horizon)
-    bounded = min(_last(np.maximum.accumulate(abs(each.shock)) < RUNAWAY) for each in responses)
-    return int(min(max(min(horizon, bounded), delay + 2), steps.shape[-1]))
+    """The horizon: as far as the response is known, unless it has long settled or has run away."""
+    known = max(_last(sure).max(), 1)
+    part, sure, final = steps[..., :known], sure[..., :known], steps[..., known - 1, None]
+    moving = abs(part - final) > SETTLED * abs(part).max(axis=(0, 2))[:, None]
+    span = settings.settling * (_last(moving & sure).max() - delay)
+    if (
+        abs(final[sure.any(axis=2)]).max(initial=0)
+        > 1.5 * abs(steps[..., (known + delay) // 2 - 1]).max()
+    ):
+        turned = _last(
+            (part * final < 0) & sure
+        ).max()  # it ramps, perhaps after an inverse response
+        span = min(span, settings.ramping * max(time - delay, delay, turned))
+    bounded = _last(np.maximum.accumulate(abs(shocks), axis=1) < RUNAWAY).min()
+    horizon = min(max(min(known, delay + span), delay + wishes.horizon), bounded)
+    return int(min(max(horizon, delay + 2), steps.shape[-1]))

@@ -4,19 +4,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._native.jit import Array, Records, bind, compiled, portable, records
 from ..._native.vectors import clip, dot
 from ...optim import Optimiser, Stop
-from ..estimator import Estimator
+from ..estimator import ECHO, FORCED, Estimator
 from ..limits import Limits
 from ..model.curves import bend, slope, unbend
 from ..model.regressors import LONGEST, Lags
 from ..settings import Settings
 from .cost import Cost, empty_cost
-from .design import MOVES, POINTS, Design, move_widths
+from .design import CERTAIN, MOVES, POINTS, Design
 
-STIFFNESS = 100.0  # of a soft limit or a rate limit, over the weight of an error
+NEAR = 0.01  # an error that is beyond this and the noise is worth a word
 
 
 class Problem(NamedTuple):
@@ -33,63 +34,82 @@ class Problem(NamedTuple):
     levels: Array  # (MOVES, inputs) the plan, in the inputs' own scale
     inputs: Records
     outputs: Records
+    checks: Records  # of trust
 
 
 class Planner:
     def __init__(
-        self, limits: Limits, estimator: Estimator, ref: Array, optimiser: Optimiser, settings: Settings
+        self,
+        limits: Limits,
+        estimator: Estimator,
+        checks: Records,
+        ref: Array,
+        optimiser: Optimiser,
+        settings: Settings,
     ) -> None:
-        inputs, outputs, variables = len(limits.inputs), len(limits.outputs), MOVES * len(limits.inputs)
+        inputs, outputs = len(limits.inputs), len(limits.outputs)
+        goals = records(
+            outputs,
+            **dict.fromkeys(("last", "move", "slope"), float),  # of the set point
+            streak=int,  # steps for which that has moved steadily
+            trend=int,  # and for which it is taken to go on
+            origin=float,  # where the output was when the set point last moved
+            margin=float,  # the share of the way to a soft limit that is kept clear
+            noise=float,
+            stuck=bool,
+        )
         self.problem = problem = Problem._make((
-            empty_cost(outputs * POINTS, variables),
+            empty_cost(outputs * POINTS, MOVES * inputs),
             np.ones((outputs, POINTS), np.int64),
             np.arange(MOVES),
             np.zeros((outputs, LONGEST)),
-            *np.zeros((4, variables)),
+            *np.zeros((4, MOVES * inputs)),
             np.zeros((MOVES, inputs)),
             records(inputs, seen=bool, probe=float, least=float, most=float),
-            records(
-                outputs,
-                **dict.fromkeys(("last", "move", "slope"), float),  # of the set point
-                streak=int,  # samples for which that has moved steadily
-                trend=int,  # for which it is taken to go on
-                margin=float,  # the share of the way to a soft limit that is kept clear
-                noise=float,
-                origin=float,  # where the output was when the set point last moved
-                gain=float,  # how much stronger than its model the plant has just been
-            ),
-        ))
-        self.solve = bind(solve, problem, estimator, limits, ref, optimiser, settings, rest=(int, int))
-        self.held = bind(_held, problem)
-        self.follow = bind(_follow, problem.outputs, ref)
+            goals,
+            checks,
+        ))  # fmt: skip
+        self.design: Design | None = None
+        self.first, self._settings = problem.levels[0], settings
+        situation = problem, estimator, limits, ref, optimiser, settings
+        self.solve = bind(solve, *situation, rest=(int, int))
+        self.follow = bind(_follow, goals, ref)
+        self.held = bind(_held, problem.inputs, problem.levels)
+        self.unreachable = bind(_unreachable, goals, problem.cost, problem.levels)
+        signals = problem.inputs, limits.inputs, self.first, estimator.now
+        self.disturbed = bind(_disturbed, *signals, rest=(int, float, int))
 
-    def adopt(self, design: Design, shocks: Array, seen: Array, noise: Array, settings: Settings) -> None:
-        problem, inputs = self.problem, len(seen)
-        cost, points = problem.cost, len(design.weights)
-        problem.ahead[:], problem.starts[:] = design.ahead, design.starts
-        problem.backwards[:, -shocks.shape[1] :] = shocks[:, ::-1]
-        weights = np.append(design.weights, np.outer(1 / move_widths(design.starts), design.penalty))
-        weights /= design.weights.sum()
-        cost.matrix[:points] = design.matrix
-        cost.matrix[points:] = np.eye(len(problem.x)) - np.eye(len(problem.x), k=-inputs)
-        problem.scale[:] = (weights @ cost.matrix**2) ** -0.5
-        cost.matrix[:] *= problem.scale
-        cost.rows["usual"] = weights
-        cost.rows["stiffness"][:points] = STIFFNESS * design.cells / design.cells.sum()
-        cost.rows["stiffness"][points:] = STIFFNESS / problem.scale**2
-        error = math.sqrt(settings.gain_error**2 + 4 * design.doubt.max(where=seen, initial=0.0))
-        problem.outputs[["margin", "trend"]] = min(error, 0.9), settings.trend * design.times.max(where=seen, initial=1)
-        problem.outputs["noise"] = noise
+    def adopt(
+        self, design: Design | None, seen: NDArray[np.bool_], noise: Array, past: Array
+    ) -> None:
+        """An input may leave the span whose effect the `past` shows, by as much as is known of it."""
+        problem, settings, self.design = self.problem, self._settings, design
+        problem.inputs["seen"] = seen
+        if not design:
+            problem.levels[:], problem.cost.rows[:] = self.first.copy(), 0
+            return
+        problem.ahead[:], problem.starts[:], problem.scale[:] = (
+            design.ahead,
+            design.starts,
+            design.scale,
+        )
+        problem.backwards[:, -design.shocks.shape[1] :] = design.shocks[:, ::-1]
+        problem.cost.matrix[:], rows = design.matrix, problem.cost.rows
+        rows["usual"], rows["stiffness"] = design.weights, design.stiffness
+        error = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
+        problem.outputs["margin"], problem.outputs["noise"] = min(error, 0.9), noise
+        problem.outputs["trend"] = settings.trend * design.times[seen].max()
+        for i, state in enumerate(problem.inputs):
+            shown = past[: max(len(past) - design.times[i], 1), i]
+            least, most = shown.min(), shown.max()
+            room = (
+                settings.reach * max(most - least, settings.first_probe) / (design.vague[i] + 1e-3)
+            )
+            state.least, state.most = least - room, most + room
 
-
-@compiled
-def _held(problem: Problem) -> bool:
-    """Whether an input would go farther than it has earned."""
-    for i in range(len(problem.inputs)):
-        state, level = problem.inputs[i], problem.levels[-1, i]
-        if state.seen and not state.least + 1e-6 < level < state.most - 1e-6:
-            return True
-    return False
+    def level(self, step: int) -> Array:
+        """The inputs that the plan has for so many steps from now."""
+        return self.problem.levels[np.searchsorted(self.problem.starts, step, "right") - 1]
 
 
 @compiled
@@ -106,6 +126,41 @@ def _follow(outputs: Records, ref: Array) -> bool:
 
 
 @compiled
+def _held(inputs: Records, levels: Array) -> bool:
+    """Whether an input would go farther than it has earned."""
+    for i in range(len(inputs)):
+        if inputs[i].seen and not inputs[i].least + 1e-6 < levels[-1, i] < inputs[i].most - 1e-6:
+            return True
+    return False
+
+
+@compiled
+def _unreachable(outputs: Records, cost: Cost, levels: Array) -> int:
+    """The number, from 1, of an output that has stopped short with no input to spare; or 0."""
+    free, found = 0, 0
+    for level in levels[-1]:
+        free += abs(level) < 1
+    for o in range(len(outputs)):
+        output, end = outputs[o], (o + 1) * POINTS - 1
+        left, noise = abs(cost.values[end] - cost.rows[end].goal), 3 * output.noise
+        arrived = abs(cost.values[end]) < (0.2 if output.stuck else 0.02) * left + noise
+        output.stuck = free < len(outputs) and arrived and left > NEAR + noise
+        found = o + 1 if output.stuck and cost.rows[end].usual else found
+    return found
+
+
+@compiled
+def _disturbed(
+    inputs: Records, limits: Records, plan: Array, now: Array, i: int, level: float, stride: int
+) -> float:
+    """The plan's input plus a probe, which is shifted to fit within the bounds."""
+    wanted, rate = clip(plan[i], abs(level) - 1, 1 - abs(level)) + level, limits[i].rate * stride
+    command = clip(wanted, now[i] - rate, now[i] + rate)
+    inputs[i].probe = command - plan[i]
+    return command
+
+
+@compiled
 def solve(
     problem: Problem,
     estimator: Estimator,
@@ -117,68 +172,62 @@ def solve(
     stride: int,
 ) -> bool:
     """Improve `levels`, given so many rows of `ref`. If that fails, they stay as they were."""
-    for o in range(len(problem.outputs)):
-        _set_goals(problem, estimator, limits, ref[:rows], o, stride, settings)
     inputs, curves = len(problem.inputs), estimator.curves
+    for o in range(len(problem.outputs)):
+        _set_goals(problem, estimator, limits.outputs, ref[:rows], o, stride, settings.detour)
     for i in range(inputs):
         _set_bounds(problem, estimator, i, limits.inputs[i].rate * stride)
-    _reweigh(problem, settings)
+    _reweigh(problem, settings.large_error)
     result = optimiser.minimise(problem.cost, problem.x, problem.low, problem.high)
     if result.stop == Stop.NOT_FINITE:
         return False
     problem.cost.value(problem.x)
     for v in range(len(problem.x)):
         j, i = divmod(v, inputs)
-        level = unbend(curves, i, bend(curves, i, estimator.now[i]) + problem.x[v] * problem.scale[v])
+        bent = bend(curves, i, estimator.now[i]) + problem.x[v] * problem.scale[v]
+        level = unbend(curves, i, bent)
         problem.levels[j, i] = level if abs(level) < 1 - 1e-9 else math.copysign(1.0, level)
     return True
 
 
 @portable
-def _reweigh(problem: Problem, settings: Settings) -> None:
-    cost, points, largest, noise = problem.cost, POINTS * len(problem.outputs), 0.0, 0.0
-    cost.value(problem.x)
-    for r in range(points):
-        largest = max(largest, abs(_passing_error(cost, r)) * (cost.rows[r].usual > 0))
-        noise = max(noise, problem.outputs[r // POINTS].noise)
-    corner, least = settings.large_error * largest + 3 * noise, 1.0
-    for r in range(points):
-        row = cost.rows[r]
-        share = corner / math.hypot(corner, _passing_error(cost, r))
-        row.weight, least = row.usual * share, min(least, share)
-    for r in range(points, len(cost.rows)):
-        cost.rows[r].weight = cost.rows[r].usual * least
-
-
-@portable
-def _passing_error(cost: Cost, r: int) -> float:
-    last = r - r % POINTS + POINTS - 1
-    return cost.values[r] - cost.rows[r].goal - (cost.values[last] - cost.rows[last].goal)
-
-
-@portable
-def _set_goals(problem: Problem, estimator: Estimator, limits: Limits, ref: Array, o: int, stride: int, settings: Settings) -> None:
+def _set_goals(
+    problem: Problem,
+    estimator: Estimator,
+    signals: Records,
+    ref: Array,
+    o: int,
+    stride: int,
+    detour: float,
+) -> None:
+    """All as changes from now. A plant that is stronger than its model is asked for less."""
     curves, channel = estimator.curves, estimator.driven.shape[1] + o
-    output, signal, ahead = problem.outputs[o], limits.outputs[o], problem.ahead[o]
+    output, signal, ahead = problem.outputs[o], signals[o], problem.ahead[o]
     now, coming = estimator.now[channel], estimator.coming[o, : estimator.sensors[o].memory]
-    floor, ceiling = signal.floor + output.noise, signal.ceiling - output.noise
-    present = bend(curves, channel, now)
+    present, excess = bend(curves, channel, now), problem.checks[o].gain
+    factor = (1 + excess) / max((1 + excess) ** 2, 1.0)
     output.origin = now if output.move else output.origin
-    target = (ref[-1, o] - signal.centre) / signal.half, (ref[0, o] - signal.centre) / signal.half
-    low = min(min(output.origin, min(target)) - settings.detour, now)
-    high = max(max(output.origin, max(target)) + settings.detour, now)
+    first, last = (
+        (ref[0, o] - signal.centre) / signal.half,
+        (ref[-1, o] - signal.centre) / signal.half,
+    )
+    floor, ceiling = signal.floor + output.noise, signal.ceiling - output.noise
+    low = min(min(output.origin, first, last) - detour, now)
+    high = max(max(output.origin, first, last) + detour, now)
     low = bend(curves, channel, max(low, now + (1 - output.margin) * (floor - now))) - present
     high = bend(curves, channel, min(high, now + (1 - output.margin) * (ceiling - now))) - present
-    factor = (1 + output.gain) / max((1 + output.gain) ** 2, 1.0)
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
-        first = (t + ahead[g - 1] + 2) // 2 if g else t
-        last = max((t + ahead[g + 1]) // 2 if g + 1 < POINTS else t, first)
-        wanted = _mean(ref, o, (first - 1) * stride + 1, last * stride)
-        wanted += output.slope * min(t, output.trend) * stride if len(ref) == 1 else 0.0
+        shock, pending = problem.backwards[o, LONGEST - t :], estimator.pending[o]
+        free = dot(coming[:t], shock)
+        if excess:
+            free += excess * (dot(shock, pending[FORCED]) - dot(shock, pending[ECHO]))
+        start = min((t + ahead[g - 1] + 2) // 2, t) if g else t
+        stop = (t + ahead[g + 1]) // 2 if g + 1 < POINTS else t
+        wanted = _mean(ref, o, (start - 1) * stride + 1, stop * stride)
+        wanted += output.slope * min(t, output.trend) if len(ref) == 1 else 0.0
         wanted = clip((wanted - signal.centre) / signal.half, floor, ceiling)
-        row.free = factor * dot(coming[:t], problem.backwards[o, LONGEST - t :])
-        row.goal = factor * (bend(curves, channel, wanted) - present)
+        row.free, row.goal = factor * free, factor * (bend(curves, channel, wanted) - present)
         share = (t - ahead[0]) / max(ahead[-1] - ahead[0], 1)  # of the way back from beyond a limit
         one, other = factor * min(low, share * low), factor * max(high, share * high)
         row.low, row.high = min(one, other), max(one, other)
@@ -187,15 +236,15 @@ def _set_goals(problem: Problem, estimator: Estimator, limits: Limits, ref: Arra
 @portable
 def _mean(ref: Array, o: int, first: int, last: int) -> float:
     """Over these rows, where the last row given goes on for ever."""
-    total, given = 0.0, min(last + 1, len(ref))
-    for k in range(first, given):
+    total = 0.0
+    for k in range(first, min(last + 1, len(ref))):
         total += ref[k, o] - ref[-1, o]
     return ref[-1, o] + total / (last + 1 - first)
 
 
 @portable
 def _set_bounds(problem: Problem, estimator: Estimator, i: int, rate: float) -> None:
-    """An input stays near the values whose effect has had time to show. The probe is left out."""
+    """The plan starts from the input without its probe."""
     curves, state, now = estimator.curves, problem.inputs[i], estimator.now[i]
     base, present = clip(now - state.probe, -1.0, 1.0), bend(curves, i, now)
     least, most = clip(state.least, -1.0, base), clip(state.most, base, 1.0)
@@ -211,3 +260,26 @@ def _set_bounds(problem: Problem, estimator: Estimator, i: int, rate: float) -> 
         row.free = 0.0 if j else present - bend(curves, i, base)
         row.high = rate * (start - problem.starts[j - 1]) * slope(curves, i, now) if j else math.inf
         row.low = -row.high
+
+
+@portable
+def _reweigh(problem: Problem, large_error: float) -> None:
+    """Weigh the last plan's large errors by their size, and not their square (a Huber cost)."""
+    cost, points, largest, noise = problem.cost, POINTS * len(problem.outputs), 0.0, 0.0
+    cost.value(problem.x)
+    for r in range(points):
+        largest = max(largest, abs(_passing_error(cost, r)) if cost.rows[r].usual else 0.0)
+        noise = max(noise, problem.outputs[r // POINTS].noise)
+    corner, least = large_error * largest + 3 * noise, 1.0
+    for r in range(points):
+        share = corner / math.sqrt(corner**2 + _passing_error(cost, r) ** 2)
+        cost.rows[r].weight, least = cost.rows[r].usual * share, min(least, share)
+    for r in range(points, len(cost.rows)):
+        cost.rows[r].weight = cost.rows[r].usual * least
+
+
+@portable
+def _passing_error(cost: Cost, r: int) -> float:
+    """Less that which stays, so that the weights still settle a conflict between outputs."""
+    last = r - r % POINTS + POINTS - 1
+    return cost.values[r] - cost.rows[r].goal - (cost.values[last] - cost.rows[last].goal)
