@@ -32,10 +32,9 @@ class Device(ABC):
     A `timeout` is in seconds of real time, and covers the whole call, retries included.
     """
 
-    write_cost = 1.0  # how long a write takes, against a read
-
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()  # troubles that were survived, by name
+        self.found: dict[str, float] = {}  # settings that `open` worked out, by the scenario's key
 
     @abstractmethod
     def open(self) -> Identity:
@@ -56,6 +55,10 @@ class Device(ABC):
     @abstractmethod
     def stop(self, timeout: float) -> bool:
         """Apply the safe values and disarm. Return whether the device confirmed it."""
+
+    def write_time(self, read: float) -> float:
+        """The seconds that a write is expected to take, where a read takes `read`."""
+        return read
 
     def close(self) -> None:  # noqa: B027
         """Release the port or socket."""

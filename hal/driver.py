@@ -40,6 +40,10 @@ class Driver(ConnectedDevice[L]):
         """Check the equipment, moving nothing. Return the number of readings."""
         return len(self._read(deadline))
 
+    def _advice(self) -> str:
+        """What to check, if the equipment never answers."""
+        return "check that it is on and connected"
+
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         self._write(safe, deadline)
 
@@ -70,7 +74,8 @@ class Driver(ConnectedDevice[L]):
 
     def _identify(self, deadline: float) -> Identity:
         if (readings := self._attempt(lambda: self._greet(deadline))) is None:
-            raise DeviceError("link", f"no answer from {self.address} in {self.patience:g} s")
+            silence = f"no answer from {self.address} in {self.patience:g} s"
+            raise DeviceError("link", f"{silence}: {self._advice()}")
         self.counts.clear()  # greetings go unanswered while a device boots
         return Identity(self.address, len(self.inputs), readings, lockstep=False)
 

@@ -4,49 +4,67 @@ from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
 
-from pymodbus.pdu import ModbusPDU
-from pymodbus.pdu import register_message as messages
+from pymodbus.pdu import ModbusPDU, bit_message, register_message
 
 from ..plants import Signal
 from .device import DeviceError
 from .driver import Driver, time_left
-from .modbus_master import EXCEPTION, Master, Rtu, RtuMaster, Tcp, TcpMaster
-from .registers import Bank, Register, check_map
+from .modbus_master import Master, Rtu, RtuMaster, Tcp, TcpMaster
+from .modbus_writes import Actuator, Span, share
+from .registers import BITS, Bank, Register, Words, Writes, check_map
 
 _READS = {
-    "holding": messages.ReadHoldingRegistersRequest,
-    "input": messages.ReadInputRegistersRequest,
+    "holding": register_message.ReadHoldingRegistersRequest,
+    "input": register_message.ReadInputRegistersRequest,
+    "coil": bit_message.ReadCoilsRequest,
+    "discrete": bit_message.ReadDiscreteInputsRequest,
 }
-_REFUSALS = {1: "illegal function", 2: "illegal address", 3: "illegal value", 4: "device failure"}
-_PASSING = (5, 6, 10, 11)  # exception codes: busy, or a gateway that got no answer
 _LONGEST = 123  # registers in a write; a read may have two more
 _GREETING = 1.0  # s for each attempt
+_PAUSES = (0.0, 0.0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)  # s; one lost frame must not cost a pause
+_MARGIN = 1.5  # on the shortest pause that worked
+_IN_A_ROW, _LEEWAY = 3, 0.05  # reads that prove a pause; s by which each may be late
+_BEATS = Signal("heartbeat", 1, 32767)  # it also fits a signed register
+
+Block = tuple[Bank, range]
 
 
 class ModbusDevice(Driver[Master]):
     """`heartbeat` is a holding register that counts the writes, for the PLC's watchdog.
 
-    Neighbouring registers share a request. A write is function 16, or 6 for a lone register.
+    Neighbouring registers share a request. Unless they are given, `pause` (seconds between an
+    answer and the next request) is found while opening, and `writes` by the first command.
     """
 
     def __init__(
         self,
         where: Tcp | Rtu,
-        inputs: Sequence[tuple[Signal, Register]],
+        inputs: Sequence[Actuator],
         outputs: Sequence[Register],
         device_id: int = 1,
         heartbeat: int | None = None,
+        *,
+        writes: Writes | None = None,
+        pause: float | None = None,
     ) -> None:
         super().__init__("", [signal for signal, _ in inputs])
         check_map(inputs, outputs, heartbeat)
+        beats = [] if heartbeat is None else [(_BEATS, Register(heartbeat, "uint16"))]
+        self._actuators, self._sensors, self._blocks = inputs, outputs, _blocks(outputs)
+        self._written = _blocks([register for _, register in (*inputs, *beats)])
         if isinstance(where, Tcp):
             self._master, self._redials = TcpMaster(where, device_id, self.counts), True
         else:
-            self._master = RtuMaster(where, device_id, self.counts)
+            self._master = RtuMaster(where, device_id, self.counts, self._fences())
         self.address, self._heartbeat, self._beat = self._master.address, heartbeat, 0
-        self._actuators, self._sensors, self._blocks = inputs, outputs, _blocks(outputs)
-        self._writes = [span for _, span in _blocks([register for _, register in inputs])]
-        self.write_cost = (len(self._writes) + (heartbeat is not None)) / len(self._blocks)
+        self._master.pause, self._stated_pause = pause or 0.0, pause
+        self._held: Words = {}
+        self._spans = [Span(self._master, x, writes, self._held) for x in _neighbours(inputs)]
+        self._each_sample = self._spans + [Span(self._master, [x], writes, {}) for x in beats]
+        self._unstopped: list[Span] = []
+
+    def write_time(self, read: float) -> float:
+        return read * sum(each.requests for each in self._each_sample) / len(self._blocks)
 
     def _connect(self, deadline: float) -> Master:
         self._master.connect(deadline)
@@ -54,86 +72,108 @@ class ModbusDevice(Driver[Master]):
 
     def _greet(self, deadline: float) -> int:
         """Read the registers that will be written too: a wrong address should show now."""
-        written = [register for _, register in self._actuators]
-        written += [] if self._heartbeat is None else [Register(self._heartbeat, "uint16")]
-        for block in (*self._blocks, *_blocks(written)):
-            while True:
-                attempt = perf_counter() + min(time_left(deadline), _GREETING)
-                with suppress(TimeoutError):
-                    words = self._fetch(*block, attempt)
-                    self._beat = words.get(("holding", self._heartbeat), self._beat)
-                    break
+        taken = self._await(self._blocks[0], deadline)
+        if self._stated_pause is None:
+            self._find_pause(2 * taken + _LEEWAY)
+        for block in (*self._blocks[1:], *self._written):
+            self._await(block, perf_counter() + self.patience)
+        if self._heartbeat is not None:
+            self._beat = self._held["holding", self._heartbeat]
         return len(self._sensors)
 
+    def _advice(self) -> str:
+        return self._master.advice
+
+    def _await(self, block: Block, deadline: float) -> float:
+        """Ask until the block is read. Return the seconds that the answer took."""
+        while True:
+            self._master.rest()
+            start, allowed = perf_counter(), min(time_left(deadline), _GREETING)
+            with suppress(TimeoutError):
+                self._held |= self._fetch(block, start + allowed)
+                return perf_counter() - start
+
+    def _find_pause(self, allowed: float) -> None:
+        """Some devices ignore a request, or say that they are busy, just after an answer."""
+        for pause in _PAUSES:
+            self._master.pause = pause
+            with suppress(TimeoutError):
+                for _ in range(_IN_A_ROW):  # each may need a fence or two first
+                    self._fetch(self._blocks[0], perf_counter() + 3 * (pause + allowed))
+                self.found["pause"] = self._master.pause = _MARGIN * pause
+                return
+        raise DeviceError(
+            "link",
+            f"{self.address} answers only some requests, even {_PAUSES[-1]:g} s apart:"
+            " check the wiring, or state a longer `pause`",
+        )
+
     def _read(self, deadline: float) -> list[float]:
-        words = {}
+        words: Words = {}
         for block in self._blocks:
-            words |= self._fetch(*block, deadline)
+            words |= self._fetch(block, deadline)
         return [x.decode([words[x.table, at] for at in x.addresses]) for x in self._sensors]
 
     def _write(self, u: list[float], deadline: float) -> list[float]:
-        words, applied = {}, []
-        for register, encoded in self._encoded(u):
-            words.update(zip(register.addresses, encoded, strict=True))
-            applied.append(register.decode(encoded))
-        for span in self._writes:
-            self._store(span.start, [words[at] for at in span], deadline)
+        (words, applied), self._unstopped = self._encoded(u), []
         if self._heartbeat is not None:
-            self._beat = self._beat % 32767 + 1  # it also fits a signed register
-            self._store(self._heartbeat, [self._beat], deadline)
+            words["holding", self._heartbeat] = self._beat = self._beat % int(_BEATS.high) + 1
+        for span in self._each_sample:
+            span.write(words, deadline)
         return applied
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
-        master, failure = self._master, None
-        writes = [(register.address, words) for register, words in self._encoded(safe)]
-        if isinstance(master, RtuMaster) and master.in_doubt:  # perhaps only answers are being lost
-            for write in writes:
-                master.tell(
-                    _writing(*write), perf_counter() + time_left(deadline) / (4 * len(safe))
-                )
-        for i, write in enumerate(writes):
-            try:
-                self._store(*write, perf_counter() + time_left(deadline) / (len(safe) - i))
-            except (DeviceError, TimeoutError) as error:  # the others must still go safe
-                failure = error
-        if failure:
-            raise failure
+        """An attempt takes up where the last one ended, so that a slow device gets through."""
+        words, _ = self._encoded(safe)
+        waiting = self._unstopped = self._unstopped or self._spans.copy()
+        for turns in range(len(waiting), 0, -1):
+            until = share(deadline, turns)
+            waiting.append(span := waiting.pop(0))
+            with suppress(TimeoutError):
+                if span.stop(words, until):
+                    waiting.pop()
+        if waiting:
+            raise TimeoutError
 
-    def _encoded(self, u: list[float]) -> list[tuple[Register, list[int]]]:
-        pairs = zip(self._actuators, u, strict=True)
-        return [(register, register.encode(value, signal)) for (signal, register), value in pairs]
+    def _encoded(self, u: list[float]) -> tuple[Words, list[float]]:
+        """The words to write, and the values that they stand for."""
+        words, values = {}, []
+        for (signal, register), value in zip(self._actuators, u, strict=True):
+            encoded, table = register.encode(value, signal), register.table
+            for at, word in enumerate(encoded, register.address):
+                words[table, at] = word
+            values.append(register.decode(encoded))
+        return words, values
 
-    def _store(self, address: int, words: list[int], deadline: float) -> None:
-        if self._ask(_writing(address, words), deadline).address != address:
-            raise DeviceError("protocol", f"{self.address} confirmed another register")
-
-    def _fetch(
-        self, table: Bank, addresses: range, deadline: float
-    ) -> dict[tuple[Bank, int | None], int]:
-        request = _READS[table](address=addresses.start, count=len(addresses))
-        if len(words := self._ask(request, deadline).registers) != len(addresses):
+    def _fetch(self, block: Block, deadline: float) -> Words:
+        (table, addresses), answer = block, self._master.ask(_reading(*block), deadline)
+        words = answer.bits[: len(addresses)] if table in BITS else answer.registers
+        if len(words) != len(addresses):
             raise DeviceError("protocol", f"{self.address} sent the wrong number of registers")
         return {(table, at): word for at, word in zip(addresses, words, strict=True)}
 
-    def _ask(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
-        answer = self._master.ask(request, deadline)
-        if answer.function_code & EXCEPTION:
-            if (code := answer.exception_code) in _PASSING:
-                raise TimeoutError
-            reason = _REFUSALS.get(code, f"exception {code}")
-            message = f"{self.address} refused register {request.address}: {reason}"
-            raise DeviceError("protocol", message)
-        return answer
+    def _fences(self) -> list[ModbusPDU]:
+        """The scenario's own reads, and in case their answers all look alike, a longer one."""
+        table, first = self._blocks[0]
+        longer = table, range(first.start, first.stop + (8 if table in BITS else 1))
+        return [_reading(*each) for each in (*self._blocks, *self._written, longer)]
 
 
-def _writing(address: int, words: list[int]) -> ModbusPDU:
-    one, several = messages.WriteSingleRegisterRequest, messages.WriteMultipleRegistersRequest
-    return (one if len(words) == 1 else several)(address=address, registers=words)
+def _reading(table: Bank, addresses: range) -> ModbusPDU:
+    return _READS[table](address=addresses.start, count=len(addresses))
 
 
-def _blocks(registers: Sequence[Register]) -> list[tuple[Bank, range]]:
+def _neighbours(actuators: Sequence[Actuator]) -> list[list[Actuator]]:
+    ordered = sorted(actuators, key=lambda each: each[1].address)
+    return [
+        [each for each in ordered if each[1].table == table and each[1].address in addresses]
+        for table, addresses in _blocks([register for _, register in actuators])
+    ]
+
+
+def _blocks(registers: Sequence[Register]) -> list[Block]:
     """Neighbours share a request. Gaps are never read, since a device may refuse them."""
-    blocks: list[tuple[Bank, range]] = []
+    blocks: list[Block] = []
     for each in sorted(registers, key=lambda each: (each.table, each.address)):
         span = each.addresses
         if blocks and blocks[-1][0] == each.table and span.start <= blocks[-1][1].stop:

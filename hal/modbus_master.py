@@ -5,10 +5,13 @@ they take a late answer for the next request's.
 """
 
 import logging
+import math
 import socket
 import struct
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from select import select
 from time import perf_counter
@@ -17,12 +20,21 @@ from typing import NamedTuple
 from pymodbus import ModbusException
 from pymodbus.framer import FramerRTU, FramerSocket
 from pymodbus.pdu import DecodePDU, ModbusPDU
-from pymodbus.pdu.diag_message import ReturnQueryDataRequest
 
+from .device import DeviceError
 from .driver import time_left
 from .serial_link import Port
 
-EXCEPTION = 0x80  # set in the function code of a refusal
+ILLEGAL_FUNCTION = 1
+_REFUSALS = {  # by exception code
+    ILLEGAL_FUNCTION: "illegal function. Check its `table`, and the device's `writes`",
+    2: "illegal address. Check its `table`; addresses count from 0",
+    3: "illegal value. Check its type, scale and bounds",
+    4: "device failure",
+}
+_PASSING = (5, 6, 10, 11)  # exception codes: busy, or a gateway that got no answer
+_EXCEPTION = 0x80  # set in the function code of a refusal
+_BIT_READS, _WORD_READS = (1, 2), (3, 4)  # function codes
 _LONGEST_FRAME = 260  # bytes
 _FORGOTTEN = 1.0  # s after which an RTU request is taken to have been lost
 _GAP_BITS, _LEAST_GAP = 3.5 * 11, 1.75e-3  # the silence between RTU frames; s
@@ -43,9 +55,17 @@ class Rtu(NamedTuple):
     stop_bits: int = 1
 
 
+class RefusalError(DeviceError):
+    def __init__(self, address: str, request: ModbusPDU, code: int) -> None:
+        reason = _REFUSALS.get(code, f"exception {code}")
+        super().__init__("protocol", f"{address} refused register {request.address}: {reason}")
+        self.code = code
+
+
 class _Socket:
     def __init__(self, where: Tcp, timeout: float) -> None:
         self._socket = socket.create_connection(where, timeout)
+        self.peer = Tcp(*self._socket.getpeername()[:2])
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setblocking(False)
 
@@ -65,26 +85,48 @@ class _Socket:
         self._socket.close()
 
 
-class Master:
+class Master(ABC):
+    address: str
+    advice: str  # for a device that never answers
+    pause = 0.0  # s between an answer and the next request
+    _gap = 0.0  # s; the least pause
     _framer: FramerRTU | FramerSocket
     _line: _Socket | Port
 
     def __init__(self, device_id: int, counts: Counter[str]) -> None:
         self._id, self._counts, self._buffer = device_id, counts, b""
+        self._active_at = 0.0  # when a frame last went or came
+
+    @abstractmethod
+    def connect(self, deadline: float) -> None: ...
+
+    @abstractmethod
+    def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU: ...
+
+    def ask(self, request: ModbusPDU, deadline: float, urgent: bool = False) -> ModbusPDU:
+        """An `urgent` request is sent even if its answer could not be trusted."""
+        answer = self._exchange(request, deadline, urgent)
+        if not answer.function_code & _EXCEPTION:
+            return answer
+        if answer.exception_code in _PASSING:
+            raise TimeoutError
+        raise RefusalError(self.address, request, answer.exception_code)
+
+    def rest(self, deadline: float = math.inf) -> None:
+        """Wait until the device is ready for a request."""
+        ready = self._active_at + max(self.pause, self._gap)
+        if (left := min(ready, deadline) - perf_counter()) > 0:
+            time.sleep(left)
+            time_left(deadline)
 
     def close(self) -> None:
         self._buffer = b""
         self._line.close()
 
-    def _exchange(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
+    def _send(self, request: ModbusPDU) -> None:
         request.dev_id = self._id
         self._line.send(self._framer.buildFrame(request))
-        wanted = request.function_code, self._id, request.transaction_id
-        while True:
-            answer = self._next_frame(deadline)
-            if (answer.function_code & ~EXCEPTION, answer.dev_id, answer.transaction_id) == wanted:
-                return answer
-            self._counts["late"] += 1
+        self._active_at = perf_counter()
 
     def _next_frame(self, deadline: float) -> ModbusPDU:
         while True:
@@ -94,6 +136,7 @@ class Master:
                 used, answer = len(self._buffer), None
             self._buffer = self._buffer[used:][-2 * _LONGEST_FRAME :]
             if answer:
+                self._active_at = perf_counter()
                 return answer
             if used:
                 self._counts["damaged"] += 1
@@ -101,66 +144,139 @@ class Master:
 
 
 class TcpMaster(Master):
-    """An answer repeats its request's transaction id."""
+    """An answer repeats its request's transaction id.
+
+    A connection that closes is dialled again. Until that succeeds, requests go unanswered.
+    """
+
+    advice = "check `device_id`"
 
     def __init__(self, where: Tcp, device_id: int, counts: Counter[str]) -> None:
         super().__init__(device_id, counts)
         self.address, self._where = f"{where.host}:{where.port}", where
-        self._framer, self._number = FramerSocket(DecodePDU(False)), 0
+        self._framer, self._number, self._dropped = FramerSocket(DecodePDU(False)), 0, False
 
     def connect(self, deadline: float) -> None:
-        self._line = _Socket(self._where, time_left(deadline))
+        self._line = line = _Socket(self._where, time_left(deadline))
+        self._where, self._dropped = line.peer, False  # looking a name up has no deadline
 
-    def ask(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
+    def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU:
         request.transaction_id = self._number = self._number % 65535 + 1
-        return self._exchange(request, deadline)
+        for _ in range(2):  # a close shows only in use, and every request is safe to repeat
+            self.rest(deadline)
+            try:
+                if self._dropped:
+                    self.connect(deadline)
+                    self._counts["reconnects"] += 1
+                self._send(request)
+                return self._answer(request, deadline)
+            except TimeoutError:
+                raise
+            except OSError:
+                self.close()
+                self._dropped = True
+        raise TimeoutError
+
+    def _answer(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
+        wanted = request.function_code, self._id, request.transaction_id
+        while True:
+            answer = self._next_frame(deadline)
+            if (_function(answer), answer.dev_id, answer.transaction_id) == wanted:
+                return answer
+            self._counts["late"] += 1
+
+
+class _Owed(NamedTuple):
+    function: int
+    shape: int | None
+    until: float
 
 
 class RtuMaster(Master):
-    """Answers have no numbers, but come in order.
+    """Answers have no numbers, but come in order, and show a function and a size or an address.
 
-    After a timeout, an echo request is a fence: once it is answered or refused, no older answer is
-    on its way.
+    So an answer settles the oldest request that it fits, and all before that. A request waits only
+    while an answer just like its own may still come. Then one of the `fences`, a read that looks
+    different, clears the way.
     """
 
-    def __init__(self, where: Rtu, device_id: int, counts: Counter[str]) -> None:
+    def __init__(
+        self, where: Rtu, device_id: int, counts: Counter[str], fences: Sequence[ModbusPDU]
+    ) -> None:
         super().__init__(device_id, counts)
-        self.address, self._where = where.port, where
+        self.address, self._where, self._fences = where.port, where, fences
+        self.advice = "check `device_id`, `baud`, `parity` and the wiring"
+        if where.parity != "E":
+            self.advice += '. Modbus devices default to parity = "even"'
         self._framer = FramerRTU(DecodePDU(False))
         self._gap = max(_GAP_BITS / where.baud, _LEAST_GAP)
-        self._quiet_at = self._doubt_until = 0.0
-
-    @property
-    def in_doubt(self) -> bool:
-        return perf_counter() < self._doubt_until
+        self._owed: list[_Owed] = []
 
     def connect(self, deadline: float) -> None:
         port, baud, parity, stop_bits = self._where
         self._line = Port(port, baud, self._counts, parity=parity, stopbits=stop_bits)
 
-    def ask(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
-        if self.in_doubt:
+    def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU:
+        if urgent and self._doubt_until(request):
+            self._prod(request, deadline)
+        while until := self._doubt_until(request):
+            fence = next(each for each in self._fences if _look(each) != _look(request))
             with suppress(TimeoutError):
-                fence = ReturnQueryDataRequest(message=b"\0\0")
-                self._exchange(fence, min(deadline, self._doubt_until))
+                self._prod(fence, min(deadline, until))
             time_left(deadline)
-        self._doubt_until = max(deadline, perf_counter()) + _FORGOTTEN
-        answer = self._exchange(request, deadline)
-        self._doubt_until = 0.0
-        return answer
-
-    def tell(self, request: ModbusPDU, deadline: float) -> None:
-        """Send without a fence, so that no answer can be trusted."""
-        with suppress(TimeoutError):
-            self._exchange(request, deadline)
-        self._doubt_until = max(self._doubt_until, perf_counter() + _FORGOTTEN)
-
-    def _exchange(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
-        time.sleep(max(self._quiet_at - perf_counter(), 0.0))
-        while self._line.read(0.0):
-            time_left(deadline)
+        self._post(request, deadline)
+        while True:
+            answer = self._settle(deadline)
+            if not self._owed:
+                return answer
             self._counts["late"] += 1
+
+    def _doubt_until(self, request: ModbusPDU) -> float:
+        """Until when an older answer could pass for this request's, or 0."""
+        self._owed = [each for each in self._owed if each.until > perf_counter()]
+        return max((x.until for x in self._owed if x[:2] == _look(request)), default=0.0)
+
+    def _prod(self, request: ModbusPDU, deadline: float) -> None:
+        """Send, and wait for an answer that may be its own."""
+        self._post(request, deadline)
+        fitting = _look(request), (request.function_code, None)
+        while _look(self._settle(deadline)) not in fitting and self._owed:
+            self._counts["late"] += 1
+
+    def _post(self, request: ModbusPDU, deadline: float) -> None:
+        self.rest(deadline)
+        while self._line.read(0.0):
+            self._counts["late"] += 1
+            self._active_at = perf_counter()
+            time_left(deadline)
+            self.rest(deadline)
         self._buffer = b""
-        answer = super()._exchange(request, deadline)
-        self._quiet_at = perf_counter() + self._gap
-        return answer
+        self._send(request)
+        self._owed.append(_Owed(*_look(request), max(deadline, self._active_at) + _FORGOTTEN))
+
+    def _settle(self, deadline: float) -> ModbusPDU:
+        """The next answer to any request that is owed one."""
+        while True:
+            answer = self._next_frame(deadline)
+            function, shape = _look(answer)
+            fits = [(x.shape != shape, i) for i, x in enumerate(self._owed) if x[0] == function]
+            if fits and answer.dev_id == self._id:
+                del self._owed[: min(fits)[1] + 1]
+                return answer
+            self._counts["late"] += 1
+
+
+def _function(frame: ModbusPDU) -> int:
+    return frame.function_code & ~_EXCEPTION
+
+
+def _look(frame: ModbusPDU) -> tuple[int, int | None]:
+    """What a request and its answer have in common. A refusal shows only its function."""
+    function = _function(frame)
+    if frame.function_code & _EXCEPTION:
+        return function, None
+    if function in _BIT_READS:
+        return function, math.ceil((len(frame.bits) or frame.count) / 8)
+    if function in _WORD_READS:
+        return function, len(frame.registers) or frame.count
+    return function, frame.address

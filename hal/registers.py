@@ -10,11 +10,15 @@ import numpy as np
 
 from ..plants import Signal
 
-Kind = Literal["int16", "uint16", "int32", "uint32", "float32", "float64"]
-Bank = Literal["holding", "input"]
+Kind = Literal["int16", "uint16", "int32", "uint32", "float32", "float64", "bool"]
+Bank = Literal["holding", "input", "coil", "discrete"]
+Writes = Literal["single", "multiple"]
 WordOrder = Literal["big", "little"]
+Words = dict[tuple[Bank, int], int]  # by table and address
 
+BITS = ("coil", "discrete")  # the tables whose entries are 0 or 1
 _CODES = {"int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "float32": "f", "float64": "d"}
+_CODES["bool"] = "H"  # a bit is handled as a word
 _SLACK = 1e-6  # of a count, so that 100 / 0.1 is 1000
 ADDRESSES = 65536
 
@@ -35,7 +39,7 @@ class Register(NamedTuple):
 
     @property
     def whole(self) -> bool:
-        return "int" in self.type
+        return "float" not in self.type
 
     def decode(self, words: Sequence[int]) -> float:
         data = struct.pack(f">{len(words)}H", *self._ordered(words))
@@ -52,8 +56,8 @@ class Register(NamedTuple):
     def raw_bounds(self, bounds: Signal) -> tuple[float, float]:
         """Raises ValueError unless every value within the bounds fits."""
         least, most = sorted((x - self.offset) / self.scale for x in (bounds.low, bounds.high))
-        info = np.iinfo(self.type) if self.whole else np.finfo(self.type)
-        if not float(info.min) - 0.5 < least <= most < float(info.max) + 0.5:
+        lowest, highest = _range(self.type)
+        if not lowest - 0.5 < least <= most < highest + 0.5:
             raise ValueError(
                 f"{bounds.name} needs raw values from {least:g} to {most:g}, which do not fit"
                 f" {self.type}: change its type, scale or bounds"
@@ -66,8 +70,37 @@ class Register(NamedTuple):
             raise ValueError(f"{bounds.name} has under two raw values in its bounds: set a scale")
         return least, most
 
+    def order_of_writes(self, old: Words, new: Words, bounds: Signal) -> list[int]:
+        """The addresses, for writing a word at a time. Meanwhile the value is part old, part new.
+
+        They rise, unless falling keeps that value nearer to its bounds. The highest always comes
+        last, since some devices take the value only then.
+        """
+        rising = list(self.addresses)
+        if len(rising) == 1:
+            return rising
+
+        def excess(order: list[int]) -> float:
+            words = [old.get((self.table, at), new[self.table, at]) for at in rising]
+            worst = 0.0
+            for at in order:
+                words[at - self.address] = new[self.table, at]
+                value = self.decode(words)
+                past = max(bounds.low - value, value - bounds.high)
+                worst = max(worst, math.inf if math.isnan(past) else past)
+            return worst
+
+        return min(rising, [*reversed(rising), rising[-1]], key=excess)
+
     def _ordered(self, words: Sequence[int]) -> list[int]:
         return list(words if self.word_order == "big" else reversed(words))
+
+
+def _range(kind: Kind) -> tuple[float, float]:
+    if kind == "bool":
+        return 0, 1
+    info = np.iinfo(kind) if "int" in kind else np.finfo(kind)
+    return float(info.min), float(info.max)
 
 
 def _single(value: float, side: float) -> float:
@@ -84,12 +117,19 @@ def check_map(
             raise ValueError(f"register {each.address} lies outside 0 to {ADDRESSES - 1}")
         if not each.scale:
             raise ValueError(f"register {each.address} has a scale of 0")
-    written = {} if heartbeat is None else {heartbeat: "the heartbeat"}
+        if (each.type == "bool") != (each.table in BITS):
+            raise ValueError(
+                f"register {each.address} cannot be {each.type} in the table {each.table}:"
+                " bool is the type of the tables coil and discrete, and only theirs"
+            )
+    written = {} if heartbeat is None else {("holding", heartbeat): "the heartbeat"}
     for signal, register in inputs:
-        if register.table != "holding":
-            raise ValueError(f"{signal.name} needs a holding register: input ones are read-only")
+        if (table := register.table) not in ("holding", "coil"):
+            raise ValueError(f"{signal.name} needs the table holding or coil: {table} is read-only")
         register.raw_bounds(signal)
+        if table == "coil" and (signal.start - register.offset) / register.scale not in (0, 1):
+            raise ValueError(f"{signal.name} is a coil, so its safe value must be off or on")
         for address in register.addresses:
-            if address in written:
-                raise ValueError(f"{signal.name} and {written[address]} share register {address}")
-            written[address] = signal.name
+            if other := written.get((table, address)):
+                raise ValueError(f"{signal.name} and {other} share register {address}")
+            written[table, address] = signal.name

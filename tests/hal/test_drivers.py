@@ -92,13 +92,15 @@ def test_a_killed_host_leaves_a_device_without_a_watchdog_safe(rig):
 @on("modbus-rtu", "tclab")
 def test_an_answer_that_comes_during_the_next_request_is_set_aside(rig):
     device = rig.open()
+    heard = rig.kit.heard if rig.kind == "tclab" else rig.plc.requests
+    heard.clear()
     rig.cable.holding = True
     assert device.read(0.2) is None
     if rig.kind == "tclab":
-        until(lambda: rig.kit.heard.count("SCAN") == 2)
+        until(lambda: "SCAN" in heard)
         rig.kit.model._T1 = 64
     else:
-        until(lambda: rig.plc.requests.count((4, 0)) == 2)
+        until(lambda: (4, 0) in heard)
         rig.plc.readings[:2] = struct.unpack(">2H", struct.pack(">f", 64))
     threading.Timer(0.1, setattr, (rig.cable, "holding", False)).start()
     assert device.read(PATIENCE) == pytest.approx([64], abs=0.7)

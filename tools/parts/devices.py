@@ -47,7 +47,8 @@ def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Devi
     def register(channel: Input | Reading) -> Register:
         stated = channel.register
         assert stated
-        return Register(**asdict(stated))._replace(word_order=stated.word_order or table.word_order)
+        order = stated.word_order or table.word_order
+        return Register(**asdict(stated))._replace(type=stated.type or "bool", word_order=order)
 
     if table.host:
         where = Tcp(table.host, int(table.port))
@@ -55,7 +56,8 @@ def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Devi
         where = Rtu(str(table.port), table.baud, table.parity[0].upper(), table.stop_bits)
     actuators = list(zip(inputs, map(register, scenario.inputs), strict=True))
     sensors = [register(each) for each in scenario.readings]
-    return ModbusDevice(where, actuators, sensors, table.device_id, table.heartbeat)
+    unit, heartbeat, writes, pause = table.device_id, table.heartbeat, table.writes, table.pause
+    return ModbusDevice(where, actuators, sensors, unit, heartbeat, writes=writes, pause=pause)
 
 
 def _own(table: Python, inputs: list[Signal]) -> hal.Device:

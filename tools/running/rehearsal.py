@@ -82,7 +82,10 @@ def exchange_time(scenario: Scenario, device: Device) -> float:
             spare.write(safe, 0.0)
         times.append(perf_counter() - start)
     # The lower quartile: lost frames and a busy machine come and go, and the loop rides them out.
-    return median(sorted(times)[: len(times) // 2 + 1]) * (1 if spare else 1 + device.write_cost)
+    typical = median(sorted(times)[: len(times) // 2 + 1])
+    if spare:
+        spare.close()
+    return typical if spare else typical + device.write_time(typical)
 
 
 def check_period(scenario: Scenario, device: Device, rehearse: bool) -> None:

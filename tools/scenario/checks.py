@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import pairwise
 from unicodedata import category
 
+from ...hal.registers import BITS
 from ..errors import require
 from .tables import DeviceTable, Input, Modbus, Numbers, Output, Reading, Scenario, Sim, Tclab
 
@@ -44,6 +45,8 @@ def _check_channels(scenario: Scenario, simulated: bool) -> None:
             require(plain, f"{key}.name", "has a control character")
             reason = "must be stated for Modbus" if modbus else 'is for kind = "modbus"'
             require(bool(each.register) == modbus, f"{key}.register", reason)
+            typed = not modbus or each.register.type or each.register.table in BITS
+            require(typed, f"{key}.register.type", "is missing")
 
 
 def _check_input(table: Input, key: str, simulated: bool) -> None:
@@ -117,7 +120,7 @@ def _check_modbus(scenario: Scenario, table: Modbus) -> None:
     if table.heartbeat is None:
         require_no_watchdog(table, "without a heartbeat register, a Modbus device")
     for i, each in enumerate(scenario.inputs):
-        if each.register and "int" in each.register.type and each.max_rate:
+        if each.register and "float" not in (each.register.type or "") and each.max_rate:
             moves = each.max_rate * scenario.period >= abs(each.register.scale)
             require(moves, f"inputs[{i}].max_rate", "is under one count of its register a sample")
 

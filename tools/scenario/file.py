@@ -22,17 +22,18 @@ _MAX_BYTES, _MAX_DEPTH, _LARGEST = 2_000_000, 8, 1e15
 _USERS_KEYS = ("parameters", "mean_abs_error")  # tables whose keys are names, and keep their case
 _KEYWORDS = (  # keys whose text is a keyword
     *("kind", "trip", "watchdog", "no_response", "mode", "optimiser", "line_search"),
-    *("type", "table", "word_order", "parity"),
+    *("type", "table", "word_order", "parity", "writes"),
 )
 FILES = (("device", "plant"), ("device", "class"), ("controller", "class"), ("controller", "model"))
 _CHOICES = {
     "device.kind": "sim, fmu, serial, zmq, tclab, modbus or python",
     "device.parity": "even, odd or none",
     "device.word_order": "big or little",
+    "device.writes": "single or multiple",
     "controller.kind": "svm-mpc, classic, pid, manual or python",
     "controller.mode": "automatic, shadow or manual",
-    ".type": "int16, uint16, int32, uint32, float32 or float64",
-    ".table": "holding or input",
+    ".type": "int16, uint16, int32, uint32, float32, float64 or bool",
+    ".table": "holding, input, coil or discrete",
     ".word_order": "big or little",
 }
 _ONE_SIDED = ("trip", "soft_limits")  # keys that may hold inf

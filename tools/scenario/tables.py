@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...hal.registers import Bank, Kind, WordOrder
+from ...hal.registers import Bank, Kind, WordOrder, Writes
 from ...rt import Layout
 from ...rt.privileges import PRIORITY
 
@@ -80,6 +80,8 @@ class Modbus(DeviceTable, tag="modbus"):
     device_id: Annotated[int, Meta(ge=0, le=255)] = 1
     word_order: WordOrder = "big"
     heartbeat: Address | None = None
+    writes: Writes | None = None  # default: whichever the device takes
+    pause: Annotated[float, Meta(ge=0, le=1)] | None = None  # s; default: found while opening
 
 
 class Python(DeviceTable, tag="python"):
@@ -89,7 +91,7 @@ class Python(DeviceTable, tag="python"):
 
 class Register(Table):
     address: Address
-    type: Kind
+    type: Kind | None = None  # required, but for a bit
     table: Bank = "holding"
     scale: float = 1.0
     offset: float = 0.0

@@ -1,0 +1,116 @@
+"""Writes neighbouring Modbus values with the function that the device turns out to have.
+
+A device may have only the single write (6, or 5 for coils) or only the multiple one (16, or 15).
+Nothing but a write can tell, so the first command tries one, then the other, and keeps the one that
+is confirmed.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from time import perf_counter
+
+from pymodbus.pdu import ModbusPDU, bit_message, register_message
+
+from ..plants import Signal
+from .device import DeviceError
+from .driver import time_left
+from .modbus_master import ILLEGAL_FUNCTION, Master, RefusalError
+from .registers import Bank, Register, Words, Writes
+
+Actuator = tuple[Signal, Register]
+
+
+class Span:
+    """Actuators at consecutive addresses. `held` is what the device is last known to hold."""
+
+    def __init__(
+        self, master: Master, actuators: Sequence[Actuator], writes: Writes | None, held: Words
+    ) -> None:
+        self._master, self._actuators, self._held = master, actuators, held
+        self._table: Bank = actuators[0][1].table
+        self._addresses = [at for _, register in actuators for at in register.addresses]
+        self._single = writes == "single" if writes else len(self._addresses) == 1
+        self._proved = writes is not None
+
+    @property
+    def requests(self) -> int:
+        return len(self._addresses) if self._single else 1
+
+    def write(self, words: Words, deadline: float) -> None:
+        # A value of several words is split only if the device says that it must be.
+        whole = len(self._addresses) == len(self._actuators)
+        for last in (False, True):
+            try:
+                for address, values in self._parts(words):
+                    self._store(address, values, deadline)
+            except TimeoutError:
+                self._single ^= whole and not self._proved
+                raise
+            except RefusalError as refusal:
+                if last or self._proved or not (whole or refusal.code == ILLEGAL_FUNCTION):
+                    raise
+                self._single = not self._single
+            else:
+                self._proved = True
+                return
+
+    def stop(self, words: Words, deadline: float) -> bool:
+        """Write in every way that might work, starting with the proved one, until one does."""
+        refused = False
+        for ways_left in (1,) if self._proved else (2, 1):
+            try:
+                if self._insist(words, share(deadline, ways_left)):
+                    return True
+            except DeviceError:
+                refused = True
+            self._single ^= not self._proved
+        if not refused or len(self._actuators) == 1:
+            return False
+        # One refused value must not keep its neighbours on.
+        alone = [Span(self._master, [each], None, self._held) for each in self._actuators]
+        for each in alone:
+            each._single = self._single
+        stopped = [x.stop(words, share(deadline, len(alone) - i)) for i, x in enumerate(alone)]
+        return all(stopped)
+
+    def _insist(self, words: Words, deadline: float) -> bool:
+        """Every part is sent, since it may be only the answers that are being lost."""
+        parts, confirmed = self._parts(words), 0
+        for i, (address, values) in enumerate(parts):
+            self._master.rest()
+            with suppress(TimeoutError):
+                self._store(address, values, share(deadline, len(parts) - i), urgent=True)
+                confirmed += 1
+        return confirmed == len(parts)
+
+    def _parts(self, words: Words) -> list[tuple[int, list[int]]]:
+        """The first address and the words of each request."""
+        table = self._table
+        if not self._single:
+            return [(self._addresses[0], [words[table, at] for at in self._addresses])]
+        return [
+            (at, [words[table, at]])
+            for signal, register in self._actuators
+            for at in register.order_of_writes(self._held, words, signal)
+        ]
+
+    def _store(
+        self, address: int, values: list[int], deadline: float, urgent: bool = False
+    ) -> None:
+        if self._master.ask(self._request(address, values), deadline, urgent).address != address:
+            raise DeviceError("protocol", f"{self._master.address} confirmed another register")
+        if self._single:
+            self._held[self._table, address] = values[0]
+
+    def _request(self, address: int, values: list[int]) -> ModbusPDU:
+        if self._table == "coil":
+            one, several = bit_message.WriteSingleCoilRequest, bit_message.WriteMultipleCoilsRequest
+            return (one if self._single else several)(address=address, bits=[*map(bool, values)])
+        if self._single:
+            return register_message.WriteSingleRegisterRequest(address=address, registers=values)
+        return register_message.WriteMultipleRegistersRequest(address=address, registers=values)
+
+
+def share(deadline: float, tasks: int) -> float:
+    """The deadline of the first of several tasks, each of which must get its turn."""
+    return perf_counter() + time_left(deadline) / tasks
