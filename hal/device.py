@@ -32,9 +32,10 @@ class Device(ABC):
     A `timeout` is in seconds of real time, and covers the whole call, retries included.
     """
 
+    busy = False  # whether `open` found it armed by another host
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()  # troubles that were survived, by name
-        self.found: dict[str, float] = {}  # settings that `open` worked out, by the scenario's key
 
     @abstractmethod
     def open(self) -> Identity:

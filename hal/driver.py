@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..plants import Signal
+from .clock import uptime
 from .connected import ConnectedDevice, L
 from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 
@@ -60,10 +61,11 @@ class Driver(ConnectedDevice[L]):
     def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
             raise DeviceError("protocol", f"{self.address} is not armed")
-        values, now = self._clip(u), perf_counter()
+        values, now = self._clip(u), uptime()
         if now - self._fed > self._watchdog:  # it has gone safe, and must not restart by itself
             raise DeviceError("watchdog", f"{self.address} got no command within its watchdog time")
-        if (applied := self._attempt(lambda: self._write(values, now + timeout))) is None:
+        applied = self._attempt(lambda: self._write(values, perf_counter() + timeout))
+        if applied is None:
             return None
         self._fed = now  # not later: the host may have frozen while the answer was waiting
         return np.array(applied)

@@ -63,6 +63,10 @@ class ModbusDevice(Driver[Master]):
         self._each_sample = self._spans + [Span(self._master, [x], writes, {}) for x in beats]
         self._unstopped: list[Span] = []
 
+    @property
+    def pause(self) -> float:
+        return self._master.pause
+
     def write_time(self, read: float) -> float:
         return read * sum(each.requests for each in self._each_sample) / len(self._blocks)
 
@@ -100,7 +104,7 @@ class ModbusDevice(Driver[Master]):
             with suppress(TimeoutError):
                 for _ in range(_IN_A_ROW):  # each may need a fence or two first
                     self._fetch(self._blocks[0], perf_counter() + 3 * (pause + allowed))
-                self.found["pause"] = self._master.pause = _MARGIN * pause
+                self._master.pause = _MARGIN * pause
                 return
         raise DeviceError(
             "link",

@@ -5,6 +5,7 @@ from binascii import crc_hqx
 VERSION = 1
 MAX_FRAME = 512  # bytes, with the line feed
 MAX_SEQUENCE = 65535
+ARMED = b" [armed]"  # may end the answer to H
 MAX_CHANNELS = 19  # inputs, or outputs, that always fit one frame at full precision
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .connected import ConnectedDevice
 from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 from .link import Link
-from .protocol import MAX_FRAME, MAX_SEQUENCE, VERSION, decode, encode, numbers, template
+from .protocol import ARMED, MAX_FRAME, MAX_SEQUENCE, VERSION, decode, encode, numbers, template
 from .serial_link import Port
 
 _ANSWERS = {b"H": b"H", b"R": b"Y", b"G": b"G", b"W": b"A", b"S": b"S"}
@@ -18,7 +18,7 @@ _IDENTITY = re.compile(rb"%d (\d{1,3}) (\d{1,3}) (realtime|lockstep) ([ -~]+)" %
 _REFUSALS = {
     b"unarmed": ("reset", "is no longer armed: it was reset, or another host stopped it"),
     b"watchdog": ("watchdog", "got no command within its watchdog time, and went safe"),
-    b"busy": ("busy", "is armed by another host"),
+    b"busy": ("busy", "is armed by another host: stop that one first"),
     b"stale": ("stale", "answers too slowly for the watchdog time"),
     b"arity": ("protocol", "takes another number of inputs"),
     b"value": ("protocol", "refused a value as outside its bounds"),
@@ -108,7 +108,8 @@ class RemoteDevice(ConnectedDevice[Link]):
             raise DeviceError(
                 "link", f"no answer from {self.address} in {self.patience:g} s{heard}"
             )
-        if not (match := _IDENTITY.fullmatch(fields)):
+        self.busy = fields.endswith(ARMED)
+        if not (match := _IDENTITY.fullmatch(fields.removesuffix(ARMED))):
             raise DeviceError(
                 "protocol", f"{self.address} does not speak protocol {VERSION}: it sent {fields!r}"
             )

@@ -8,10 +8,12 @@ import numpy as np
 
 from .device import Array, finite_or_nan
 from .faults import Faults, FaultySensors
-from .protocol import MAX_SEQUENCE, VERSION, numbers, template
+from .protocol import ARMED, MAX_SEQUENCE, VERSION, numbers, template
 from .rigs import Rig
 
 OnApply = Callable[[Array, str], object]
+
+_HOSTS = 64  # whose latest R is remembered
 
 
 class _RefusalError(Exception):
@@ -42,16 +44,18 @@ class Responder:
         self._refusal: bytes | None = b"unarmed"  # what a W is told; None while armed
         self.watchdog = math.inf  # s
         self.deadline = math.inf  # when the watchdog fires
-        self._read_number, self._read_at = 0, 0.0  # the latest R
+        self._host = b""  # who sent the present request
+        self._reads: dict[bytes, tuple[int, float]] = {}  # each host's latest R: number and time
         self._sample: bytes | None = None  # in lock-step, the readings until the next W
         self._armed_by: tuple[int, bytes] | None = None
         self._written: tuple[int, bytes] | None = None
         self._written_answer = b""
 
-    def answer(self, body: bytes, now: float) -> bytes:
+    def answer(self, body: bytes, now: float, peer: list[bytes] | None = None) -> bytes:
         """Act on a good frame's body, and return the answer's. Call `tick` before the next."""
         if now >= self.deadline:
             self.go_safe("watchdog")
+        self._host = peer[0] if peer else b""
         command, _, rest = body.partition(b" ")
         digits, _, fields = rest.partition(b" ")
         number = int(digits) if digits.isdigit() else 0
@@ -82,19 +86,23 @@ class Responder:
         news = self._refusal is None or self._applied != self._safe
         self._refusal = b"watchdog" if reason == "watchdog" else b"unarmed"
         self.watchdog = self.deadline = math.inf
-        self._read_number, self._armed_by, self._written = 0, None, None
+        self._reads, self._armed_by, self._written = {}, None, None
         self._rig.apply(self._safe)
         self._applied = self._safe
         if news and self._on_apply:
             self._on_apply(np.array(self._safe), reason)
 
     def _hello(self, number: int, fields: bytes, now: float) -> bytes:
-        return b"H %d%b" % (number, self._identity)
+        return b"H %d%b%b" % (number, self._identity, b"" if self._refusal else ARMED)
 
     def _read(self, number: int, fields: bytes, now: float) -> bytes:
-        if number != self._read_number:
+        reads = self._reads
+        before, _ = reads.pop(self._host, (0, 0.0))
+        if self._written and self._written[0] == before != number:
             self._written = None
-        self._read_number, self._read_at = number, now
+        reads[self._host] = number, now
+        if len(reads) > _HOSTS:
+            del reads[next(iter(reads))]
         return b"Y %d%b" % (number, self._sample or self._readings())
 
     def _arm(self, number: int, fields: bytes, now: float) -> bytes:
@@ -105,8 +113,7 @@ class Responder:
             if milliseconds < 0 or self._clip(safe) != safe:
                 raise _RefusalError(b"value")
             watchdog = milliseconds / 1000 or math.inf
-            if number != self._read_number or now - self._read_at > watchdog:
-                raise _RefusalError(b"stale")
+            self._check_fresh(number, now - watchdog)
             self._safe, self.watchdog, self.deadline = safe, watchdog, now + watchdog
             self._refusal, self._armed_by = None, (number, fields)
             self._rig.start()
@@ -117,8 +124,7 @@ class Responder:
             raise _RefusalError(self._refusal)
         if (number, fields) != self._written:
             asked = self._values(fields, len(self._bounds))
-            if number != self._read_number or now - self._read_at > self.watchdog:
-                raise _RefusalError(b"stale")
+            self._check_fresh(number, now - self.watchdog)
             u = self._clip(asked)
             self._rig.write(u)
             self.deadline, self._sample = now + self.watchdog, None
@@ -132,6 +138,14 @@ class Responder:
     def _stop(self, number: int, fields: bytes, now: float) -> bytes:
         self.go_safe("stop")
         return b"S %d" % number
+
+    def _check_fresh(self, number: int, since: float) -> None:
+        """A command needs a recent R's number. Another host's reads do not take that away."""
+        for host, read in self._reads.items():
+            if read[0] == number and read[1] >= since:
+                self._reads = {host: read}  # so that nothing older can act after it
+                return
+        raise _RefusalError(b"stale")
 
     def _readings(self) -> bytes:
         y = self._rig.read()

@@ -4,10 +4,10 @@ import math
 import signal
 import threading
 from collections import Counter
-from time import perf_counter
 from typing import Any, Self
 
 from ..plants import Simulation
+from .clock import uptime
 from .device import DeviceError
 from .faults import Faults, FaultyLink
 from .link import Link
@@ -54,7 +54,7 @@ class Server:
         self._leaving = self._closed = False
         try:
             self._responder.boot("start")
-            self._responder.tick(perf_counter())
+            self._responder.tick(uptime())
         except BaseException:
             link.close()
             raise
@@ -105,17 +105,17 @@ class Server:
     def _serve(self) -> None:
         link, responder = self._link, self._responder
         while not self._leaving:
-            timeout = min(max(responder.deadline - perf_counter(), 0.0), _IDLE)
+            timeout = min(max(responder.deadline - uptime(), 0.0), _IDLE)
             try:
                 line = link.receive(timeout)
             except OSError as error:
                 raise DeviceError("link", f"lost {self.address}: {error}") from error
             if line is not None:
                 if (body := decode(line)) is not None:
-                    link.send(encode(responder.answer(body, perf_counter())))
+                    link.send(encode(responder.answer(body, uptime(), link.peer)))
                 elif self._must_answer:  # a REQ socket would jam
                     link.send(encode(b"E 0 crc"))
-            responder.tick(perf_counter())
+            responder.tick(uptime())
             if self._reset_at < math.inf and self._rig.time() >= self._reset_at:
                 self._reset_at = math.inf
                 responder.boot("reset")

@@ -1,7 +1,9 @@
 """Real and virtual time, in seconds."""
 
-from time import perf_counter, sleep
+from time import sleep
 from typing import Protocol
+
+from ..hal.clock import uptime
 
 
 class Clock(Protocol):
@@ -20,15 +22,15 @@ class RealClock:
     """
 
     real = True
-    now = staticmethod(perf_counter)
+    now = staticmethod(uptime)
 
     def __init__(self, spin: float = 0.0, rest: float = 0.0) -> None:
         self.spin, self.rest = spin, rest
 
     def wait_until(self, due: float) -> None:
-        if (left := due - perf_counter()) > 0:
+        if (left := due - uptime()) > 0:
             sleep(max(left - self.spin, min(left, self.rest)))
-        while perf_counter() < due:
+        while uptime() < due:
             pass
 
 

@@ -48,6 +48,7 @@ class Loop:
 
     A sample is late if its write ends more than `deadline` seconds after its tick (default: one
     period). A `lockstep` device is stepped through skipped ticks, as a real plant would move on.
+    `watch` is called before each sample, and may raise a `Trip`.
     """
 
     def __init__(
@@ -61,10 +62,12 @@ class Loop:
         *,
         deadline: float | None = None,
         lockstep: bool = False,
+        watch: Callable[[], object] | None = None,
     ) -> None:
         self.device, self.controller, self.supervisor = device, controller, supervisor
         self.references, self.scheduler, self.publish = references, scheduler, publish
         self.deadline, self.lockstep = deadline or scheduler.period, lockstep
+        self.watch = watch
         inputs, outputs = supervisor.inputs, supervisor.outputs
         channels = inputs, outputs, supervisor.disturbances
         self.layout = Layout(*([each.name for each in group] for group in channels))
@@ -129,6 +132,8 @@ class Loop:
         for tick, due, skipped in self.scheduler:
             if signals.received:  # something swallowed the exception
                 raise Interrupted
+            if self.watch:
+                self.watch()
             if skipped:
                 self._skip(skipped)
             lateness, woke = now() - due, perf_counter()
@@ -152,6 +157,7 @@ class Loop:
             supervisor.check_write(applied is not None)
             supervisor.check_deadline(not late)
             supervisor.check_response(readings[:n], setpoints, u, controller.status == "manual")
+        supervisor.check_stall(self.scheduler.overrun)
 
     def _read(self, tick: int, skipped: int) -> tuple[Array, list[float]]:
         answer = self.device.read(self._read_timeout)

@@ -20,10 +20,11 @@ class Scheduler:
         self.count = math.inf if duration is None else max(ticks_in(duration, period), 1)
         self.lateness = Histogram()  # of each wake-up
         self.skipped = 0
+        self.overrun = 0.0  # s for which the last command stayed, beyond its period
 
     def __iter__(self) -> Iterator[Tick]:
         now, wait_until, period = self.clock.now, self.clock.wait_until, self.period
-        start, wanted, stalled = now(), 0, False
+        start, wanted, last, stalled = now(), 0, 0, False
         while wanted < self.count:
             # A tick still runs if less than half its period has gone.
             ticks = (now() - start) / period + 0.5
@@ -41,6 +42,8 @@ class Scheduler:
             if tick > wanted:
                 self.skipped += int(min(tick, self.count)) - wanted
             if tick < self.count:
+                last = tick
                 yield tick, due, tick - wanted
             wanted, stalled = tick + 1, False
         wait_until(start + self.count * period)  # the last command gets its whole period
+        self.overrun = now() - (start + last * period + period)

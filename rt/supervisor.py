@@ -106,10 +106,14 @@ class Supervisor:
             self._check_share()
 
     def check_skip(self, ticks: int) -> None:
-        if (stall := ticks * self.period) > self.thresholds.stall:
-            raise Trip("deadline", f"the loop stalled for {stall:.3g} s")
+        self.check_stall(ticks * self.period)
         self._missed = 1 - (1 - self._missed) * self._memory**ticks
         self._check_share()
+
+    def check_stall(self, seconds: float) -> None:
+        if seconds > self.thresholds.stall:
+            cause = "the computer was suspended, frozen or overloaded"
+            raise Trip("deadline", f"the loop stalled for {seconds:.3g} s: {cause}")
 
     def _watch(self) -> ResponseWatch:
         return ResponseWatch(self.inputs, self.outputs, self.period, self.thresholds.no_response)

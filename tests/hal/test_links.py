@@ -106,6 +106,16 @@ def test_a_new_host_cannot_arm_but_can_stop(link):
         assert events[-1] == (0.25, "stop")
 
 
+def test_another_hosts_reads_leave_a_command_fresh():
+    with connected("zmq") as (first, _), closing(ZmqDevice(first.address)) as second:
+        first.arm(SAFE, None)
+        assert second.open().name == "flexible-joint"
+        assert (first.busy, second.busy) == (False, True)
+        for u in (0.5, 0.6):
+            first.read(PATIENCE), second.read(PATIENCE)
+            assert first.write(np.array([u]), PATIENCE) == [u]
+
+
 def test_zeromq_over_ipv6():
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()

@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
@@ -18,7 +19,8 @@ from svmpc.hal import DeviceError
 from svmpc.hal.registers import Register
 from svmpc.plants import Signal
 from svmpc.tools.parts import build
-from svmpc.tools.scenario import from_tables
+from svmpc.tools.running.claims import claimed
+from svmpc.tools.scenario import dump, from_tables
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs ptys")
 
@@ -224,7 +226,7 @@ def test_every_word_of_a_stop_is_sent_when_answers_are_lost(unit):
 def test_a_pause_is_found_before_arming(unit):
     unit.pause = 0.008
     device = unit.armed(unit.scenario(word(0), word(4)))
-    assert 0.008 < device.found["pause"] < 0.1
+    assert 0.008 < device.pause < 0.1
     for u in (10, 20):
         assert device.read(PATIENCE) == [0]
         assert list(device.write(np.full(2, u), PATIENCE)) == [u, u]
@@ -233,8 +235,30 @@ def test_a_pause_is_found_before_arming(unit):
 
 
 @over_tcp
+def test_the_guard_is_told_the_pause_and_does_not_rely_on_a_heartbeat(unit, tmp_path):
+    unit.pause, unit.lacks = 0.004, {16}
+    scenario = unit.scenario(word(0, "float32"), high=70.1, heartbeat=12, watchdog=5)
+    scenario.period = 0.3
+    (tmp_path / "rig.toml").write_bytes(dump(scenario))
+    command = [sys.executable, "-c", "from svmpc.tools import run; run('rig.toml')"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as host:
+        while not unit.words[12] and host.poll() is None:
+            time.sleep(0.01)
+        host.kill()
+        assert "is now safe" in host.stderr.read()
+    assert unit.words[:2] == [0, 0]
+
+
+@over_tcp
+def test_two_runs_may_share_a_unit_but_no_register(unit):
+    with claimed(unit.scenario(word(0))), claimed(unit.scenario(word(1))):
+        result = tools.run(unit.scenario(word(1), host="localhost"))
+    assert (result.summary["stop_reason"], unit.heard) == ("busy", [])
+
+
+@over_tcp
 def test_a_device_that_needs_no_pause_gets_none(unit):
-    assert unit.armed(unit.scenario()).found == {"pause": 0}
+    assert unit.armed(unit.scenario()).pause == 0
 
 
 @over_tcp

@@ -169,3 +169,14 @@ def test_a_failed_arming_is_undone_unless_another_host_has_the_device(bench, cau
     device.arm, device.safe = arm, 0.0
     assert bench.run(device).reason == cause
     assert device.stops == stops
+
+
+@pytest.mark.parametrize("at", [3, 99])
+def test_a_suspension_that_outlasts_the_run_is_a_stall(bench, at):
+    def confirm(k):
+        bench.clock.time += 3600 * (k == at)
+        return True
+
+    outcome = bench.run(bench.Lag(confirm=confirm))
+    assert (outcome.reason, len(bench.device.written)) == ("deadline", at + 1)
+    assert "stalled for 3.6e+03 s" in outcome.message

@@ -69,7 +69,7 @@ def test_a_timer_that_is_always_late_still_ticks():
 @pytest.mark.parametrize("spin", [0, 1e-4])
 def test_the_real_clock_is_never_early(spin):
     start, scheduler = time.perf_counter(), rt.Scheduler(rt.RealClock(spin), 0.002, 0.05)
-    assert all(time.perf_counter() >= due for _, due, _ in scheduler)
+    assert all(scheduler.clock.now() >= due for _, due, _ in scheduler)
     assert time.perf_counter() - start >= 0.05
 
 
@@ -113,3 +113,21 @@ def test_a_wrong_number_of_readings_is_refused_before_any_command(readings):
     supervisor = rt.Supervisor([rt.Input("u", 0, 1, 0, 0)], [rt.Output("y", 1)], 0.01)
     with pytest.raises(ValueError, match="zip"):
         supervisor.check_readings(0, readings, answered=True)
+
+
+def test_the_ring_takes_no_row_whose_stores_have_not_all_arrived(tmp_path):
+    """As on a processor that lets another see stores in any order, here a word at a time."""
+    (near := tmp_path / "near").touch()
+    loop, random = rt.Ring(near, 16, rows=4), np.random.default_rng(0)
+    (far := tmp_path / "far").write_bytes(near.read_bytes())
+    recorder, ours, theirs = rt.Ring(far, 16), np.memmap(near, "u4"), np.memmap(far, "u4")
+    taken = 16  # the one word that goes the other way
+    for _ in range(30):
+        rows, seen = [random.bytes(16) for _ in range(3)], b""
+        for row in rows:
+            loop.put(row)
+        for word in random.permutation(np.flatnonzero(ours != theirs)):
+            theirs[word] = ours[word]
+            seen += recorder.take(4)
+        assert seen + recorder.take(4) == b"".join(rows)
+        ours[taken] = theirs[taken]

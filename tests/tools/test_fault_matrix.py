@@ -13,9 +13,10 @@ from functools import partial
 from subprocess import DEVNULL, PIPE
 
 import numpy as np
+import psutil
 import pytest
 from svmpc import rt, tools
-from svmpc.hal import Faults
+from svmpc.hal import DeviceError, Faults
 from svmpc.mpc import Manual
 
 LEEWAY = 0.5  # s, for a loaded machine
@@ -180,6 +181,55 @@ def test_the_guard_stops_an_instrument_that_prints_or_lies_beside_the_script(lab
     assert "is now safe" in errors
 
 
+def test_a_run_whose_guard_is_killed_trips(lab):
+    host = controlling_host(lab, lab.serve("zmq") | {"watchdog": "none"})
+    (guard,), moment = psutil.Process(host.pid).children(), time.monotonic()
+    guard.kill()
+    assert (json.loads(host.communicate()[0])["stop_reason"], host.returncode) == ("guard", 1)
+    assert_safe_since(lab, moment, {"stop"})
+
+
+SUSPENDED = """
+import time
+
+slept, read = [0.0], time.clock_gettime
+time.clock_gettime = lambda clock: read(clock) + slept[0] * (clock == time.CLOCK_BOOTTIME)
+
+from svmpc.mpc import Manual
+from svmpc.tools import run
+
+controller = Manual([0.5])
+controller.observe = lambda applied: slept.insert(0, 5.0)
+summary = run("rig.toml", controller=controller, duration=20).summary
+print(summary["stop_reason"], summary["samples"])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="acts out Linux's clocks")
+def test_host_suspended(lab):
+    lab.scenario()
+    assert lab.start(sys.executable, "-c", SUSPENDED).communicate()[0] == "deadline 1\n"
+
+
+def test_a_second_program_never_touches_an_instrument_in_use(lab):
+    (lab.folder / "pump.py").write_text(INSTRUMENT)
+    device = {"kind": "python", "plant": None, "class": "pump.py:Pump", "watchdog": "none"}
+    path = lab.scenario(device=device, duration=0.1, controller={"kind": "manual", "value": 0.75})
+    first, second = Manual([0.5]), []
+
+    def meanwhile(applied):
+        first.observe = len
+        second.append(tools.run(f"../{lab.folder.name}/rig.toml").summary["stop_reason"])
+        with pytest.raises(DeviceError, match="in use by another program"):
+            tools.check_latency(path)
+        second.append((lab.folder / "applied").read_text())
+
+    first.observe = meanwhile
+    tools.run(path, controller=first)
+    assert second == ["busy", "0.5\n"]
+    assert tools.run(path).summary["stop_reason"] == "done"
+
+
 def test_host_frozen(lab, link):
     host = controlling_host(lab, lab.serve(link))
     moment = time.monotonic()
@@ -191,8 +241,13 @@ def test_host_frozen(lab, link):
     assert_safe_since(lab, moment, {"watchdog"})  # so nothing was written after the thaw
 
 
-def test_a_second_host_neither_takes_nor_stops_the_device(lab):
+@pytest.mark.parametrize("computer", ["the same", "another"])
+def test_a_second_host_neither_takes_nor_stops_the_device(lab, monkeypatch, computer):
     host = controlling_host(lab, lab.serve("zmq"))
+    if computer == "another":  # which does not see the first one's locks
+        monkeypatch.setattr("tempfile.tempdir", str(lab.folder))
+    status, _, errors = lab.svmpc("latency", "rig.toml")
+    assert (status, "in use by another program" in errors) == (1, True)
     assert tools.run(lab.folder / "rig.toml", duration=1).summary["stop_reason"] == "busy"
     assert host.poll() is None
     assert {reason for _, _, reason in lab.applied()} == {"start", "write"}

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -191,6 +192,23 @@ def test_a_full_disk_is_reported_and_control_goes_on(lab):
     assert text.endswith("\n")
     assert summary["recording"]["dropped"] == 5000 - (text.count("\n") - 1) > 0
     assert "recording is incomplete" in errors
+
+
+def test_a_deleted_folder_is_reported_as_all_samples_lost(lab):
+    controller = Manual([0.5])
+    controller.observe = lambda applied: shutil.rmtree("run", ignore_errors=True)
+    summary = tools.run(lab.scenario(), fast=True, controller=controller, out="run").summary
+    assert summary["recording"] == {
+        "dropped": 40,
+        "error": "samples.csv was deleted during the run",
+    }
+
+
+def test_a_report_says_that_samples_are_missing(lab):
+    tools.run(lab.scenario(), fast=True, out="run")
+    lines = Path("run/samples.csv").read_text().splitlines(keepends=True)
+    Path("run/samples.csv").write_text("".join(lines[:26])[:-9])
+    assert "holds only 24 of the run's 40 samples" in lab.svmpc("report", "run")[1]
 
 
 def test_thinning_keeps_spikes():

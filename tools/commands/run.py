@@ -68,7 +68,7 @@ def command(
         sys.excepthook(type(result.error), result.error, result.error.__traceback__)
     elif summary["stop_reason"] not in ("done", STOPPED) and not summary["signal"]:
         say(f"svmpc: tripped ({summary['stop_reason']}): {summary['message']}")
-    if not summary["safe_confirmed"]:
+    if not summary["safe_confirmed"] and summary["stop_reason"] != "busy":
         say("svmpc: the device did NOT confirm its safe values: check the plant")
     if recording["error"]:
         lost = f"{recording['dropped']:,} samples lost"

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -36,7 +37,7 @@ class Trial(NamedTuple):
 
 
 class ReadOnly(Device):
-    """Never arms, writes or stops. A second read takes the place of each write."""
+    """Never arms, writes or stops. A second read, drawn out to a write's time, stands for one."""
 
     def __init__(self, device: Device) -> None:
         self._device, self.counts = device, device.counts
@@ -51,7 +52,13 @@ class ReadOnly(Device):
         return self._device.read(timeout)
 
     def write(self, u: Array, timeout: float) -> Array | None:
-        return None if self._device.read(timeout) is None else u
+        start = perf_counter()
+        if self._device.read(timeout) is None:
+            return None
+        taken = perf_counter() - start
+        if (longer := self._device.write_time(taken) - taken) > 0:
+            sleep(longer)
+        return u
 
     def stop(self, timeout: float) -> bool:
         return True
@@ -92,7 +99,7 @@ def loop_trial(
     scenario = replace(scenario, period=period, duration=seconds)
     with (
         wiring.connected(scenario, False, link, None) as wired,
-        wiring.opened(wired) as (device, _),
+        wiring.opened(wired, link) as (device, _),
         rt.Signals() as signals,
     ):
         controller, checked = build.controller(scenario), build.supervisor(scenario)
@@ -125,6 +132,8 @@ def real_trial(scenario: Scenario, name: str, link: wiring.Link | None) -> Trial
     summary = result.summary
     wiring.pass_on(result.error, summary["signal"])
     stopped = None if summary["stop_reason"] == "done" else summary["message"]
+    if summary["stop_reason"] == "busy":
+        raise DeviceError("busy", summary["message"])
     if not summary["safe_confirmed"]:
         stopped = "the device did not confirm the stop"
     ticks = round((scenario.duration or 0) / scenario.period)

@@ -15,7 +15,7 @@ from ...hal.driver import Driver
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from ..scenario.own_code import OwnController, find
-from ..scenario.tables import Python, Reading
+from ..scenario.tables import Modbus, Python, Reading, Sim
 from .devices import device
 from .simulations import check_identity, faults, plant_of, simulation
 
@@ -35,6 +35,12 @@ _TUNING = (
     "optimiser",
     "line_search",
 )
+
+
+def needs_guard(scenario: Scenario) -> bool:
+    """Whether a killed loop may leave the device on. Nothing shows that a PLC heeds a heartbeat."""
+    table = scenario.device
+    return isinstance(table, Modbus) or (table.watchdog == "none" and not isinstance(table, Sim))
 
 
 def rescuer(scenario: Scenario) -> Device:

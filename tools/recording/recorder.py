@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -12,7 +13,8 @@ from typing import Any, Self
 import msgspec
 
 from ...hal.process import start_child
-from ...rt import Ring
+from ...rt import Ring, Trip
+from ..parts.build import needs_guard
 from ..scenario import Scenario
 
 ARMED, SAFE = b"armed\n", b"safe\n"
@@ -28,6 +30,11 @@ class Job(msgspec.Struct):
     fast: bool
 
 
+def hidden(scenario: Scenario) -> bool:
+    """Whether the second process is cut off from the terminal, so that it can show nothing."""
+    return sys.platform == "win32" and needs_guard(scenario)
+
+
 class Recorder:
     """Hand rows to `ring.put`. In a `fast` run it waits for room; in real time, never."""
 
@@ -41,7 +48,7 @@ class Recorder:
         self._progress = 0, time.monotonic()
         if fast:
             self.ring.patient = self._working
-        self._process = start_child(f"{__package__}.second_process", "main")
+        self._process = start_child(f"{__package__}.second_process", "main", hidden(scenario))
         job = Job(scenario, name, str(csv) if csv else None, title, fast)
         self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
 
@@ -68,6 +75,14 @@ class Recorder:
         with suppress(OSError):  # `finish` reports a recorder that has died
             self._process.stdin.write(line)
             self._process.stdin.flush()
+
+    def check_guard(self) -> None:
+        if self._process.poll() is not None:
+            raise Trip(
+                "guard",
+                f"svmpc's second process ended (status {self._process.returncode}), so nothing"
+                " would stop the device if this one were killed. Find what ended it, and run again",
+            )
 
     def finish(self) -> dict[str, Any]:
         """Wait for the rows that are left. Return how many were lost, and why."""

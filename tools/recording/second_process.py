@@ -20,7 +20,6 @@ from ...rt import Layout, Ring, make_safe
 from ..live import orders
 from ..parts import build
 from ..scenario import Scenario
-from ..scenario.tables import Sim
 from . import csv_file
 from .recorder import ARMED, Job
 from .run_folder import COMMANDS
@@ -28,6 +27,7 @@ from .run_folder import COMMANDS
 _BATCH = 2000  # rows
 _PAUSE = 0.02  # s
 _NICENESS = 5
+_PATIENCE = 6.0  # s for the stop; opening the port may restart a board
 
 
 class Writer:
@@ -36,7 +36,7 @@ class Writer:
     def __init__(self, path: str, layout: Layout) -> None:
         self._file, self._layout = open(path, "ab", buffering=0), layout  # noqa: SIM115
         self._header = csv_file.header(layout)
-        self._length = self.lost = 0
+        self._length = self._rows = self.lost = 0
         self.error: str | None = None
         self.write(b"")
 
@@ -49,32 +49,36 @@ class Writer:
 
     def write(self, rows: bytes) -> None:
         text = (b"" if self._length else self._header) + csv_file.lines(self._layout, rows)
+        count = len(rows) // self._layout.row.size
+        self._rows += count
         try:
             rest = memoryview(text)
             while rest:
                 rest = rest[self._file.write(rest) :]
             self._length += len(text)
         except OSError as error:
-            self.lost += len(rows) // self._layout.row.size
+            self.lost += count
             self.error = error.strerror
             with suppress(OSError):
                 self._file.truncate(self._length)
 
+    def losses(self) -> tuple[int, str | None]:
+        """How many rows are not on the disk, and why."""
+        if not os.fstat(self._file.fileno()).st_nlink:  # writing to a deleted file succeeds
+            return self._rows, "samples.csv was deleted during the run"
+        return self.lost, self.error
+
 
 def guard(scenario: Scenario, ended: threading.Event) -> None:
-    """Stop a device that has no watchdog, if the loop's process ends without having done so."""
+    """Stop the device, if the loop's process ends without having done so."""
     last = b""
     for line in sys.stdin.buffer:
         last = line
     ended.set()
-    if (
-        last == ARMED
-        and scenario.device.watchdog == "none"
-        and not isinstance(scenario.device, Sim)
-    ):
+    if last == ARMED:
         with redirect_stdout(io.StringIO()):  # a driver's print must not fail with the terminal
             device = build.rescuer(scenario)
-            confirmed = make_safe(device)
+            confirmed = make_safe(device, _PATIENCE)
             device.close()
         state = "is now safe" if confirmed else "did NOT confirm the stop"
         with suppress(OSError):
@@ -114,4 +118,4 @@ def main() -> None:
     if display:
         display.close()
     with suppress(OSError), answers:
-        json.dump((writer.lost, writer.error) if writer else (0, None), answers)
+        json.dump(writer.losses() if writer else (0, None), answers)

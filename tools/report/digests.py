@@ -54,7 +54,12 @@ def digest(
         ending = "no summary: the run was killed, or is still going on"
     else:
         ending = "" if summary.get("stop_reason") == "done" else str(summary.get("message"))
-    return Digest(scenario, title, title, ending, joined, measures.result())
+    measured = measures.result()
+    kept, taken = measured["samples"], (summary or {}).get("samples")
+    if isinstance(taken, int) and kept < taken:
+        lack = f"incomplete: samples.csv holds only {kept:,} of the run's {taken:,} samples"
+        ending = f"{ending}; {lack}" if ending else lack
+    return Digest(scenario, title, title, ending, joined, measured)
 
 
 def of_folder(run: StoredRun) -> Digest:

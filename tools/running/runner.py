@@ -6,19 +6,20 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ... import rt
-from ...hal import Faults
+from ...hal import DeviceError, Faults
 from ..errors import ScenarioError, require
 from ..live import bridge, orders
 from ..live.steering import Steering
 from ..parts import build
 from ..recording import run_folder
-from ..recording.recorder import ARMED, SAFE, Recorder
+from ..recording.recorder import ARMED, SAFE, Recorder, hidden
 from ..scenario import Scenario, Source, label, load
 from ..scenario.tables import ControllerKind
 from . import rehearsal
+from .claims import Taken
 from .result import Result, keep
 from .summary import settings_of, summarise
-from .wiring import Link, clock_for, connected, opened, pass_on
+from .wiring import Link, as_found, clock_for, connected, opened, pass_on
 
 Say = Callable[[str], object]
 
@@ -77,16 +78,22 @@ def execute(
             if say and scenario.controller.learns:
                 announce_compiling(say)
             wired = stack.enter_context(connected(scenario, fast, link, faults))
-            device, lockstep = stack.enter_context(opened(wired))
+            try:
+                device, lockstep = stack.enter_context(opened(wired, link))
+            except DeviceError as error:
+                if error.cause != "busy":
+                    raise
+                device, lockstep = Taken(error), True
+            ours = not isinstance(device, Taken)
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
             own, controller = controller, controller or build.controller(scenario)
-            if not fast:
+            if ours and not fast:
                 rehearsal.check_period(wired, device, rehearse=own is None)
             supervisor = build.supervisor(scenario)
             references = build.references(scenario, controller.lookahead)
         own_name = type(own).__name__ if own else None
         title = f"{name} under {own_name or scenario.controller.kind}"
-        shown = title if say and sys.stderr.isatty() else None
+        shown = title if say and sys.stderr.isatty() and not hidden(wired) else None
         page, steering = None, None
         if listen:
             references = steering = Steering(scenario, controller, references, supervisor.command)
@@ -94,10 +101,12 @@ def execute(
         if folder:
             run_folder.claim(folder, scenario, title, own_name)
         recorder, watchdog = None, build.watchdog(scenario, fast)
-        if folder or watchdog is None:
+        guarded = ours and build.needs_guard(wired)
+        if folder or guarded:
             csv = folder / "samples.csv" if folder else None
-            recorder = stack.enter_context(Recorder(wired, csv, shown, fast))
-            recorder.tell(ARMED)
+            recorder = stack.enter_context(Recorder(as_found(wired, device), csv, shown, fast))
+            if guarded:
+                recorder.tell(ARMED)
         publish = recorder.ring.put if recorder and folder else rows.extend
         if steering and folder:
             size, put = scenario.layout.row.size, publish
@@ -120,6 +129,7 @@ def execute(
                 publish,
                 deadline=scenario.timing.deadline,
                 lockstep=lockstep,
+                watch=recorder.check_guard if recorder and guarded else None,
             )
             outcome = loop.run(watchdog, signals)
 

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Literal
 
@@ -13,7 +13,8 @@ from ...hal import Device, Faults, served
 from ..errors import require
 from ..parts import build
 from ..scenario import Scenario
-from ..scenario.tables import Serial, Sim, Zmq
+from ..scenario.tables import Modbus, Serial, Sim, Zmq
+from .claims import busy, claimed
 
 Link = Literal["zmq", "serial"]
 
@@ -44,12 +45,21 @@ def connected(
 
 
 @contextmanager
-def opened(scenario: Scenario) -> Iterator[tuple[Device, bool]]:
+def opened(scenario: Scenario, link: Link | None) -> Iterator[tuple[Device, bool]]:
     """The device, checked against the scenario, and whether it is lock-step."""
-    with closing(build.device(scenario)) as device:
+    with nullcontext() if link else claimed(scenario), closing(build.device(scenario)) as device:
         identity = device.open()
+        if device.busy:
+            raise busy(identity.name)
         build.check_identity(scenario, identity)
         yield device, identity.lockstep
+
+
+def as_found(scenario: Scenario, device: Device) -> Scenario:
+    """With what opening has worked out, for a guard that has no time to."""
+    if not isinstance(table := scenario.device, Modbus):
+        return scenario
+    return replace(scenario, device=replace(table, pause=getattr(device, "pause", None)))
 
 
 @contextmanager

@@ -5,10 +5,7 @@ A Dask worker starts the same processes, which is why both give the same table.
 
 import atexit
 import json
-import os
-import sys
 import threading
-import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -18,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...hal.process import start_child, take_output
+from ...hal.process import start_child, take_input, take_output
 
 if TYPE_CHECKING:
     from ..running.result import Result
@@ -176,25 +173,17 @@ def measure(result: "Result") -> Row:
 
 
 def _work() -> None:
-    answers = take_output()
-    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
+    jobs, answers = take_input(), take_output()  # a run that hangs does not outlive its sweep
     from threadpoolctl import threadpool_limits
 
     from ..running.runner import run
     from ..scenario import from_tables
 
     threadpool_limits(1)  # each core has its own worker
-    for line in sys.stdin.buffer:
+    for line in jobs:
         answers.write(_TAKEN)
         try:
             row = measure(run(from_tables(json.loads(line)), fast=True))
         except (Exception, SystemExit) as error:
             row = failure("exception", f"{type(error).__name__}: {error}")
         print(json.dumps(row), file=answers)
-
-
-def _follow_parent(parent: int) -> None:
-    """A run that hangs must not outlive a sweep that was killed."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)

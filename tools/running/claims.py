@@ -1,0 +1,77 @@
+"""Keeps two programs on this computer off one device. A serial port has a lock of its own."""
+
+import hashlib
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ...hal import Device, DeviceError, Identity
+from ...hal.device import Array
+from ..scenario import Scenario
+from ..scenario.own_code import python_file
+from ..scenario.tables import Modbus, Python, Zmq
+
+
+def busy(device: str) -> DeviceError:
+    return DeviceError("busy", f"{device} is in use by another program: stop that one first")
+
+
+@contextmanager
+def claimed(scenario: Scenario) -> Iterator[None]:
+    """The operating system frees the locks, however this process ends."""
+    with ExitStack() as locks:
+        for name, detail in _resources(scenario):
+            from filelock import FileLock, Timeout
+
+            digest = hashlib.sha256(repr((name, detail)).encode()).hexdigest()[:16]
+            path = Path(tempfile.gettempdir(), f"svmpc-{digest}.lock")
+            try:
+                locks.enter_context(FileLock(path, timeout=0, mode=0o666))  # for every user
+            except Timeout:
+                raise busy(name) from None
+        yield
+
+
+def _resources(scenario: Scenario) -> list[tuple[str, object]]:
+    """What a run drives: a name for a message, and whatever else tells it apart."""
+    table = scenario.device
+    if isinstance(table, Zmq):
+        return [(table.endpoint, None)]
+    if isinstance(table, Python):
+        source, file = table.source, python_file(table.source)
+        name = f"{Path(file).resolve()}{source.removeprefix(file)}" if file else source
+        return [(name, sorted(table.options.items()))]
+    if isinstance(table, Modbus) and (host := table.host):  # separate loops may share a PLC
+        with suppress(OSError, ValueError):  # opening reports a bad name
+            host = socket.gethostbyname(host)
+        written = [(x.register.table, x.register.address) for x in scenario.inputs if x.register]
+        return [
+            (f"register {address} of {host}:{table.port}", (table.device_id, bank))
+            for bank, address in written
+        ]
+    return []
+
+
+class Taken(Device):
+    """Stands for a device that another program has, so that the run ends as a refusal to arm."""
+
+    def __init__(self, refusal: DeviceError) -> None:
+        super().__init__()
+        self._refusal = refusal
+
+    def open(self) -> Identity:
+        raise self._refusal
+
+    def arm(self, safe: Array, watchdog: float | None) -> None:
+        raise self._refusal
+
+    def read(self, timeout: float) -> None:
+        raise self._refusal
+
+    def write(self, u: Array, timeout: float) -> None:
+        raise self._refusal
+
+    def stop(self, timeout: float) -> bool:
+        return False
