@@ -7,8 +7,12 @@ from time import perf_counter
 from typing import Generic, Protocol, TypeVar
 
 from .device import Device, DeviceError, Identity
+from .serial_link import Port
 
 _REOPEN = 0.02  # s between attempts at a stop
+_BOOT = 2.0  # s of silence, for a bootloader to give way; any byte keeps a Mega 2560's waiting
+_QUOTED = 60  # bytes
+_GLANCE = 0.25  # s for the answer of a device that is up already
 
 
 class _Closable(Protocol):
@@ -16,6 +20,15 @@ class _Closable(Protocol):
 
 
 L = TypeVar("L", bound=_Closable)
+
+
+class SilenceError(DeviceError):
+    """A greeting got no answer, or only the `stray` bytes."""
+
+    def __init__(self, device: "ConnectedDevice", advice: str, stray: bytes = b"") -> None:
+        heard = f", only {repr(stray[:_QUOTED])[1:]}" if stray else ""
+        silence = f"no answer from {device.address} in {device.patience:g} s"
+        super().__init__("link", f"{silence}{heard}: {advice}")
 
 
 class ConnectedDevice(Device, Generic[L]):
@@ -40,11 +53,20 @@ class ConnectedDevice(Device, Generic[L]):
     @abstractmethod
     def _try_stop(self, deadline: float) -> bool: ...
 
+    @property
+    def _port(self) -> Port | None:
+        """The serial port, if it is on one. Opening that may restart a board."""
+        return self._link if isinstance(self._link, Port) else None
+
     def open(self) -> Identity:
         self.close()
         deadline = perf_counter() + self.patience
         try:
             self._open_link(deadline)
+            if port := self._port:
+                if not port.has_reset_line and (identity := self._glance()):
+                    return identity
+                time.sleep(_BOOT)
             return self._identify(deadline)
         except BaseException:
             self.close()
@@ -52,6 +74,7 @@ class ConnectedDevice(Device, Generic[L]):
 
     def stop(self, timeout: float) -> bool:
         deadline = perf_counter() + timeout
+        booting = not self._connected
         while not self._gone:
             attempt = min(deadline, perf_counter() + self._stop_attempt)
             with suppress(DeviceError):
@@ -62,6 +85,11 @@ class ConnectedDevice(Device, Generic[L]):
                     return True
                 if self._redials:
                     self.close()
+                elif booting and self._port and perf_counter() + _BOOT + _GLANCE < deadline:
+                    booting = False  # the stop may have woken a bootloader: start that anew
+                    self.close()
+                    self._open_link(deadline)
+                    time.sleep(_BOOT)
             if perf_counter() + _REOPEN >= deadline:
                 break
             time.sleep(_REOPEN)
@@ -71,6 +99,12 @@ class ConnectedDevice(Device, Generic[L]):
         if self._connected:
             self._connected = False
             self._link.close()
+
+    def _glance(self) -> Identity | None:
+        try:
+            return self._identify(perf_counter() + _GLANCE)
+        except SilenceError:
+            return None
 
     def _open_link(self, deadline: float) -> None:
         try:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..plants import Signal
 from .clock import uptime
-from .connected import ConnectedDevice, L
+from .connected import ConnectedDevice, L, SilenceError
 from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 
 T = TypeVar("T")
@@ -41,9 +41,8 @@ class Driver(ConnectedDevice[L]):
         """Check the equipment, moving nothing. Return the number of readings."""
         return len(self._read(deadline))
 
-    def _advice(self) -> str:
-        """What to check, if the equipment never answers."""
-        return "check that it is on and connected"
+    def _silence(self) -> SilenceError:
+        return SilenceError(self, "check that it is on and connected")
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         self._write(safe, deadline)
@@ -76,8 +75,7 @@ class Driver(ConnectedDevice[L]):
 
     def _identify(self, deadline: float) -> Identity:
         if (readings := self._attempt(lambda: self._greet(deadline))) is None:
-            silence = f"no answer from {self.address} in {self.patience:g} s"
-            raise DeviceError("link", f"{silence}: {self._advice()}")
+            raise self._silence()
         self.counts.clear()  # greetings go unanswered while a device boots
         return Identity(self.address, len(self.inputs), readings, lockstep=False)
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import weakref
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import fmpy
+import numpy as np
 from fmpy.fmi1 import FMICallException
-from fmpy.simulation import apply_start_values, instantiate_fmu
+from fmpy.simulation import instantiate_fmu
 
-from ..plants import Signal
 from .device import Array, DeviceError
+from .fmu_variables import bounds_of, is_number, is_real, signal_of, start_of
 
 _DEFAULT_PERIOD = 0.01  # s, for an FMU that suggests none
 _LISTED = 20  # names in a message
@@ -44,7 +46,8 @@ class _Loaded:
 class Fmu:
     """A `Stepper`. Channels are variables, by name; by default, all real inputs and outputs.
 
-    It is loaded at the first `read`. `parameters` holds those that may change during a run.
+    It is loaded at the first `read`. `parameters` may set numbers and Booleans, also of inputs that
+    are no channels. The attribute of that name holds those that may change during a run.
     """
 
     def __init__(
@@ -65,24 +68,41 @@ class Fmu:
         self._description = description
         self._loaded: _Loaded | None = None
         self._failure: str | None = None
-        suggested = getattr(description.defaultExperiment, "stepSize", None)
-        self.period = period or float(suggested or _DEFAULT_PERIOD)
+        self.period = period or self._suggested("stepSize") or _DEFAULT_PERIOD
         self._inputs = self._find(inputs, "input", ("input",))
         self._outputs = self._find(outputs, "output", ("output", "local"))
-        self.inputs = [_signal(each) for each in self._inputs]
-        self.outputs = [_signal(each) for each in self._outputs]
-        self._start = dict(parameters or {})
-        self._find(list(self._start), "parameter", ("parameter",), real=False)
-        self._tunable = {
+        self.inputs = [signal_of(each) for each in self._inputs]
+        self.outputs = [signal_of(each) for each in self._outputs]
+        driven = {each.valueReference for each in self._inputs}
+        self._settable = {
             each.name: each
             for each in description.modelVariables
-            if (each.causality, each.variability) == ("parameter", "tunable") and _is_real(each)
+            if each.causality in ("parameter", "input") and is_number(each)
+            if not (is_real(each) and each.valueReference in driven)
         }
+        self._start = {name: self.checked(name, x) for name, x in (parameters or {}).items()}
         self.parameters = {
-            name: self._start.get(name, float(each.start)) for name, each in self._tunable.items()
+            name: float(self._start.get(name, start_of(each)))
+            for name, each in self._settable.items()
+            if each.causality == "input" or each.variability == "tunable"
         }
         self._set_parameters = self.parameters.copy()
-        self._time = self._target = 0.0
+        self._time = self._suggested("startTime") or 0.0
+        self._waited, self._mean = 0.0, np.zeros(len(self._inputs))  # of a fixed step, so far
+
+    def checked(self, name: str, value: float) -> float:
+        """The value in its variable's type. Raises ValueError if the variable cannot take it."""
+        if name in (each.name for each in self._inputs):
+            raise ValueError(f"{name} is one of the inputs, so it cannot also be held at a value")
+        if (variable := self._settable.get(name)) is None:
+            raise self._missing("parameter", name, list(self._settable))
+        low, high = bounds_of(variable)
+        if not low <= value <= high or not (is_real(variable) or value == int(value)):
+            span = f" from {low:g} to {high:g}" if (low, high) != (-math.inf, math.inf) else ""
+            kind = "a number" if is_real(variable) else "a whole number"
+            wanted = "true or false" if variable.type == "Boolean" else kind + span
+            raise ValueError(f"{name} of {self._path.name} takes {wanted}, not {value:g}")
+        return float(value) if is_real(variable) else int(value)
 
     def read(self) -> list[float]:
         fmu = self._instance()
@@ -93,13 +113,11 @@ class Fmu:
 
     def step(self, u: Array, seconds: float) -> None:
         fmu = self._instance()
-        self._target += seconds
         try:
             if self._description.coSimulation.canHandleVariableCommunicationStepSize:
                 self._do_step(fmu, u, seconds)
             else:
-                while self._target - self._time > self.period * (1 - 1e-6):
-                    self._do_step(fmu, u, self.period)
+                self._do_fixed_steps(fmu, u, seconds)
         except (FMICallException, RuntimeError) as error:
             raise self._failed(error) from error
 
@@ -108,18 +126,39 @@ class Fmu:
             self._loaded = None
             self._free()
 
+    def _do_fixed_steps(self, fmu: Any, u: Array, seconds: float) -> None:
+        """Each step gets the mean of the inputs over its time, so that a short delay counts."""
+        while seconds > 0:
+            part = min(seconds, self.period - self._waited)
+            seconds, self._waited = seconds - part, self._waited + part
+            self._mean += (u - self._mean) * (part / self._waited)
+            if self._waited > self.period * (1 - 1e-6):
+                self._do_step(fmu, self._mean, self.period)
+                self._waited = self._mean[:] = 0.0
+
     def _do_step(self, fmu: Any, u: Array, seconds: float) -> None:
         """Values are set only here, since FMI 2 forbids a read between a set and the next step."""
-        for name, value in self.parameters.items() - self._set_parameters.items():
-            _set(fmu, self._tunable[name], value)
-            self._set_parameters[name] = value
+        if self.parameters != self._set_parameters:
+            for name, value in self.parameters.items() - self._set_parameters.items():
+                self._set_parameter(fmu, name, value)
+            self._set_parameters = self.parameters.copy()
         for variable, value in zip(self._inputs, u.tolist(), strict=True):
-            _set(fmu, variable, value)
+            getattr(fmu, f"set{variable.type}")([variable.valueReference], [value])
         if flags := fmu.doStep(self._time, seconds):  # only FMI 3 has them
             _, ends, early, _ = flags
             if ends or early:
                 raise RuntimeError("it asked to end the simulation" if ends else "it stopped short")
         self._time += seconds
+
+    def _set_parameter(self, fmu: Any, name: str, value: float) -> None:
+        variable = self._settable[name]
+        if (kind := variable.type) == "Enumeration":
+            kind = "Integer" if self._description.fmiVersion == "2.0" else "Int64"
+        getattr(fmu, f"set{kind}")([variable.valueReference], [self.checked(name, value)])
+
+    def _suggested(self, attribute: str) -> float | None:
+        stated = getattr(self._description.defaultExperiment, attribute, None)
+        return None if stated is None else float(stated)
 
     def _instance(self) -> Any:
         if self._failure:
@@ -138,52 +177,46 @@ class Fmu:
         try:
             fmpy.extract(self._path, loaded.folder)
             loaded.fmu = instantiate_fmu(loaded.folder, self._description, "CoSimulation")
+            for name, value in self._start.items():
+                self._set_parameter(loaded.fmu, name, value)
+            experiment = {"startTime": self._time, "tolerance": self._suggested("tolerance")}
             if self._description.fmiVersion == "2.0":
-                loaded.fmu.setupExperiment(startTime=0.0)
-            apply_start_values(loaded.fmu, self._description, self._start)
-            loaded.fmu.enterInitializationMode()
+                loaded.fmu.setupExperiment(**experiment)
+                loaded.fmu.enterInitializationMode()
+            else:
+                loaded.fmu.enterInitializationMode(**experiment)
             loaded.fmu.exitInitializationMode()
         except Exception as error:  # FMPy raises no narrower kind
             os.chdir(here)  # FMPy stays in the library's folder if that fails to load
             self._failed(error)
             self.close()
-            raise ValueError(f"{self._path.name} does not start: {error}") from error
+            reason = str(error).replace(loaded.folder + os.sep, "")
+            if "shared library" in reason:
+                reason += f" {self._platforms()}"
+            raise ValueError(f"{self._path.name} does not start: {reason}") from error
         return loaded.fmu
 
-    def _find(
-        self, names: Sequence[str] | None, role: str, causes: Sequence[str], real: bool = True
-    ) -> list[Any]:
+    def _platforms(self) -> str:
+        with zipfile.ZipFile(self._path) as archive:
+            paths = [name.replace("\\", "/").split("/") for name in archive.namelist()]
+        has = sorted({x[1] for x in paths if x[0] == "binaries" and len(x) > 2 and x[-1]})
+        return (
+            f"It has binaries for {', '.join(has) or 'no platform'}."
+            f" Export it with one that runs on this computer, {fmpy.platform_tuple}"
+        )
+
+    def _find(self, names: Sequence[str] | None, role: str, causes: Sequence[str]) -> list[Any]:
         known = {
             each.name: each
             for each in self._description.modelVariables
-            if each.causality in causes and (not real or _is_real(each))
+            if each.causality in causes and is_real(each)
         }
         usual = [name for name, each in known.items() if each.causality == role and not each.alias]
         for name in names or ():
             if name not in known:
-                listed = ", ".join(usual[:_LISTED]) or "none"
-                raise ValueError(f"{self._path.name} has no {role} {name!r} (it has {listed})")
+                raise self._missing(role, name, usual)
         return [known[name] for name in (usual if names is None else names)]
 
-
-def _is_real(variable: Any) -> bool:
-    return variable.type in ("Real", "Float64", "Float32") and not variable.shape
-
-
-def _stated(variable: Any, attribute: str) -> str | None:
-    """FMPy gives numbers as text, and leaves out what a variable inherits from its type."""
-    return getattr(variable, attribute) or getattr(variable.declaredType, attribute, None)
-
-
-def _signal(variable: Any) -> Signal:
-    low, high = float(_stated(variable, "min") or "-inf"), float(_stated(variable, "max") or "inf")
-    unit = _stated(variable, "unit") or ""
-    if variable.causality == "input":
-        return Signal(variable.name, low, high, unit, float(variable.start or 0))
-    if not math.isfinite(high - low):  # an output's range only sets a scale
-        low, high = 0.0, float(_stated(variable, "nominal") or 1)
-    return Signal(variable.name, low, high, unit)
-
-
-def _set(fmu: Any, variable: Any, value: float) -> None:
-    getattr(fmu, f"set{variable.type}")([variable.valueReference], [value])
+    def _missing(self, role: str, name: str, known: list[str]) -> ValueError:
+        listed = ", ".join(known[:_LISTED]) or "none"
+        return ValueError(f"{self._path.name} has no {role} {name!r} (it has {listed})")

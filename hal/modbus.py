@@ -7,11 +7,13 @@ from time import perf_counter
 from pymodbus.pdu import ModbusPDU, bit_message, register_message
 
 from ..plants import Signal
+from .connected import SilenceError
 from .device import DeviceError
 from .driver import Driver, time_left
 from .modbus_master import Master, Rtu, RtuMaster, Tcp, TcpMaster
 from .modbus_writes import Actuator, Span, share
 from .registers import BITS, Bank, Register, Words, Writes, check_map
+from .serial_link import Port
 
 _READS = {
     "holding": register_message.ReadHoldingRegistersRequest,
@@ -67,6 +69,10 @@ class ModbusDevice(Driver[Master]):
     def pause(self) -> float:
         return self._master.pause
 
+    @property
+    def _port(self) -> Port | None:
+        return self._master.port
+
     def write_time(self, read: float) -> float:
         return read * sum(each.requests for each in self._each_sample) / len(self._blocks)
 
@@ -85,8 +91,8 @@ class ModbusDevice(Driver[Master]):
             self._beat = self._held["holding", self._heartbeat]
         return len(self._sensors)
 
-    def _advice(self) -> str:
-        return self._master.advice
+    def _silence(self) -> SilenceError:
+        return SilenceError(self, self._master.advice)
 
     def _await(self, block: Block, deadline: float) -> float:
         """Ask until the block is read. Return the seconds that the answer took."""

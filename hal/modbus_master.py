@@ -88,6 +88,7 @@ class _Socket:
 class Master(ABC):
     address: str
     advice: str  # for a device that never answers
+    port: Port | None = None
     pause = 0.0  # s between an answer and the next request
     _gap = 0.0  # s; the least pause
     _framer: FramerRTU | FramerSocket
@@ -214,7 +215,7 @@ class RtuMaster(Master):
 
     def connect(self, deadline: float) -> None:
         port, baud, parity, stop_bits = self._where
-        self._line = Port(port, baud, self._counts, parity=parity, stopbits=stop_bits)
+        self._line = self.port = Port(port, baud, self._counts, parity=parity, stopbits=stop_bits)
 
     def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU:
         if urgent and self._doubt_until(request):

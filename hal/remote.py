@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from .connected import ConnectedDevice
+from .connected import ConnectedDevice, SilenceError
 from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 from .link import Link
 from .protocol import ARMED, MAX_FRAME, MAX_SEQUENCE, VERSION, decode, encode, numbers, template
@@ -36,7 +36,7 @@ class RemoteDevice(ConnectedDevice[Link]):
         super().__init__(address)
         self._sequence = random.SystemRandom().randint(1, MAX_SEQUENCE)  # unlike the last host's
         self._fresh = False  # the latest R was answered, and no W has used its number
-        self._answered = b""
+        self._answered = self._stray = b""
         self._inputs = self._outputs = 0
         self._template = b""
         self._round_trip = dict.fromkeys(_ANSWERS, _QUICK) | {b"R": _SLOW}
@@ -103,11 +103,10 @@ class RemoteDevice(ConnectedDevice[Link]):
         self._next()
         fields = self._exchange(b"H", b"", deadline)
         if fields is None:
-            garbled = self.counts["noise"] + self.counts["damaged"]
-            heard = ", only other text: check the baud rate and the firmware" if garbled else ""
-            raise DeviceError(
-                "link", f"no answer from {self.address} in {self.patience:g} s{heard}"
-            )
+            if port := self._port:
+                stray = self._stray or port.unfinished
+                raise SilenceError(self, "check the baud rate and the firmware", stray)
+            raise SilenceError(self, "check that the device is serving there", self._stray)
         self.busy = fields.endswith(ARMED)
         if not (match := _IDENTITY.fullmatch(fields.removesuffix(ARMED))):
             raise DeviceError(
@@ -175,6 +174,7 @@ class RemoteDevice(ConnectedDevice[Link]):
         """Count a line that is not the awaited answer, or raise if it is a refusal."""
         refusal = b"E %d " % self._sequence
         if body is None:
+            self._stray = line.strip() or self._stray
             self.counts["damaged" if b"*" in line[-7:] else "noise"] += 1
         elif body.startswith(refusal):
             reason = body[len(refusal) :]

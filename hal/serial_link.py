@@ -26,6 +26,11 @@ class _Stream(Link):
     @abstractmethod
     def read(self, timeout: float) -> bytes: ...
 
+    @property
+    def unfinished(self) -> bytes:
+        """What has come since the last line's end."""
+        return self._lines.partial
+
     def receive(self, timeout: float) -> bytes | None:
         if not self._ready:
             begun = self._lines.partial
@@ -74,12 +79,21 @@ class PosixPort(_Descriptor):
             raise OSError(busy or (os.strerror(error.errno) if error.errno else error)) from error
         self.address, self._fd = port, self._port.fileno()
 
+    @property
+    def has_reset_line(self) -> bool:
+        """A pty has no modem lines, and refuses to be asked for one."""
+        with suppress(OSError):
+            return self._port.cts is not None
+        return False
+
     def close(self) -> None:
         self._port.close()
 
 
 class PolledPort(_Stream):
     """For Windows, where a port has no descriptor to wait on."""
+
+    has_reset_line = True
 
     def __init__(self, port: str, baud: int, counts: Counter[str], **framing: Any) -> None:
         super().__init__(counts)

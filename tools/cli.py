@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -59,7 +60,17 @@ def _flush() -> None:
         pass
 
 
+def _keep_output() -> None:
+    """Leave standard output to `sys.stdout`. Native code, such as an FMU, prints to the errors."""
+    with suppress(OSError):  # either may be closed
+        kept = open(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding)  # noqa: SIM115
+        os.dup2(2, 1)
+        sys.stdout = kept
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None and sys.stdout:  # the whole process is this command
+        _keep_output()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     before = signal.signal(signal.SIGTERM, _leave)  # so that servers and files are tidied away

@@ -3,9 +3,7 @@
 
 #pragma once
 
-#ifdef __AVR__
-#include <avr/wdt.h>
-#endif
+#include "restart.h"
 
 namespace svmpc {
 
@@ -207,16 +205,12 @@ void begin() {
   memcpy(safe, SAFE_AT_BOOT, sizeof safe);
   goSafe("unarmed");
   Serial.begin(BAUD);
-#ifdef __AVR__
-  wdt_enable(WDTO_2S);  // a hung sketch resets, and so boots at its safe values
-#endif
+  startHangTimer();
 }
 
 // Takes one byte a call, so that a flood of bytes cannot hold up the watchdog.
 void poll() {
-#ifdef __AVR__
-  wdt_reset();
-#endif
+  feedHangTimer();
   if (watchdog && millis() - fedAt >= watchdog) goSafe("watchdog");
   int byte = Serial.read();
   if (byte == '\n') {

@@ -1,5 +1,5 @@
 // An svmpc device. Describe your rig below, and fill in readSensors and applyInputs.
-// As it stands, it drives PWM on pin 9 (0 to 1) and reads A0 (0 to 5 V).
+// As it stands, it drives PWM on pin 9 (0 to 1; pin 4 of an ESP32) and reads A0 in volts.
 
 #include <Arduino.h>
 
@@ -9,15 +9,23 @@ const int INPUTS = 1, OUTPUTS = 1;
 const float LOWEST[INPUTS] = {0}, HIGHEST[INPUTS] = {1};
 const float SAFE_AT_BOOT[INPUTS] = {0};  // until a host sends its own safe values
 
+#ifdef ESP32
+const int PWM_PIN = 4;  // on many, pin 9 belongs to the flash memory
+float volts(int pin) { return analogReadMilliVolts(pin) / 1000.0; }  // 12 bits, calibrated
+#else
+const int PWM_PIN = 9;
+float volts(int pin) { return analogRead(pin) * (5.0 / 1023); }  // 3.3 on a 3.3 V board
+#endif
+
 // Fill y, with NAN where a sensor has no reading. Return quickly: the watchdog waits meanwhile.
 void readSensors(float y[OUTPUTS]) {
-  y[0] = analogRead(A0) * (5.0 / 1023);
+  y[0] = volts(A0);
 }
 
 // Apply u, which is within its bounds. Overwrite it if the hardware applies something else.
 void applyInputs(float u[INPUTS]) {
   int duty = u[0] * 255 + 0.5;
-  analogWrite(9, duty);
+  analogWrite(PWM_PIN, duty);
   u[0] = duty / 255.0;
 }
 

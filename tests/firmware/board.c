@@ -1,11 +1,13 @@
 // Runs an Uno's ELF file under simavr, no faster than real time. Its UART is the file descriptor
 // given, and pin 9's PWM drives a first-order lag of gain 4 V whose voltage is on A0.
 // Each change of the duty (0 to 255) is printed, after the board's time in seconds.
+// A third argument names a bootloader's HEX file, at which every reset then starts.
 
 #include <avr_adc.h>
 #include <avr_uart.h>
 #include <sim_avr.h>
 #include <sim_elf.h>
+#include <sim_hex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -30,11 +32,18 @@ static double now(void) {
 
 int main(int count, char **arguments) {
   elf_firmware_t firmware = {0};
-  if (count != 3 || elf_read_firmware(arguments[1], &firmware)) return 2;
+  if (count < 3 || elf_read_firmware(arguments[1], &firmware)) return 2;
   port = atoi(arguments[2]);
   avr_t *avr = avr_make_mcu_by_name("atmega328p");
   avr_init(avr);
   avr_load_firmware(avr, &firmware);
+  if (count > 3) {
+    uint32_t size, start;
+    uint8_t *bootloader = read_ihex_file(arguments[3], &size, &start);
+    avr_loadcode(avr, bootloader, size, start);
+    avr->reset_pc = start;
+    avr->codeend = avr->flashend;
+  }
   avr->frequency = HERTZ;
   avr->vcc = avr->avcc = avr->aref = 5000;
   uint32_t flags = 0;  // neither echo to the console nor sleep while the sketch polls

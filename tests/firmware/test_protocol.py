@@ -69,7 +69,7 @@ def build(tmp_path_factory):
 
 
 @contextmanager
-def board(command):
+def board(command, *bootloader):
     """Yields the port, and a list of (board's time, duty from 0 to 1) that grows as it runs."""
     import tty
 
@@ -77,7 +77,8 @@ def board(command):
     tty.setraw(far)
     os.set_blocking(near, False)
     duties = []
-    process = subprocess.Popen([*command, str(near)], pass_fds=[near], stdout=subprocess.PIPE)
+    command = [*command, str(near), *bootloader]
+    process = subprocess.Popen(command, pass_fds=[near], stdout=subprocess.PIPE)
 
     def follow():
         for fields in map(bytes.split, process.stdout):
@@ -294,11 +295,31 @@ def test_the_sketch_with_several_channels_and_any_magnitude(build):
         np.testing.assert_allclose(device.write(np.array([0.4, -20]), PATIENCE), [0.4, -9])
 
 
-def test_a_hung_sketch_resets_to_its_safe_values(build):
-    hang = ("y[0] = ", "while (OCR1A == 153) {}\n  y[0] = ")
-    with board(build(hang)) as (port, duties), closing(SerialDevice(port)) as device:
+@pytest.mark.parametrize("interrupts", ["on", "off"])
+def test_a_hung_sketch_restarts_at_its_safe_values(build, interrupts):
+    """With them on, even behind the old bootloader, which a true reset would trap."""
+    hang = "while (OCR1A == 153) {}" if interrupts == "on" else "while (OCR1A == 153) cli();"
+    old = [ARDUINO / "bootloaders/atmega/ATmegaBOOT_168_atmega328.hex"] * (interrupts == "on")
+    command = build(("y[0] = ", f"{hang}\n  y[0] = "))
+    with board(command, *old) as (port, duties), closing(SerialDevice(port)) as device:
         device.open()
         device.arm(np.zeros(1), None)
         device.write(np.array([0.6]), PATIENCE)
         assert device.read(0.1) is None
         wait_for(lambda: [duty for _, duty in duties] == [0, 0.6, 0])
+        with pytest.raises(DeviceError, match="it was reset"):
+            device.write(np.ones(1), PATIENCE)
+
+
+def test_the_sketch_lets_the_core_reset_it_for_an_upload(build):
+    touch = (
+        "y[0] = ",
+        "if (OCR1A == 153) wdt_enable(WDTO_120MS);\n  y[0] = ",
+    )  # as USB's code does
+    command = build(touch, ("<Arduino.h>", "<Arduino.h>\n#include <avr/wdt.h>"))
+    with board(command) as (port, duties), on_port(port, lambda: duties[-1][1]) as wire:
+        wire.arm(1)
+        wire.applied("W 1 0.6")
+        wire.settles_at(0.6)
+        wire("R 2")
+        wire.settles_at(0)

@@ -100,6 +100,7 @@ class Kit:
         random.seed(0)  # the model's noise
         self.model, self.period, self.heard = tclab.TCLabModel(synced=False), period, []
         self.booting = 0  # commands that are lost to the boot loader
+        self.board = "Uno"
         ours, theirs = socket.socketpair()
         self._line, self.cable = stack.enter_context(ours), Cable(stack, theirs.detach())
         background(stack, self._serve, self.cable.cut)
@@ -117,9 +118,12 @@ class Kit:
     def _answer(self, command, value=None):
         model = self.model
         if command == "VER":
-            return ["TCLab Firmware 2.0.1 Arduino Uno"]
+            return [f"TCLab Firmware 2.0.1 Arduino {self.board}"]
         if command == "SCAN":
             return model.scan()
+        if command in ("P1", "P2"):
+            setattr(model, command, float(value))
+            return [getattr(model, command)]
         if command in ("Q1", "Q2"):
             answer = getattr(model, command)(float(value))
             model.update(model.tlast + self.period * (command == "Q1"))
@@ -234,6 +238,7 @@ def rig(request, tmp_path, monkeypatch):
     if sys.platform == "win32":
         pytest.skip("needs ptys")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("svmpc.hal.connected._BOOT", 0.1)
     with ExitStack() as stack:
         yield Rig(stack, request.param, request)
 

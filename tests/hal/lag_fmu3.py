@@ -1,8 +1,17 @@
 """pythonfmu3 builds the tests' FMI 3 FMU from this. It is `lag_fmu.py` again."""
 
+import ctypes
 import math
 
-from pythonfmu3 import Float64, Fmi3Causality, Fmi3Slave, Fmi3StepResult, Fmi3Variability
+from pythonfmu3 import (
+    Boolean,
+    Float64,
+    Fmi3Causality,
+    Fmi3Slave,
+    Fmi3StepResult,
+    Fmi3Variability,
+    Int32,
+)
 
 
 class Lag(Fmi3Slave):
@@ -18,8 +27,17 @@ class Lag(Fmi3Slave):
             self.register_variable(
                 Float64(name, causality=Fmi3Causality.parameter, variability=kind)
             )
+        self.stages, self.loud, self.activate = 1, False, True
+        tunable = {"causality": Fmi3Causality.parameter, "variability": Fmi3Variability.tunable}
+        spare = {"causality": Fmi3Causality.input, "variability": Fmi3Variability.discrete}
+        self.register_variable(Int32("stages", **tunable))
+        self.register_variable(Boolean("loud", **tunable))
+        self.register_variable(Boolean("activate", **spare))
 
     def do_step(self, current_time, step_size):
-        self.y += (self.gain * self.u - self.y) * (1 - math.exp(-step_size / 6))
+        if self.loud:
+            ctypes.CDLL(None).puts(b"a step")
+        drive = self.gain * self.stages * self.activate * self.u
+        self.y += (drive - self.y) * (1 - math.exp(-step_size / 6))
         self.clock = current_time + step_size
         return Fmi3StepResult(terminateSimulation=current_time >= self.breaks_at)

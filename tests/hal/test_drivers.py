@@ -56,7 +56,7 @@ def test_init_needs_only_the_port(rig, capsys):
     rig.kit.booting = 2
     summary = tools.run("scenario.toml", period=0.2, duration=0.4, controller="manual").summary
     assert (summary["stop_reason"], summary["safe_confirmed"]) == ("done", True)
-    assert {line.split()[0] for line in rig.kit.heard} == {"VER", "SCAN", "Q1", "X"}
+    assert {line.split()[0] for line in rig.kit.heard} == {"VER", "SCAN", "P1", "P2", "Q1", "X"}
 
 
 @on("tclab")
@@ -71,6 +71,27 @@ def test_tclab_channels_are_picked_by_name_and_a_reset_is_noticed(rig):
     rig.kit.model.Q2(0)
     with pytest.raises(DeviceError, match="was reset"):
         device.read(PATIENCE)
+
+
+@on("tclab")
+@pytest.mark.parametrize(("stated", "limits"), [({}, (200, 100)), ({"power": [90, 0]}, (90, 0))])
+def test_arming_a_tclab_undoes_what_the_last_program_left(rig, stated, limits):
+    model, rig.table = rig.kit.model, rig.table | stated
+    model.P1, model.P2 = 255, 255
+    model.Q2(80)
+    device = rig.open()
+    assert (model.P1, model.Q2()) == (255, 80)
+    device.arm(SAFE, None)
+    assert (model.P1, model.P2, model.Q2()) == (*limits, 0)
+
+
+@on("tclab")
+def test_a_leonardos_slow_writes_count_against_the_period(rig, capsys):
+    rig.kit.board = "Leonardo/Micro"
+    path = saved(rig, period=0.1, controller={"kind": "manual"})
+    assert main(["run", path]) == 2
+    assert "0.1 s cannot be held" in capsys.readouterr().err
+    assert tools.check_latency(path, duration=0.3, find_rate=False).verdict != "pass"
 
 
 @on("tclab", "modbus-tcp", "modbus-rtu", "instrument")
@@ -263,7 +284,10 @@ WRONG = [
     ("instrument", "table", {"watchdog": 30}, "has none"),
     ("instrument", "table", {"class": "Bench"}, "write FILE.py:NAME"),
     ("fmu", "inputs", {"name": "U"}, "has no input 'U' (it has u)"),
-    ("fmu", "table", {"parameters": {"mass": 1}}, "no parameter 'mass' (it has gain, breaks_at)"),
+    ("fmu", "table", {"parameters": {"mass": 1}}, "no parameter 'mass' (it has gain, breaks_at,"),
+    ("fmu", "table", {"parameters": {"stages": 1.5}}, "takes a whole number, not 1.5"),
+    ("fmu", "table", {"parameters": {"u": 1}}, "cannot also be held"),
+    ("fmu", "table", {"changes": [{"time": 9, "parameter": "loud", "value": 2}]}, "true or false"),
     ("fmu", "table", {"plant": "rig.toml"}, "is not an FMU"),
 ]
 

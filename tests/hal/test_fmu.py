@@ -1,14 +1,21 @@
 """What FMI asks of an importer."""
 
+import json
+import re
+import subprocess
+import sys
 import tempfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 from fmpy.fmi1 import FMICallException
 from fmpy.fmi2 import FMU2Slave
+from fmpy.fmi3 import FMU3Slave
 from svmpc import tools
-from svmpc.hal import DeviceError, SteppedSimulation
+from svmpc.hal import DeviceError, Faults, FaultySimDevice, SteppedSimulation
 from svmpc.hal.fmu import Fmu
 from svmpc.plants import Signal
 from svmpc.tools.scenario import from_tables
@@ -107,3 +114,73 @@ def test_an_fmu_that_does_not_start_leaves_nothing_behind(fmu, edited, tmp_path,
     with pytest.raises(ValueError, match="does not start: Cannot find shared library"):
         plant.read()
     assert [each.name for each in tmp_path.iterdir()] == ["edited.fmu"]
+
+
+def test_a_missing_binary_is_told_by_platform(fmu, tmp_path):
+    with zipfile.ZipFile(fmu) as old, zipfile.ZipFile(tmp_path / "other.fmu", "w") as new:
+        new.writestr("modelDescription.xml", old.read("modelDescription.xml"))
+        new.writestr("binaries/win32/Lag.dll", b"")
+    with pytest.raises(ValueError, match=r"It has binaries for win32\. Export") as caught:
+        Fmu(tmp_path / "other.fmu").read()
+    assert "svmpc-fmu-" not in str(caught.value)
+
+
+@pytest.mark.parametrize("rig", ["fmu", "fmu-3"], indirect=True)
+def test_whole_numbers_and_flags_are_set_and_changed(rig):
+    changes = [
+        {"time": 2, "parameter": "activate", "value": True},
+        {"time": 3, "parameter": "stages", "value": 0},
+    ]
+    rig.table |= {"parameters": {"stages": 3, "activate": False}, "changes": changes}
+    tables = rig.tables(duration=5, controller={"kind": "manual", "value": 10})
+    left = np.exp(-1 / 6)
+    exact = [0, 0, 0, 30 * (1 - left), 30 * (1 - left) * left]
+    np.testing.assert_allclose(tools.run(from_tables(tables), fast=True).samples["y"], exact)
+
+
+def test_a_spare_real_input_is_held(fmu):
+    plant = Fmu(fmu, 6.0, [], ["y"], {"u": 2})
+    plant.step(np.empty(0), 6.0)
+    assert plant.read() == pytest.approx([2 * (1 - np.exp(-1))])
+    plant.close()
+
+
+@pytest.mark.parametrize("rig", ["fmu"], indirect=True)
+def test_what_an_fmu_prints_stays_out_of_json(rig):
+    rig.table["parameters"] = {"loud": True}
+    Path("rig.toml").write_text(
+        tomli_w.dumps(rig.tables(duration=3, controller={"kind": "manual"}))
+    )
+    command = [Path(sys.executable).with_name("svmpc"), "run", "rig.toml", "--fast", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (json.loads(done.stdout)["samples"], done.stderr.count("a step")) == (3, 3)
+
+
+@pytest.mark.parametrize("delay", [0.25, 1.5])
+def test_a_fixed_step_fmu_feels_a_delay_between_its_steps(fmu, edited, delay):
+    flag = b"canHandleVariableCommunicationStepSize="
+    fixed = Fmu(edited(fmu, (flag + b'"true"', flag + b'"false"')), 1.0, ["u"], ["y"])
+    device = FaultySimDevice(SteppedSimulation(fixed, 1.0), Faults(delay=delay))
+    device.arm(np.zeros(1), None)
+    for _ in range(3):
+        device.write(np.ones(1), 0)
+    assert device.read(0) == pytest.approx([1 - np.exp(-(3 - delay) / 6)], abs=0.004)
+    device.close()
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "call"),
+    [("fmu", FMU2Slave, "setupExperiment"), ("fmu3", FMU3Slave, "enterInitializationMode")],
+)
+def test_the_default_experiment_is_followed(request, edited, monkeypatch, version, kind, call):
+    path, told, real = request.getfixturevalue(version), [], getattr(kind, call)
+    monkeypatch.setattr(kind, call, lambda fmu, **given: told.append(given) or real(fmu, **given))
+    old = re.search(
+        rb"<DefaultExperiment.*?/>", zipfile.Path(path, "modelDescription.xml").read_bytes()
+    )
+    new = b'<DefaultExperiment startTime="3600" tolerance="1e-7"/>'
+    change = (old[0], new) if old else (b"<ModelVariables>", new + b"<ModelVariables>")
+    plant = Fmu(edited(path, change), 2.0, ["u"], ["clock"])
+    plant.step(np.ones(1), 2.0)
+    assert (plant.read(), told) == ([3602], [{"startTime": 3600, "tolerance": 1e-7}])
+    plant.close()

@@ -137,7 +137,8 @@ class Unit:
 
 
 @pytest.fixture
-def unit(request):
+def unit(request, monkeypatch):
+    monkeypatch.setattr("svmpc.hal.connected._BOOT", 0.0)
     with ExitStack() as stack:
         yield Unit(stack, request.param)
 

@@ -34,7 +34,8 @@ def device(scenario: Scenario) -> hal.Device:
     inputs = [Signal(x.name, x.min, x.max, x.unit, x.safe) for x in scenario.inputs]
     with refused("device"):
         if isinstance(table, Tclab):
-            return hal.TclabDevice(table.port, inputs, [each.name for each in scenario.readings])
+            sensors = [each.name for each in scenario.readings]
+            return hal.TclabDevice(table.port, inputs, sensors, table.power)
         if isinstance(table, Modbus):
             return _modbus(scenario, table, inputs)
         return _own(table, inputs)

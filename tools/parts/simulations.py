@@ -112,6 +112,8 @@ def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:
         if isinstance(table, Fmu) or _is_fmu(table.plant):
             names = scenario.layout.inputs, [each.name for each in scenario.readings]
             found = _fmu(table.plant, scenario.period, *names, table.parameters)
+            for change in table.changes:
+                found.checked(change.parameter, change.value)
             found.outputs = [
                 its._replace(low=ours.range[0], high=ours.range[1])
                 for its, ours in zip(found.outputs, scenario.readings, strict=True)

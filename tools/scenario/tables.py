@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from ...hal.registers import Bank, Kind, WordOrder, Writes
+from ...hal.tclab import POWER
 from ...rt import Layout
 from ...rt.privileges import PRIORITY
 
@@ -15,6 +16,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=64)]
 Text = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
 Address = Annotated[int, Meta(ge=0, le=65535)]
+Byte = Annotated[int, Meta(ge=0, le=255)]
 Pair = tuple[float, float]
 Numbers = float | list[float]  # one for all the channels, or one for each
 Never = Literal["none"]
@@ -36,7 +38,7 @@ class Load(Table):
 class Change(Table):
     time: NonNegative
     parameter: str
-    value: float
+    value: float | bool
 
 
 class DeviceTable(Table, tag_field="kind", kw_only=True):
@@ -48,7 +50,7 @@ class Sim(DeviceTable, tag="sim"):
     snr_db: float | None = None
     noise: NonNegative | list[NonNegative] = 0.0
     quantum: NonNegative | list[NonNegative] = 0.0
-    parameters: dict[str, float] = {}
+    parameters: dict[str, float | bool] = {}
     loads: list[Load] = []
     changes: list[Change] = []
     faults: dict[str, float] = {}
@@ -69,6 +71,7 @@ class Zmq(DeviceTable, tag="zmq"):
 
 class Tclab(DeviceTable, tag="tclab"):
     port: Text
+    power: tuple[Byte, Byte] = POWER
 
 
 class Modbus(DeviceTable, tag="modbus"):
@@ -77,7 +80,7 @@ class Modbus(DeviceTable, tag="modbus"):
     baud: Count = 19200
     parity: Literal["even", "odd", "none"] = "none"
     stop_bits: Literal[1, 2] = 1
-    device_id: Annotated[int, Meta(ge=0, le=255)] = 1
+    device_id: Byte = 1
     word_order: WordOrder = "big"
     heartbeat: Address | None = None
     writes: Writes | None = None  # default: whichever the device takes
