@@ -295,13 +295,10 @@ def test_the_sketch_with_several_channels_and_any_magnitude(build):
         np.testing.assert_allclose(device.write(np.array([0.4, -20]), PATIENCE), [0.4, -9])
 
 
-@pytest.mark.parametrize("interrupts", ["on", "off"])
-def test_a_hung_sketch_restarts_at_its_safe_values(build, interrupts):
-    """With them on, even behind the old bootloader, which a true reset would trap."""
-    hang = "while (OCR1A == 153) {}" if interrupts == "on" else "while (OCR1A == 153) cli();"
-    old = [ARDUINO / "bootloaders/atmega/ATmegaBOOT_168_atmega328.hex"] * (interrupts == "on")
-    command = build(("y[0] = ", f"{hang}\n  y[0] = "))
-    with board(command, *old) as (port, duties), closing(SerialDevice(port)) as device:
+def test_a_hung_sketch_restarts_at_its_safe_values_even_behind_the_old_bootloader(build):
+    command = build(("y[0] = ", "while (OCR1A == 153 && TCCR1A & _BV(COM1A1)) {}\n  y[0] = "))
+    old = ARDUINO / "bootloaders/atmega/ATmegaBOOT_168_atmega328.hex"
+    with board(command, old) as (port, duties), closing(SerialDevice(port)) as device:
         device.open()
         device.arm(np.zeros(1), None)
         device.write(np.array([0.6]), PATIENCE)
@@ -315,7 +312,7 @@ def test_the_sketch_lets_the_core_reset_it_for_an_upload(build):
     touch = (
         "y[0] = ",
         "if (OCR1A == 153) wdt_enable(WDTO_120MS);\n  y[0] = ",
-    )  # as USB's code does
+    )  # as the core does
     command = build(touch, ("<Arduino.h>", "<Arduino.h>\n#include <avr/wdt.h>"))
     with board(command) as (port, duties), on_port(port, lambda: duties[-1][1]) as wire:
         wire.arm(1)

@@ -83,9 +83,7 @@ def test_a_stop_that_opens_the_port_gets_past_the_bootloader(mega):
 
 
 @pytest.mark.parametrize("kind", [SerialDevice, kit])
-@pytest.mark.parametrize(
-    ("text", "quote"), [(b"Grbl 1.1h\r\n", "'Grbl 1.1h'"), (b"\xf8", r"'\xf8")]
-)
+@pytest.mark.parametrize(("text", "quote"), [(b"Grbl\r\n", "'Grbl'"), (b"\xf8", r"'\xf8")])
 def test_another_answer_is_quoted(kind, text, quote):
     with board(lambda line: text) as link, pytest.raises(DeviceError) as caught:
         kind(link.address).open()

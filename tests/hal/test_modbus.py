@@ -57,6 +57,7 @@ class Unit:
             self._ends = [near]
         self._done, thread = Event(), Thread(target=self._serve)
         thread.start()
+        stack.callback(lambda: [end.close() for end in self._ends])
         stack.callback(thread.join)
         stack.callback(self._done.set)
 
@@ -87,8 +88,7 @@ class Unit:
         while not self._done.is_set():
             for end in select(self._ends, [], [], 0.005)[0]:
                 if end is self.listener:
-                    with suppress(OSError):
-                        self._ends.append(self.stack.enter_context(end.accept()[0]))
+                    self._ends.append(end.accept()[0])
                 elif not self.listener:
                     frame = end.read(256)
                     if crc(frame[:-2]) == frame[-2:] and (answer := self._answer(frame[1:-2])):
