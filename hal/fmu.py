@@ -150,6 +150,11 @@ class Fmu:
                 raise RuntimeError("it asked to end the simulation" if ends else "it stopped short")
         self._time += seconds
 
+    def _set_start(self, fmu: Any, causality: str) -> None:
+        for name, value in self._start.items():
+            if self._settable[name].causality == causality:
+                self._set_parameter(fmu, name, value)
+
     def _set_parameter(self, fmu: Any, name: str, value: float) -> None:
         variable = self._settable[name]
         if (kind := variable.type) == "Enumeration":
@@ -177,14 +182,13 @@ class Fmu:
         try:
             fmpy.extract(self._path, loaded.folder)
             loaded.fmu = instantiate_fmu(loaded.folder, self._description, "CoSimulation")
-            for name, value in self._start.items():
-                self._set_parameter(loaded.fmu, name, value)
             experiment = {"startTime": self._time, "tolerance": self._suggested("tolerance")}
             if self._description.fmiVersion == "2.0":
                 loaded.fmu.setupExperiment(**experiment)
-                loaded.fmu.enterInitializationMode()
-            else:
-                loaded.fmu.enterInitializationMode(**experiment)
+                experiment = {}
+            self._set_start(loaded.fmu, "parameter")
+            loaded.fmu.enterInitializationMode(**experiment)
+            self._set_start(loaded.fmu, "input")
             loaded.fmu.exitInitializationMode()
         except Exception as error:  # FMPy raises no narrower kind
             os.chdir(here)  # FMPy stays in the library's folder if that fails to load

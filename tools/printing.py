@@ -45,9 +45,10 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         for name, error in summary["mean_abs_error"].items()
     ]
     real, count = summary["granted"] is not None, summary["samples"]
+    unconfirmed = "left alone" if summary["stop_reason"] == "busy" else "NOT CONFIRMED"
     rows = {
         "stopped": summary["message"],
-        "safe values": "confirmed" if summary["safe_confirmed"] else "NOT CONFIRMED",
+        "safe values": "confirmed" if summary["safe_confirmed"] else unconfirmed,
         "samples": f"{count:,} ({_counted(summary['statuses'])})" if count else 0,
         "mean error": ", ".join(errors) if count else None,
         "model size": summary["model_size"],

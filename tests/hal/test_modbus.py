@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
 from svmpc.hal import DeviceError
+from svmpc.hal.modbus import ModbusDevice, Rtu
 from svmpc.hal.registers import Register
 from svmpc.plants import Signal
 from svmpc.tools.parts import build
@@ -285,6 +286,47 @@ def test_lost_frames_cost_only_their_own_exchanges(unit, lost, sensor):
         unit.words[9] = k
         answered += [device.read(0.1) == [k], device.write(np.array([k]), 0.1) == [k]]
     assert answered == [False] * lost + [True] * (6 - lost)
+
+
+class Wire:
+    """An RTU line on a virtual clock. A read's answer holds the number of its request."""
+
+    def __init__(self, delays):
+        self.delays, self.time, self.sent, self.coming = iter(delays), 0.0, 0, []
+
+    def send(self, frame):
+        self.sent, count = self.sent + 1, frame[5]
+        body = (
+            frame[:6] if frame[1] == 6 else frame[:2] + bytes([2 * count, *[0, self.sent] * count])
+        )
+        if (delay := next(self.delays, 0.001)) is not None:
+            self.coming.append((self.time + delay, body + crc(body)))
+
+    def read(self, timeout):
+        if self.coming and self.coming[0][0] <= self.time + timeout:
+            due, frame = self.coming.pop(0)
+            self.time = max(self.time, due)
+            return frame
+        self.time += timeout
+        return b""
+
+
+@given(st.lists(st.none() | st.floats(0.001, 0.9), max_size=12), st.lists(st.booleans()))
+def test_no_mix_of_late_and_lost_answers_gives_a_stale_reading(delays, writes):
+    wire, u = Wire(delays), Signal("u", 0, 100, rest=0)
+    device = ModbusDevice(Rtu("line"), [(u, Register(0, "uint16"))], [Register(9, "uint16")])
+    device._master._line, device._master._gap, device._connected = wire, 0.0, True
+    device._spans[0]._proved = True
+    device.arm(np.zeros(1), None)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("driver", "modbus_master"):
+            patch.setattr(f"svmpc.hal.{module}.perf_counter", lambda: wire.time)
+        for write in [*writes[:20], *[False] * 30]:
+            y = device.read(0.1)
+            assert y is None or y == [wire.sent]
+            if write:
+                device.write(np.ones(1), 0.1)
+    assert y is not None
 
 
 @each_line
