@@ -136,12 +136,14 @@ class ModbusDevice(Driver[Master]):
         """An attempt takes up where the last one ended, so that a slow device gets through."""
         words, _ = self._encoded(safe)
         waiting = self._unstopped = self._unstopped or self._spans.copy()
-        for turns in range(len(waiting), 0, -1):
-            until = share(deadline, turns)
-            waiting.append(span := waiting.pop(0))
-            with suppress(TimeoutError):
-                if span.stop(words, until):
-                    waiting.pop()
+        failures = 0
+        while failures < len(waiting):
+            left = waiting[0].stop(words, share(deadline, len(waiting) - failures))
+            if left == waiting[:1]:
+                waiting.append(waiting.pop(0))
+                failures += 1
+            else:
+                waiting[:1] = left
         if waiting:
             raise TimeoutError
 

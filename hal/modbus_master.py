@@ -96,7 +96,7 @@ class Master(ABC):
 
     def __init__(self, device_id: int, counts: Counter[str]) -> None:
         self._id, self._counts, self._buffer = device_id, counts, b""
-        self._active_at = 0.0  # when a frame last went or came
+        self._active_at = perf_counter()  # when a frame last went or came, or may have
 
     @abstractmethod
     def connect(self, deadline: float) -> None: ...

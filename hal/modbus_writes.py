@@ -54,24 +54,25 @@ class Span:
                 self._proved = True
                 return
 
-    def stop(self, words: Words, deadline: float) -> bool:
-        """Write in every way that might work, starting with the proved one, until one does."""
+    def stop(self, words: Words, deadline: float) -> list["Span"]:
+        """Write in the proved way, or else in both. Return what is left to stop."""
         refused = False
         for ways_left in (1,) if self._proved else (2, 1):
             try:
                 if self._insist(words, share(deadline, ways_left)):
-                    return True
+                    return []
+            except TimeoutError:
+                pass
             except DeviceError:
                 refused = True
             self._single ^= not self._proved
-        if not refused or len(self._actuators) == 1:
-            return False
-        # One refused value must not keep its neighbours on.
-        alone = [Span(self._master, [each], None, self._held) for each in self._actuators]
-        for each in alone:
-            each._single = self._single
-        stopped = [x.stop(words, share(deadline, len(alone) - i)) for i, x in enumerate(alone)]
-        return all(stopped)
+        if len(self._actuators) == 1 or (self._proved and not (refused or self._single)):
+            return [self]
+        # A refused or slow value must not keep its neighbours on.
+        pieces = [Span(self._master, [each], None, self._held) for each in self._actuators]
+        for each in pieces:
+            each._single, each._proved = self._single, self._proved and not refused
+        return pieces
 
     def _insist(self, words: Words, deadline: float) -> bool:
         """Every part is sent, since it may be only the answers that are being lost."""

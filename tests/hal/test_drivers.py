@@ -258,6 +258,17 @@ def test_neighbouring_inputs_share_a_write(rig):
 
 
 @on("modbus-tcp")
+def test_a_refused_register_does_not_keep_its_neighbour_on(rig):
+    rig.inputs.append(rig.inputs[0] | {"name": "v", "register": {"address": 1, "type": "int16"}})
+    device = rig.open()
+    device.arm(np.zeros(2), None)
+    device.write(np.array([50.0, 50]), PATIENCE)
+    rig.plc.refuse[0] = ExcCodes.DEVICE_FAILURE
+    assert not device.stop(0.1)
+    assert rig.plc.holding[:2] == [500, 0]
+
+
+@on("modbus-tcp")
 def test_refusals(rig):
     rig.inputs.append(rig.inputs[0] | {"name": "v", "register": {"address": 30, "type": "int16"}})
     with pytest.raises(DeviceError, match="register 30: illegal address"):

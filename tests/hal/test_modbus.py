@@ -258,6 +258,15 @@ def test_two_runs_may_share_a_unit_but_no_register(unit):
     assert (result.summary["stop_reason"], unit.heard) == ("busy", [])
 
 
+@each_line
+def test_a_stop_gets_through_more_requests_than_one_attempt_has_time_for(unit):
+    unit.pause, unit.lacks, unit.words = 0.015, {16}, [7] * 16
+    scenario = unit.scenario(*map(word, range(12)), pause=0.02)
+    with closing(build.rescuer(scenario)) as guard:
+        guard._stop_attempt = 0.15
+        assert guard.stop(PATIENCE) and not any(unit.words[:12])
+
+
 @over_tcp
 def test_a_device_that_needs_no_pause_gets_none(unit):
     assert unit.armed(unit.scenario()).pause == 0
@@ -316,7 +325,7 @@ def test_no_mix_of_late_and_lost_answers_gives_a_stale_reading(delays, writes):
     wire, u = Wire(delays), Signal("u", 0, 100, rest=0)
     device = ModbusDevice(Rtu("line"), [(u, Register(0, "uint16"))], [Register(9, "uint16")])
     device._master._line, device._master._gap, device._connected = wire, 0.0, True
-    device._spans[0]._proved = True
+    device._spans[0]._proved, device._master._active_at = True, 0.0
     device.arm(np.zeros(1), None)
     with pytest.MonkeyPatch.context() as patch:
         for module in ("driver", "modbus_master"):
