@@ -11,7 +11,7 @@ from .connected import SilenceError
 from .device import DeviceError
 from .driver import Driver, time_left
 from .modbus_master import Master, Rtu, RtuMaster, Tcp, TcpMaster
-from .modbus_writes import Actuator, Span, share
+from .modbus_writes import Actuator, Span
 from .registers import BITS, Bank, Register, Words, Writes, check_map
 from .serial_link import Port
 
@@ -138,7 +138,8 @@ class ModbusDevice(Driver[Master]):
         waiting = self._unstopped = self._unstopped or self._spans.copy()
         failures = 0
         while failures < len(waiting):
-            left = waiting[0].stop(words, share(deadline, len(waiting) - failures))
+            share = time_left(deadline) / (len(waiting) - failures)
+            left = waiting[0].stop(words, share, deadline)
             if left == waiting[:1]:
                 waiting.append(waiting.pop(0))
                 failures += 1

@@ -54,15 +54,18 @@ class Span:
                 self._proved = True
                 return
 
-    def stop(self, words: Words, deadline: float) -> list["Span"]:
-        """Write in the proved way, or else in both. Return what is left to stop."""
-        refused = False
-        for ways_left in (1,) if self._proved else (2, 1):
+    def stop(self, words: Words, share: float, deadline: float) -> list["Span"]:
+        """Write in the proved way, or else in both. Return what is left to stop.
+
+        It waits for answers for `share` seconds in all, so that other spans get their turn.
+        """
+        refused, ways = False, 1 if self._proved else 2
+        for _ in range(ways):
             try:
-                if self._insist(words, share(deadline, ways_left)):
+                if self._insist(words, share / ways, deadline):
                     return []
             except TimeoutError:
-                pass
+                break
             except DeviceError:
                 refused = True
             self._single ^= not self._proved
@@ -74,13 +77,14 @@ class Span:
             each._single, each._proved = self._single, self._proved and not refused
         return pieces
 
-    def _insist(self, words: Words, deadline: float) -> bool:
+    def _insist(self, words: Words, share: float, deadline: float) -> bool:
         """Every part is sent, since it may be only the answers that are being lost."""
         parts, confirmed = self._parts(words), 0
-        for i, (address, values) in enumerate(parts):
-            self._master.rest()
+        for address, values in parts:
+            self._master.rest(deadline)
+            until = perf_counter() + min(share / len(parts), time_left(deadline))
             with suppress(TimeoutError):
-                self._store(address, values, share(deadline, len(parts) - i), urgent=True)
+                self._store(address, values, until, urgent=True)
                 confirmed += 1
         return confirmed == len(parts)
 
@@ -110,8 +114,3 @@ class Span:
         if self._single:
             return register_message.WriteSingleRegisterRequest(address=address, registers=values)
         return register_message.WriteMultipleRegistersRequest(address=address, registers=values)
-
-
-def share(deadline: float, tasks: int) -> float:
-    """The deadline of the first of several tasks, each of which must get its turn."""
-    return perf_counter() + time_left(deadline) / tasks
