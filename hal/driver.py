@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from ..plants import Signal
-from .connected import ConnectedDevice, L
+from .clock import uptime
+from .connected import ConnectedDevice, L, SilenceError
 from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
 
 T = TypeVar("T")
@@ -40,6 +41,9 @@ class Driver(ConnectedDevice[L]):
         """Check the equipment, moving nothing. Return the number of readings."""
         return len(self._read(deadline))
 
+    def _silence(self) -> SilenceError:
+        return SilenceError(self, "check that it is on and connected")
+
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         self._write(safe, deadline)
 
@@ -56,10 +60,11 @@ class Driver(ConnectedDevice[L]):
     def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
             raise DeviceError("protocol", f"{self.address} is not armed")
-        values, now = self._clip(u), perf_counter()
+        values, now = self._clip(u), uptime()
         if now - self._fed > self._watchdog:  # it has gone safe, and must not restart by itself
             raise DeviceError("watchdog", f"{self.address} got no command within its watchdog time")
-        if (applied := self._attempt(lambda: self._write(values, now + timeout))) is None:
+        applied = self._attempt(lambda: self._write(values, perf_counter() + timeout))
+        if applied is None:
             return None
         self._fed = now  # not later: the host may have frozen while the answer was waiting
         return np.array(applied)
@@ -70,7 +75,7 @@ class Driver(ConnectedDevice[L]):
 
     def _identify(self, deadline: float) -> Identity:
         if (readings := self._attempt(lambda: self._greet(deadline))) is None:
-            raise DeviceError("link", f"no answer from {self.address} in {self.patience:g} s")
+            raise self._silence()
         self.counts.clear()  # greetings go unanswered while a device boots
         return Identity(self.address, len(self.inputs), readings, lockstep=False)
 

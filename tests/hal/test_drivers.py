@@ -56,7 +56,7 @@ def test_init_needs_only_the_port(rig, capsys):
     rig.kit.booting = 2
     summary = tools.run("scenario.toml", period=0.2, duration=0.4, controller="manual").summary
     assert (summary["stop_reason"], summary["safe_confirmed"]) == ("done", True)
-    assert {line.split()[0] for line in rig.kit.heard} == {"VER", "SCAN", "Q1", "X"}
+    assert {line.split()[0] for line in rig.kit.heard} == {"VER", "SCAN", "P1", "P2", "Q1", "X"}
 
 
 @on("tclab")
@@ -71,6 +71,27 @@ def test_tclab_channels_are_picked_by_name_and_a_reset_is_noticed(rig):
     rig.kit.model.Q2(0)
     with pytest.raises(DeviceError, match="was reset"):
         device.read(PATIENCE)
+
+
+@on("tclab")
+@pytest.mark.parametrize(("stated", "limits"), [({}, (200, 100)), ({"power": [90, 0]}, (90, 0))])
+def test_arming_a_tclab_undoes_what_the_last_program_left(rig, stated, limits):
+    model, rig.table = rig.kit.model, rig.table | stated
+    model.P1, model.P2 = 255, 255
+    model.Q2(80)
+    device = rig.open()
+    assert (model.P1, model.Q2()) == (255, 80)
+    device.arm(SAFE, None)
+    assert (model.P1, model.P2, model.Q2()) == (*limits, 0)
+
+
+@on("tclab")
+def test_a_leonardos_slow_writes_count_against_the_period(rig, capsys):
+    rig.kit.board = "Leonardo/Micro"
+    path = saved(rig, period=0.1, controller={"kind": "manual"})
+    assert main(["run", path]) == 2
+    assert "0.1 s cannot be held" in capsys.readouterr().err
+    assert tools.check_latency(path, duration=0.3, find_rate=False).verdict != "pass"
 
 
 @on("tclab", "modbus-tcp", "modbus-rtu", "instrument")
@@ -92,13 +113,15 @@ def test_a_killed_host_leaves_a_device_without_a_watchdog_safe(rig):
 @on("modbus-rtu", "tclab")
 def test_an_answer_that_comes_during_the_next_request_is_set_aside(rig):
     device = rig.open()
+    heard = rig.kit.heard if rig.kind == "tclab" else rig.plc.requests
+    heard.clear()
     rig.cable.holding = True
     assert device.read(0.2) is None
     if rig.kind == "tclab":
-        until(lambda: rig.kit.heard.count("SCAN") == 2)
+        until(lambda: "SCAN" in heard)
         rig.kit.model._T1 = 64
     else:
-        until(lambda: rig.plc.requests.count((4, 0)) == 2)
+        until(lambda: (4, 0) in heard)
         rig.plc.readings[:2] = struct.unpack(">2H", struct.pack(">f", 64))
     threading.Timer(0.1, setattr, (rig.cable, "holding", False)).start()
     assert device.read(PATIENCE) == pytest.approx([64], abs=0.7)
@@ -235,6 +258,17 @@ def test_neighbouring_inputs_share_a_write(rig):
 
 
 @on("modbus-tcp")
+def test_a_refused_register_does_not_keep_its_neighbour_on(rig):
+    rig.inputs.append(rig.inputs[0] | {"name": "v", "register": {"address": 1, "type": "int16"}})
+    device = rig.open()
+    device.arm(np.zeros(2), None)
+    device.write(np.array([50.0, 50]), PATIENCE)
+    rig.plc.refuse[0] = ExcCodes.DEVICE_FAILURE
+    assert not device.stop(0.1)
+    assert rig.plc.holding[:2] == [500, 0]
+
+
+@on("modbus-tcp")
 def test_refusals(rig):
     rig.inputs.append(rig.inputs[0] | {"name": "v", "register": {"address": 30, "type": "int16"}})
     with pytest.raises(DeviceError, match="register 30: illegal address"):
@@ -261,7 +295,10 @@ WRONG = [
     ("instrument", "table", {"watchdog": 30}, "has none"),
     ("instrument", "table", {"class": "Bench"}, "write FILE.py:NAME"),
     ("fmu", "inputs", {"name": "U"}, "has no input 'U' (it has u)"),
-    ("fmu", "table", {"parameters": {"mass": 1}}, "no parameter 'mass' (it has gain, breaks_at)"),
+    ("fmu", "table", {"parameters": {"mass": 1}}, "no parameter 'mass' (it has gain, breaks_at,"),
+    ("fmu", "table", {"parameters": {"stages": 1.5}}, "takes a whole number, not 1.5"),
+    ("fmu", "table", {"parameters": {"u": 1}}, "cannot also be held"),
+    ("fmu", "table", {"changes": [{"time": 9, "parameter": "loud", "value": 2}]}, "true or false"),
     ("fmu", "table", {"plant": "rig.toml"}, "is not an FMU"),
 ]
 
