@@ -11,6 +11,7 @@ class Settings(NamedTuple):
     input_spacing: float = 1.3  # the ratio of each lag of an input's regressors to the last
     output_spacing: float = 1.6  # likewise, for the output's own past
     correlation: float = 0.7  # of neighbouring coefficients, before any data
+    own_correlation: float = 0.7  # likewise, for the output's own past
     drift_correlation: float = 0.98  # likewise, for what the plant was doing at the start
     usual_gain: float = 0.3  # the median sum of a term's coefficients, before any data
     gain_spread: float = 3.0  # and the deviation of its logarithm
@@ -30,9 +31,10 @@ class Settings(NamedTuple):
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
     # The plan
     caution: float = 2.0  # times the variance that a move adds to the closed loop's error
+    wariness: float = 0.5  # likewise, for the error that recent predictions have shown
     gain_error: float = 0.1  # the relative error that even a proved model is taken to have
     quiet: float = 30.0  # the cost of a move, in variances of the noise
-    gentle: float = 0.02  # and in squares of its largest effect
+    gentle: float = 0.005  # and in squares of its largest effect
     settling: float = 2.5  # the longest horizon, in settling times
     ramping: float = 8.0  # and in response times, for a plant that does not settle
     moving: float = 0.45  # the share of the horizon in which the inputs may move

@@ -2,12 +2,12 @@
 
 Both checks use the innovations that are left once the estimator has absorbed a load, so a load
 alone costs no trust. If they follow the inputs' predicted effect, the plant's gain has changed. If
-they stay large beside that effect, something else has.
+they follow one another, as when the loop hunts, something else has (Mehra's whiteness test, 1970).
 """
 
 import math
 
-from .._native.jit import Records, bind, compiled, records
+from .._native.jit import Records, bind, compiled, portable, records
 from .._native.vectors import clip
 from .diagnosis import Diagnosis
 from .settings import Settings
@@ -27,9 +27,12 @@ class Trust:
             effects=float,  # of the predicted effect's square,
             surprises=float,  # of the innovation's,
             crossed=float,  # and of their product
-            effect=float,  # recent means: of the effect's square,
-            surprise=float,  # of the innovation's,
-            missed=float,  # and of whether the prediction missed
+            last=float,  # the two latest innovations
+            before=float,
+            surprise=float,  # recent means: of the innovation's square,
+            once=float,  # and of its products with those two
+            twice=float,
+            missed=float,  # the share of it that they predict
             gain=float,  # by how much the plant is stronger than its model, if that is no chance
             tested=float,  # the effect's square, summed since the plant was last new
             since=int,  # samples since the predictions last held well
@@ -87,10 +90,7 @@ def _check(
         unexplained = max(state.surprises - explained - state.noise, 0.0)
         chance = settings.significance + unexplained / math.sqrt(state.count)
         state.gain = gain * (1 - (chance / explained) ** 2) if explained > chance else 0.0
-        state.effect += (effect**2 - state.effect) / memory
-        state.surprise += (surprise**2 - state.surprise) / memory
-        missed = abs(surprise) > SURPRISING + settings.misfit * math.sqrt(state.effect)
-        state.missed += (missed - state.missed) / (2 * memory)
+        state.missed = _predictable(checks, o, clip(surprise, -LOUDEST, LOUDEST), 2 * memory)
         error = math.hypot(state.gain, state.missed)
         if error < settings.misfit / 4:
             state.since = state.telling = 0
@@ -101,3 +101,15 @@ def _check(
             changed |= state.telling > settings.persistence
         worst, tested = max(worst, error), tested + state.tested
     return worst, min(tested / (4 * settings.significance), 1.0), changed
+
+
+@portable
+def _predictable(checks: Records, o: int, surprise: float, memory: float) -> float:
+    """The innovations' correlation with their last two, as far as that is no chance."""
+    state = checks[o]
+    state.surprise += (surprise**2 - state.surprise) / memory
+    state.once += (surprise * state.last - state.once) / memory
+    state.twice += (surprise * state.before - state.twice) / memory
+    state.last, state.before = surprise, state.last
+    share = (state.once**2 + state.twice**2) / max(state.surprise, 1.0) ** 2
+    return math.sqrt(max(share - SURPRISING / memory, 0.0))

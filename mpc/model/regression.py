@@ -68,7 +68,11 @@ class Data(NamedTuple):
 
 
 def correlations(terms: int, settings: Settings) -> list[float]:
-    return [settings.correlation] * (terms - 1) + [settings.drift_correlation]
+    return (
+        [settings.own_correlation]
+        + [settings.correlation] * (terms - 2)
+        + [settings.drift_correlation]
+    )
 
 
 def residuals(terms: list[Term], data: Data) -> Array:
@@ -81,7 +85,8 @@ def residuals(terms: list[Term], data: Data) -> Array:
 
 def robust_weights(last: Regression, data: Data, settings: Settings) -> Array:
     """A stretch that the model misses, as after a load's step, counts as so much noisier."""
-    local = uniform_filter1d(residuals(last.terms, data) ** 2 * np.sign(data.weights), 5)
+    errors = residuals(last.terms, data) * np.sign(data.weights)
+    local = uniform_filter1d(errors**2, 5)
     return data.weights / np.maximum(local / (settings.outlier**2 * last.variance), 1.0)
 
 

@@ -44,6 +44,7 @@ class Design(NamedTuple):
     weights: Array  # (rows,)
     stiffness: Array
     penalty: Array  # (inputs,) of a unit move
+    felt: Array  # (inputs,) that for a wholly wrong model, over `penalty`
     doubt: Array  # (inputs,) the model's relative variance, as the loop feels it
     vague: Array  # (inputs,) its relative deviation, well beyond the horizon
     times: Lags  # (inputs,) until the effect is plain
@@ -130,7 +131,7 @@ def design(
     errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
     vague = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
     problem = ahead, starts, matrix * scale, scale, weights, stiffness
-    facts = penalty, doubted / (felt + 1e-100), vague, times, known.max(axis=0)
+    facts = penalty, felt / penalty, doubted / (felt + 1e-100), vague, times, known.max(axis=0)
     yield 80 + matrix.size / 200
     return Design._make((shocks, steps, bands, *problem, *facts))
 

@@ -65,7 +65,7 @@ class Planner:
             np.zeros((outputs, LONGEST)),
             *np.zeros((4, MOVES * inputs)),
             np.zeros((MOVES, inputs)),
-            records(inputs, seen=bool, probe=float, least=float, most=float),
+            records(inputs, seen=bool, felt=float, probe=float, least=float, most=float),
             goals,
             checks,
         ))  # fmt: skip
@@ -96,6 +96,7 @@ class Planner:
         problem.backwards[:, -design.shocks.shape[1] :] = design.shocks[:, ::-1]
         problem.cost.matrix[:], rows = design.matrix, problem.cost.rows
         rows["usual"], rows["stiffness"] = design.weights, design.stiffness
+        problem.inputs["felt"] = settings.wariness * design.felt
         error = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
         problem.outputs["margin"], problem.outputs["noise"] = min(error, 0.9), noise
         problem.outputs["trend"] = settings.trend * design.times[seen].max()
@@ -270,12 +271,16 @@ def _reweigh(problem: Problem, large_error: float) -> None:
     for r in range(points):
         largest = max(largest, abs(_passing_error(cost, r)) if cost.rows[r].usual else 0.0)
         noise = max(noise, problem.outputs[r // POINTS].noise)
+    spoiled = 0.0
+    for check in problem.checks:
+        spoiled = max(spoiled, check.missed**2)
     corner, least = large_error * largest + 3 * noise, 1.0
     for r in range(points):
         share = corner / math.sqrt(corner**2 + _passing_error(cost, r) ** 2)
         cost.rows[r].weight, least = cost.rows[r].usual * share, min(least, share)
     for r in range(points, len(cost.rows)):
-        cost.rows[r].weight = cost.rows[r].usual * least
+        felt = problem.inputs[(r - points) % len(problem.inputs)].felt
+        cost.rows[r].weight = cost.rows[r].usual * least * (1 + felt * spoiled)
 
 
 @portable
