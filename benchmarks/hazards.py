@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from svmpc.mpc import SvmMpc
 
-from .awkward_plants import Design, Path as Lags, advance, sampled
+from .awkward_plants import Design, advance, sampled
+from .awkward_plants import Path as Lags
 from .figure import Figure
 
 SEEDS = range(1000, 1020)

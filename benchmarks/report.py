@@ -27,7 +27,7 @@ def write_long_run(folder, scenario, samples, repeats):
     run_folder.claim(folder, scenario, "an hour at 1 kHz", None)
     rows = np.rec.fromarrays(list(samples.values()), layout.dtype)
     with (folder / "samples.csv").open("wb") as file:
-        file.write(csv_file.header(layout))
+        file.write(csv_file.header(layout.columns))
         plain = csv_file.lines(layout, rows.tobytes()).splitlines()
         rows["angle"][count // 3] = SPIKE
         spiked = csv_file.lines(layout, rows.tobytes()).splitlines()

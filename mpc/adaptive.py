@@ -42,7 +42,7 @@ class Adaptive(Policy):
         choice = tuning.optimiser, MOVES * inputs, iterations, tuning.line_search, GOOD_ENOUGH
         signals = estimate, self.trust.checks, self.ref
         self.planner = Planner(limits, *signals, optimiser(*choice), constants)
-        self.tape = Tape(inputs, disturbances, outputs)
+        self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
         self._sense = bind(estimator.sense, estimate, self.readings, constants)
         self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
         data = self.tape.rows, self.tape.weights, self.applied
@@ -101,7 +101,7 @@ class Adaptive(Policy):
 
     def _probe(self) -> None:
         outputs, now = self.limits.outputs, self.estimator.now
-        y, blind = now[-len(outputs) :], self.estimator.sensors["unread"].any()
+        y, blind = now[-len(outputs) :], self._unread.any()
         room = np.minimum(outputs["ceiling"] - y, y - outputs["floor"])
         self._probing, self.status = any(probe.active for probe in self.probes), "probing"
         for i, probe in enumerate(self.probes):
@@ -162,8 +162,8 @@ class Adaptive(Policy):
             return Diagnosis.UNSOLVED if self.planner.design else Diagnosis.DEAD
         if complaint := self.trust.complaint():
             return complaint
-        for o, sensor in enumerate(self.estimator.sensors["unread"].tolist()):
-            if sensor > estimator.LONGEST_SPIKE:
+        for o, unread in enumerate(self._unread.tolist()):
+            if unread > estimator.LONGEST_SPIKE:
                 return Diagnosis.BLIND.of(o)
         for i, probe in enumerate(self.probes):
             if probe.active and not (self.trusted and not self.driving):

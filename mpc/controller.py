@@ -45,6 +45,9 @@ class SvmMpc:
     tuning: settings that are otherwise measured; see `Tuning`.
     """
 
+    input_names: tuple[str, ...] = ()  # for `diagnosis`, which otherwise numbers the signals
+    output_names: tuple[str, ...] = ()
+
     def __init__(
         self,
         u_bounds: ArrayLike,
@@ -135,11 +138,8 @@ class SvmMpc:
     @property
     def diagnosis(self) -> str:
         """One sentence: what it is waiting for, or what is wrong and what to try."""
-        return sentence(self.diagnosis_code)
-
-    @property
-    def diagnosis_code(self) -> int:
-        return self.policy.diagnosis if self._started else Diagnosis.WAITING
+        code = self.policy.diagnosis if self._started else Diagnosis.WAITING
+        return sentence(code, self.input_names, self.output_names)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -66,10 +66,6 @@ class Handover:
     def diagnosis(self) -> str:
         return self.controller.diagnosis
 
-    @property
-    def diagnosis_code(self) -> int:
-        return self.controller.diagnosis_code
-
     def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         self.observe(u := self.decide(y, ref, d))
         return u

@@ -9,12 +9,12 @@ import numpy as np
 
 from .. import optim
 
-MAX_STRIDE, MAX_DELAY = 64, 26  # samples in a model step; steps of dead time
+MAX_STRIDE = 64  # samples in a model step
 _WHOLE_NUMBERS = {
     "window": (20, 4000),
     "horizon": (2, 200),
     "stride": (1, MAX_STRIDE),
-    "dead_time": (0, MAX_STRIDE * (MAX_DELAY - 6)),
+    "dead_time": (0, 1280),
 }
 
 
@@ -22,8 +22,8 @@ _WHOLE_NUMBERS = {
 class Tuning:
     weights: Sequence[float] | None = None  # of each output's squared error, measured in its range
     smoothness: float = 1.0  # a factor on the penalty for moving the inputs
-    window: int = 80  # samples that the model holds
-    horizon: int = 28  # model steps that a plan looks ahead, after the dead time
+    window: int = 200  # the most samples that the SVM holds
+    horizon: int = 28  # the fewest model steps that a plan looks ahead, after the dead time
     stride: int | None = None  # samples in a model step, and so between decisions
     dead_time: int | None = None  # samples
     noise: float | Sequence[float] | None = None  # each output's standard deviation

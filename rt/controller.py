@@ -6,6 +6,8 @@ from ..hal.device import Array
 
 
 class Controller(Protocol):
+    """It may also have a `confidence` from 0 to 1 and a `diagnosis`, which are then recorded."""
+
     @property
     def lookahead(self) -> int:
         """The most rows of `ref` that `decide` uses."""

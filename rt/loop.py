@@ -14,7 +14,7 @@ from ..hal.device import Array, Device, DeviceError
 from .controller import Controller
 from .limits import Trip
 from .references import References
-from .samples import PHASES, Layout
+from .samples import PHASES, Layout, as_cell
 from .scheduler import Scheduler
 from .signals import Interrupted, Signals
 from .supervisor import Supervisor
@@ -194,7 +194,8 @@ class Loop:
         row = self.layout.row.pack(
             tick / self._rate, *y, *ref, *u, *applied, *controller.prediction.tolist(), *d,
             controller.model_size, skipped, late,
-            lateness * 1e6, read * 1e6, solve * 1e6, write * 1e6, learn * 1e6, status.encode(),
+            lateness * 1e6, read * 1e6, solve * 1e6, write * 1e6, learn * 1e6,
+            *self._opinion(), status.encode(),
         )  # fmt: skip
         self._open = None
         self.statuses[status] += 1
@@ -212,6 +213,10 @@ class Loop:
         timing.delay.add(delay)
         timing.slack.add(self.scheduler.period - lateness - delay - learn)
 
+    def _opinion(self) -> tuple[float, bytes]:
+        confidence = getattr(self.controller, "confidence", math.nan)
+        return confidence, as_cell(getattr(self.controller, "diagnosis", ""))
+
     def _publish_trip(self, safe: list[float], confirmed: bool) -> None:
         """Keep the reading at which a trip cut a sample short."""
         if self._open:
@@ -222,5 +227,7 @@ class Loop:
             counts, times = (self.controller.model_size, skipped, 0), [math.nan] * len(PHASES)
             self.statuses["trip"] += 1
             self.publish(
-                self.layout.row.pack(tick / self._rate, *signals, *counts, *times, b"trip")
+                self.layout.row.pack(
+                    tick / self._rate, *signals, *counts, *times, *self._opinion(), b"trip"
+                )
             )

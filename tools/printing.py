@@ -52,6 +52,8 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         "samples": f"{count:,} ({_counted(summary['statuses'])})" if count else 0,
         "mean error": ", ".join(errors) if count else None,
         "model size": summary["model_size"],
+        "confidence": summary["confidence"] and f"{summary['confidence']:.2f}",
+        "diagnosis": summary["diagnosis"],
         "missed deadlines": summary["missed_deadlines"] if real else None,
         "survived": _counted(summary["troubles"]) or None,
         "real time": describe_granted(summary["granted"]) if real else None,

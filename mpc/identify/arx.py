@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..narx.rollout import empty_narx
-from ..survey import Survey
 from .record import PAST, Model, Span, steps
 from .search import Search
+from .survey import Survey
 
 OUTPUT_LAGS, INPUT_LAGS = (1, 2, 3, 4, 6, 8, 12), (1, 2, 4, 8, 12, 20, 32)
 MOST_ROWS = 20_000

@@ -1,4 +1,4 @@
-"""Fits the controller's model to a log, and tests it on data that it has not seen."""
+"""Fits a simulation model to a log, and tests it on data that it has not seen."""
 
 import math
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from ..._native.jit import Array
 from ..controller import SvmMpc
 from ..limits import MAX_CHANNELS
+from ..model.tape import CAPACITY, pooled
 from ..tuning import Tuning
 from . import arx as identify_arx
 from .record import WARM_UP, Model, Record, rms, without_spikes
@@ -40,7 +41,7 @@ class Assessment(NamedTuple):
 
 @dataclass(frozen=True)
 class Identified:
-    """`mpc` is a controller that holds the model, with the log's extremes as its bounds."""
+    """`mpc` is a controller that has learned from the log, with the log's extremes as its bounds."""
 
     mpc: SvmMpc
     svm: Model
@@ -48,6 +49,8 @@ class Identified:
     centre: Array  # of each channel
     half: Array
     spikes: int  # readings that were left out
+    dead_times: list[int]  # samples before `svm` looks for each input and disturbance
+    support: int  # vectors of `svm`
 
     def assess(
         self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, start: int = 0
@@ -114,14 +117,26 @@ def identify(
     best = search.best(lambda share: progress(0.9 * share))
     d_range = ranges[inputs:-outputs] if d is not None else None
     mpc = SvmMpc(ranges[:inputs], ranges[-outputs:], period=period, d_range=d_range, **tuning)
-    mpc.policy.learner.hold(*search.samples(best))
-    stored = {name: np.array(value) for name, value in best.found._asdict().items()}
-    mpc.policy.resume(stored | {"weights": best.weights, "stretch": np.ones(len(half))})
+    mpc.policy.restore(_tape(search, settings.stride, best.found.stride))
     with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
     progress(1.0)
-    model = mpc.policy.model._make(array.copy() for array in mpc.policy.model)
-    return Identified(mpc, Model(model, best.found.stride), arx, centre, half, spikes)
+    (svm, support), delays = search.model(best), [best.found.stride * k for k in best.found.delays]
+    return Identified(mpc, svm, arx, centre, half, spikes, delays, support)
+
+
+def _tape(search: Search, stride: int | None, coarsest: int) -> dict[str, Any]:
+    """The log as the controller stores it: as finely as fits, and else its liveliest part."""
+    record, room = search.record, CAPACITY - 1
+    stride = stride or min(-(-len(record.rows) // room), coarsest)
+    part = slice(*search.liveliest(0, len(record.rows), room * stride))
+    read = np.zeros(record.y.shape)
+    for start, stop in record.pieces:
+        start += WARM_UP if start else 0
+        read[start:stop] = np.isfinite(record.y[start:stop])
+    rows, weights = pooled(search.history.rows[part], read[part], record.inputs, stride)
+    rows, weights = np.vstack([rows[:1], rows]), np.vstack([0 * weights[:1], weights])
+    return {"rows": rows, "weights": weights, "stride": stride}
 
 
 def moves(signals: Array) -> Flags:

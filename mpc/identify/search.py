@@ -6,25 +6,24 @@ so cross-validation has the last word: each part of the log is run freely by a m
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from ..._native.jit import Array
-from ..evidence import Evidence
-from ..features import DEPTH, feature_counts, write_maps, write_prior
-from ..modeller import LOAD_TICK, loss
+from ..model.learning import MEDIAN_BEND, QUANTUM_NOISE
 from ..narx.kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
 from ..narx.learner import Learner
 from ..narx.rollout import empty_narx
-from ..screen import MEDIAN_BEND, QUANTUM_NOISE
-from ..survey import ROWS, Survey, survey
-from ..tuning import MAX_DELAY, Tuning
+from ..tuning import Tuning
+from .evidence import Evidence
+from .features import DEPTH, feature_counts, write_maps, write_prior
 from .record import Indices, Model, Record, Span, history_of, rms, steps
+from .survey import MAX_DELAY, ROWS, Survey, survey
 
 STRIDES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64
 FOLDS = 8
@@ -36,15 +35,15 @@ LULL = 200  # samples; where the signals vary over so many by less than ...
 IDLE = 0.1  # ... this share of what is usual, the plant is idle, and a sample counts for ...
 IDLE_WORTH = 0.02  # ... this much
 ROUNDS = 20  # of the evidence's search
-FREEDOMS = 1.0, 2.0  # how far weights may stray from the prior, over the online controller's
+FREEDOMS = 1.0, 2.0  # how far weights may stray from the prior, over what is usual
 FINALISTS = 3
 HOPELESS = 2.0  # times the least error; two such strides in a row end the search
 GAIN = 0.98  # the share of the error that a change must at least bring it down to ...
 DRIFT_GAIN = 0.85  # ... and a drifting load, which stakes the model on the log's last minutes
 RUNAWAY = 4.0  # a factor on the error of a model that leaves the log's range in a long run
+OUTLIER = 2.3  # deviations, past which a sample pulls no harder
+LOAD_TICK = 7.2e-05  # how far a drifting load's clock runs in a step
 RIDGE_FACTOR, KERNEL_FACTOR = 4.0, 4.0
-
-T = TypeVar("T")
 
 
 class Candidate(NamedTuple):
@@ -65,7 +64,7 @@ class Search:
         self.record, self.tuning, self.noise = record, tuning, _noise(record.y)
         self.history = history_of(record.rows, record.inputs, outputs)
         narx = empty_narx(channels, outputs, depth, gaussian, tuning.window)
-        self._learner = Learner(self.history, narx, tuning.window, linear, partial(loss, None))
+        self._learner = Learner(self.history, narx, tuning.window, linear, _loss)
         self._learner.samples.state["increments"] = True
         self._evidence = Evidence(self._learner.samples.points)
         self._empty_weights = partial(empty_weights, linear, gaussian, outputs)
@@ -94,6 +93,15 @@ class Search:
             finalists += candidate, self._vet(self._refine(candidate))
             advance(0.7 + 0.3 * len(finalists) / 2 / FINALISTS)
         return min(finalists, key=_error)
+
+    def model(self, candidate: Candidate) -> tuple[Model, int]:
+        """The candidate's model of the whole record, and the number of its support vectors."""
+        for afresh in (True, False, False):
+            self._learn(candidate, afresh=afresh)
+        narx = self._learner.model
+        return Model(
+            narx._make(each.copy() for each in narx), candidate.found.stride
+        ), self._learner.support
 
     def samples(self, candidate: Candidate, after: int = 0) -> tuple[Array, Array, Array]:
         """What `Learner.hold` takes, as if the log began at the sample `after` and came round."""
@@ -128,11 +136,11 @@ class Search:
         if len(self.usable(stride, 0)) < FEWEST_STEPS:
             return
         start, stop = max(self.record.pieces, key=lambda piece: piece[1] - piece[0])
-        start, stop = self._liveliest(start, stop, ROWS * stride)
+        start, stop = self.liveliest(start, stop, ROWS * stride)
         surveys: dict[tuple[int, ...], Survey] = {}
         for dead_time in (None, 0) if self.tuning.dead_time is None else (self.tuning.dead_time,):
-            extent = stop - 1, stop - start, stride, Tuning(stride=stride, dead_time=dead_time)
-            found = _finish(survey(self.history, self.record.outputs, *extent))
+            extent = stop - 1, stop - start, stride, dead_time
+            found = survey(self.history, self.record.outputs, *extent)
             surveys[found.delays] = found
         for found in surveys.values():
             if len(offered := self._offered(found)) >= FEWEST_STEPS:
@@ -189,7 +197,7 @@ class Search:
         self._learn(candidate, afresh=True)
         self._learn(candidate)
         held = learner.samples.points, learner.held
-        _finish(self._evidence.improve(*held, prior, prior, spread * candidate.freedom, ROUNDS))
+        self._evidence.improve(*held, prior, prior, spread * candidate.freedom, ROUNDS)
         return candidate._replace(weights=self._evidence.weights.copy())
 
     def _thin(self, candidate: Candidate) -> Candidate:
@@ -236,9 +244,9 @@ class Search:
 
     def _test(self, start: int, stop: int) -> Span:
         span = max(self.record.spans(start, stop), key=lambda each: each.stop - each.start)
-        return Span(span.origin, *self._liveliest(span.start, span.stop, LONGEST_TEST))
+        return Span(span.origin, *self.liveliest(span.start, span.stop, LONGEST_TEST))
 
-    def _liveliest(self, start: int, stop: int, length: int) -> tuple[int, int]:
+    def liveliest(self, start: int, stop: int, length: int) -> tuple[int, int]:
         """The part of this stretch, of at most this length, in which the signals vary most."""
         if stop - start <= length:
             return start, stop
@@ -253,6 +261,10 @@ class Search:
 
     def _step_noise(self, stride: int) -> Array:
         return np.maximum(self.noise / math.sqrt(stride), QUIETEST)
+
+
+def _loss(ridge: float) -> tuple[float, float, float]:
+    return OUTLIER / math.sqrt(ridge), 0.0, ridge
 
 
 def _error(candidate: Candidate) -> float:
@@ -274,12 +286,3 @@ def _noise(y: Array) -> Array:
         quantised = QUANTUM_NOISE * quantum if quantum < 0.1 else 0.0
         noise.append(max(np.median(abs(np.diff(changes))) / MEDIAN_BEND, quantised))
     return np.array(noise)
-
-
-def _finish(job: Generator[Any, None, T] | Iterator[Any]) -> T:
-    """Do at once the work that the controller spreads over many samples."""
-    try:
-        while True:
-            next(job)
-    except StopIteration as stop:
-        return stop.value

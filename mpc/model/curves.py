@@ -62,3 +62,21 @@ def through(nodes: Array, values: Array, x: Array) -> tuple[Array, Array]:
     out, slopes = np.empty((2, len(x)))
     bend_all(out, slopes, nodes, values, np.ascontiguousarray(x))
     return out, slopes
+
+
+def bent(curves: Curves, rows: Array, first: int = 0) -> Array:
+    """Each column through its curve, from the channel `first` on."""
+    parts = zip(curves.nodes[first:], curves.values[first:], rows.T, strict=False)
+    return np.column_stack([through(*each)[0] for each in parts])
+
+
+def straightened(curves: Curves, rows: Array, first: int = 0) -> Array:
+    """The inverse of `bent`."""
+    columns = []
+    for nodes, values, wanted in zip(
+        curves.nodes[first:], curves.values[first:], rows.T, strict=False
+    ):
+        inside = np.interp(wanted, values, nodes)
+        reached, slopes = through(nodes, values, inside)
+        columns.append(inside + (wanted - reached) / slopes)
+    return np.column_stack(columns)

@@ -119,27 +119,27 @@ def samples(
         size == np.maximum.reduceat(size, firsts).repeat(np.diff(firsts, append=length))
     )
     peaks = peaks[np.searchsorted(peaks, firsts)].repeat(np.diff(firsts, append=length))
-    yield 50 + rows.size / 1e3
+    yield 110 + rows.size / 1e3
     match = np.einsum("kt,kt->t", rows[:-1], rows[:-1].take(peaks, axis=1))
     pooled = np.add.reduceat(rows * match, firsts, axis=1)
     yield 30 + rows.size / 400
     return (pooled / np.sqrt(np.add.reduceat(match**2, firsts) + 1e-300)).T
 
 
-def learn(bases: list[Basis], pooled: Array, tube: Array, window: int) -> Work[tuple[Curves, int]]:
+def learn(bases: list[Basis], pooled: Array, tube: Array) -> Work[tuple[Curves, int]]:
     """The new curves, and the number of support vectors."""
     present = np.concatenate([each.weights for each in bases])
     features, target = pooled[:, :-1], pooled[:, -1] + pooled[:, :-1] @ present
     sizes = yield from _sizes(features, target)
-    features, gram, theta = features * sizes, np.zeros((window, window)), np.zeros(window)
-    gram[: len(target), : len(target)] = features @ features.T
-    machine = Machine(empty_dual(gram, theta))
+    features, theta = features * sizes, np.zeros(len(target))
+    machine = Machine(empty_dual(features @ features.T, theta))
+    yield 90 + len(target) ** 2 / 300
     for slot, value in enumerate(target):
         machine.add(slot, value, -PULL, PULL, tube[slot], 1.0)
-    yield 100 + 2 * window
+    yield len(target)
     while machine.settle(SLICE) < 0:
-        yield 80
-    steps = (sizes * (theta[: len(target)] @ features) - present).reshape(len(bases), MODES)
+        yield 65
+    steps = (sizes * (theta @ features) - present).reshape(len(bases), MODES)
     values = []
     for base, step in zip(bases, steps, strict=True):
         change = step @ base.modes
@@ -164,5 +164,5 @@ def _sizes(features: Array, target: Array) -> Work[Array]:
         spread = np.maximum(left / len(target), 1.0)  # what no curve explains is noise too
         misfit = left / spread + len(target) * np.log(spread)
         sizes = trials[np.argmin(misfit + np.linalg.slogdet(precision)[1])]
-        yield 70 + len(gram) ** 3 / 1e3
+        yield 100 + len(gram) ** 3 / 300
     return sizes

@@ -12,6 +12,7 @@ from .curves import Curves, through
 from .regression import Data, Regression, Work, regress, robust_weights
 from .regressors import running_sum
 
+STRETCH = 16  # rows that a sample of the SVM pools, about, until its window is full
 QUIETEST = 1e-5  # no reading is taken to be better
 MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
 QUANTUM_NOISE = 0.3  # the deviation that a sensor's step stands for
@@ -96,11 +97,14 @@ def fit_curves(rows: Array, fit: Fit, known: Known, settings: Settings) -> Work[
         bases.append(kernel.basis(fit.curves, channel, x, settings))
         yield 60
         effects.append((yield from kernel.sensitivities(bases[-1], x)))
-    drivers, each = len(bases) - len(fit.outputs), known.window // len(fit.outputs)
+    drivers, each = (
+        len(bases) - len(fit.outputs),
+        min(known.window, len(rows) // STRETCH + 20) // len(fit.outputs),
+    )
     for o, (output, data) in enumerate(zip(fit.outputs, fit.data, strict=True)):
         pooled.append(
             (yield from kernel.samples(output, data, drivers + o, effects, each, settings))
         )
         tube = settings.tube if known.epsilon is None else 2 * known.epsilon / output.variance**0.5
         tubes += [tube] * len(pooled[-1])
-    return (yield from kernel.learn(bases, np.vstack(pooled), np.array(tubes), known.window))
+    return (yield from kernel.learn(bases, np.vstack(pooled), np.array(tubes)))

@@ -105,7 +105,7 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
     edges, scales, delays = _layout(last, data, settings)
     ends = np.cumsum([1, *map(len, scales)])
     gram, own = np.zeros((ends[-1], ends[-1])), slice(ends[1])
-    yield 30 + 20 * len(edges)
+    yield 15 * len(edges)
     for first in range(0, len(data.weights), CHUNK):
         chunk = regressors(edges, data, first)
         gram += chunk @ chunk.T
@@ -121,7 +121,7 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
     for block, rho in zip(blocks, rhos, strict=True):
         chain[block[0] : block[-1] + 1, block[0] : block[-1] + 1] = chain_precision(len(block), rho)
     priors = []
-    yield 60
+    yield 80
     for k, block in enumerate(blocks):
         others = np.concatenate([each for each in blocks if each is not block])
         left = _marginalised(gram, chain, scale, others, np.append(block[::-1], 0))
@@ -136,7 +136,7 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
     new = max(factor[-1, -1] * variance / count, data.unseen_noise)
     shocks = np.column_stack([factor[:-1, -1], _shocks(len(gram) - 1) * math.sqrt(new / variance)])
     solved = solve_triangular(factor[:-1, :-1], shocks, check_finite=False).T * scale[1:]
-    yield 70 + len(gram) ** 3 / 8e3
+    yield 100 + len(gram) ** 3 / 8e3
     parts = zip(edges, priors, np.split(solved, ends[1:-1] - 1, axis=1), strict=True)
     terms = [_term(*each) for each in parts]
     yield 30 * len(terms)

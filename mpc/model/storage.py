@@ -15,8 +15,11 @@ import numpy as np
 from ..._native.jit import Array
 from ..limits import Limits
 from ..policy import Policy
+from .tape import pooled
 
 VERSION = 2
+V1_LAGS = 12  # rows that a version 1 model looked back, after its dead time
+FEWEST_ROWS = 150  # that a tape must keep at a longer period
 SAME_STEP = 0.05  # the share by which a model's step may be off
 FOREIGN = 10.0  # half-ranges from the centre
 MAX_BYTES = 1 << 28  # unpacked
@@ -69,23 +72,51 @@ def load(
                 f"{path} has {name} in another place: its order is {', '.join(former)}"
             )
     try:
-        if period and stored["period"]:
-            _convert_stride(stored, period, path)
+        if not all(np.isfinite(each).all() for each in stored.values()):
+            raise TypeError("it holds a number that is not finite")
+        if version == 1 and kind == "adaptive":
+            stored |= _stitched(stored)
+        if period and stored["period"] and len(stored["rows"]):
+            _convert_period(stored, period, path)
         _restore(policy, stored, path)
     except (KeyError, IndexError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from error
+        raise ValueError(f"{path} is damaged: {error}") from error
 
 
-def _convert_stride(stored: dict[str, Array], period: float, path: object) -> None:
-    """A model serves at any period that divides its step."""
+def _stitched(stored: dict[str, Array]) -> dict[str, Array]:
+    """Version 1 held a run of rows for each sample. Join them, and overlap them where they do."""
+    runs, known = stored["rows"], int(stored.get("delays", np.zeros(1)).max()) + V1_LAGS
+    rows, weights = [np.zeros((0, runs.shape[2]))], [np.zeros(0)]
+    for k, run in enumerate(runs):
+        shifts = range(1, len(run) - 1) if k else ()
+        new = next((n for n in shifts if (run[: -n - 1] == runs[k - 1, n:-1]).all()), None)
+        if new:  # a run's last row was stored before its inputs were known
+            rows[-1][-1] = run[-new - 1]
+        rows.append(run[-new:].copy() if new else run.copy())
+        weights.append(
+            np.ones(new) if new else 1.0 * (np.arange(len(run)) >= min(known, len(run) - 1))
+        )
+    each = np.concatenate(weights)[:, None].repeat(stored["channels"][-1], axis=1)
+    return {"rows": np.vstack(rows), "weights": each, "stride": stored.get("stride", np.array(1))}
+
+
+def _convert_period(stored: dict[str, Array], period: float, path: object) -> None:
+    """A model serves at any period that divides its step, and a tape at a multiple of it too."""
     step = float(stored["period"] * stored.get("stride", 1))
-    stride = round(step / period) if "stride" in stored else 1
-    if abs(stride * period - step) > SAME_STEP * step:
+    stride, steps = 1, 1
+    if "stride" in stored:
+        stride, steps = max(round(step / period), 1), max(round(period / step), 1)
+    few = steps > 1 and len(stored["rows"]) < FEWEST_ROWS * steps
+    if few or abs(stride * period / steps - step) > SAME_STEP * step:
         raise ValueError(
             f"{path} steps by {step:g} s, which does not suit a period of {period:g} s"
         )
     if "stride" in stored:
-        stored["stride"] = np.array(stride)
+        tape = stored["rows"], stored["weights"], int(stored["channels"][0])
+        stored["stride"], (stored["rows"], stored["weights"]) = (
+            np.array(stride),
+            pooled(*tape, steps),
+        )
 
 
 def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:
@@ -96,14 +127,12 @@ def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:
             f" not {channels}"
         )
     rows = stored["rows"]
-    if (
-        {rows.shape[-1:], stored["centre"].shape, stored["half"].shape} != {half.shape}
-        or not all(np.isfinite(each).all() for each in stored.values())
-        or stored["half"].min() <= 0
-    ):
+    if {rows.shape[-1:], stored["centre"].shape, stored["half"].shape} != {half.shape} or stored[
+        "half"
+    ].min() <= 0:
         raise ValueError(f"{path} is damaged: its arrays have wrong shapes or values")
     if len(rows):
-        stored["rows"] = rows = (rows * stored["half"] + stored["centre"] - centre) / half
+        stored["rows"] = rows = rows * (stored["half"] / half) + (stored["centre"] - centre) / half
         flat = abs(rows.reshape(-1, len(half)))
         if (np.median(flat, axis=0) > FOREIGN).any() or flat.max() > FOREIGN**4:
             raise ValueError(f"{path} is of another plant: its samples lie far outside the ranges")

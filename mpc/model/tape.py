@@ -56,3 +56,14 @@ class Tape:
             array[first : self.length - size] = array[first + size : self.length]
         self.length -= size
         self.weights[first : first + min(self.memory, size)] = 0.0
+
+
+def pooled(rows: Array, weights: Array, inputs: int, stride: int) -> tuple[Array, Array]:
+    """Rows and weights for steps of `stride` rows: the readings up to each, the inputs from it."""
+    count = (len(rows) - stride + 1) // stride
+
+    def means(x: Array, first: int) -> Array:
+        return x[first : first + count * stride].reshape(count, stride, x.shape[1]).mean(axis=1)
+
+    parts = means(rows[:, :inputs], stride - 1), means(rows[:, inputs:], 0)
+    return np.hstack(parts), means(weights, 0)

@@ -5,8 +5,8 @@ from scipy.signal import fftconvolve
 
 from ..._native.jit import Array, Records
 from ..estimator import Estimator
-from ..model.curves import through
-from .design import CERTAIN, POINTS, ladder
+from ..model.curves import bent, straightened
+from .design import CERTAIN, MOVES, POINTS, ladder
 from .planner import Planner
 
 UNMODELLED = 0.03  # of a step response: an error that no posterior knows of
@@ -20,43 +20,28 @@ def forecast(
     The band adds up the innovations to come, as large as they have just been, and the model's
     error times how far the inputs have lately moved and are still to move.
     """
-    design, problem, (nodes, values) = planner.design, planner.problem, estimator.curves
+    design, problem, curves = planner.design, planner.problem, estimator.curves
     assert design
-    horizon, inputs = int(design.ahead.max()), len(problem.inputs)
+    horizon, inputs, outputs = int(design.ahead.max()), len(problem.inputs), len(problem.outputs)
     ahead = np.unique(ladder(POINTS, horizon).clip(max=horizon))
-    moves, travel = np.zeros((inputs, horizon)), np.zeros((inputs, 1))
-    for i in range(inputs):
-        course = np.concatenate([past[-horizon:, i], problem.levels[:, i]])
-        bent = through(nodes[i], values[i], course)[0]
-        moves[i, design.starts.clip(max=horizon - 1)] = np.diff(bent[-len(design.starts) - 1 :])
-        travel[i] = np.ptp(bent)
-    path, band = np.empty((2, len(ahead), len(problem.outputs)))
+    course = bent(curves, np.vstack([past[-horizon:, :inputs], problem.levels]))
+    moves, travel = np.zeros((inputs, horizon)), np.ptp(course, axis=0)[:, None]
+    moves[:, design.starts.clip(max=horizon - 1)] = np.diff(course[-MOVES - 1 :], axis=0).T
+    path, width = np.empty((2, horizon, outputs))
     for o, (steps, bands) in enumerate(zip(design.steps, design.bands, strict=True)):
-        c, shock, sensor = (
-            o - len(problem.outputs),
-            design.shocks[o, :horizon],
-            estimator.sensors[o],
-        )
-        free = fftconvolve(estimator.coming[o, :horizon], shock)[:horizon]
+        shock, deviation = design.shocks[o, :horizon], estimator.sensors[o].deviation
         forced = fftconvolve(moves, steps[:, :horizon], axes=1)[:, :horizon].sum(axis=0)
-        now = through(nodes[c], values[c], estimator.now[[c]])[0]
-        bent = (now + free + (1 + checks[o].gain) * forced)[ahead - 1]
-        gains = np.column_stack([np.ones(len(estimator.gains[o])), estimator.gains[o, :, :horizon]])
+        path[:, o] = fftconvolve(estimator.coming[o, :horizon], shock)[:horizon]
+        path[:, o] += (1 + checks[o].gain) * forced
+        gains = np.insert(estimator.gains[o, :, :horizon], 0, 1.0, axis=1)
         answers = fftconvolve(gains, shock[None], axes=1)[:, :horizon] ** 2
         noise = (estimator.chances[o] * estimator.spreads[o]) @ answers.cumsum(axis=1)
-        noise *= sensor.deviation**2 * max(checks[o].surprise, 1.0)
-        errors = (
-            np.maximum.accumulate(bands + UNMODELLED * abs(steps), axis=1)[:, :horizon] * travel
-        )
-        width = CERTAIN * np.sqrt(noise + (errors**2).sum(axis=0))[ahead - 1]
-        low, path[:, o], high = (
-            _straightened(nodes[c], values[c], bent + k * width) for k in (-1, 0, 1)
-        )
-        band[:, o] = np.maximum(high - path[:, o], path[:, o] - low)
-    return ahead.astype(float), path, band
-
-
-def _straightened(nodes: Array, values: Array, bent: Array) -> Array:
-    inside = np.interp(bent, values, nodes)
-    again, slopes = through(nodes, values, inside)
-    return inside + (bent - again) / slopes
+        noise *= deviation**2 * max(checks[o].surprise, 1.0)
+        errors = np.maximum.accumulate(bands + UNMODELLED * abs(steps), axis=1)[:, :horizon]
+        width[:, o] = CERTAIN * np.sqrt(noise + ((errors * travel) ** 2).sum(axis=0))
+    path, width = (
+        path[ahead - 1] + bent(curves, estimator.now[None])[:, -outputs:],
+        width[ahead - 1],
+    )
+    low, path, high = (straightened(curves, path + k * width, -outputs) for k in (-1, 0, 1))
+    return ahead.astype(float), path, np.maximum(high - path, path - low)

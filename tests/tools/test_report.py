@@ -26,7 +26,7 @@ def records(count, **columns):
 def store(folder, made):
     """A run as a kill leaves it: no summary, and half a last line."""
     run_folder.claim(folder, JOINT, "a run", None)
-    text = csv_file.header(JOINT.layout) + csv_file.lines(JOINT.layout, made.tobytes())
+    text = csv_file.header(JOINT.layout.columns) + csv_file.lines(JOINT.layout, made.tobytes())
     (folder / "samples.csv").write_bytes(text + b"99.0,0.12")
 
 
@@ -120,7 +120,9 @@ def test_a_notebook_gets_arrays_and_a_figure(lab):
 @given(st.lists(st.floats(), min_size=1, max_size=20))
 def test_samples_read_back_bit_for_bit(tmp_path_factory, values):
     file, made = tmp_path_factory.getbasetemp() / "bits.csv", records(len(values), angle=values)
-    file.write_bytes(csv_file.header(JOINT.layout) + csv_file.lines(JOINT.layout, made.tobytes()))
+    file.write_bytes(
+        csv_file.header(JOINT.layout.columns) + csv_file.lines(JOINT.layout, made.tobytes())
+    )
     assert list(map(repr, csv_file.read(JOINT.layout, file)["angle"].tolist())) == list(
         map(repr, values)
     )

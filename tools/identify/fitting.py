@@ -113,6 +113,6 @@ def _summary(log: Log, fit: Identified, result: Assessment, fitted: int) -> dict
         "missing_readings": int(log.y.iloc[:fitted].isna().to_numpy().sum()),
         "spikes": fit.spikes,
         "stride": fit.svm.stride,
-        "dead_time": dict(zip(drivers, fit.mpc.settings["dead_time"], strict=True)),
-        "model_size": fit.mpc.model_size,
+        "dead_time": dict(zip(drivers, fit.dead_times, strict=True)),
+        "model_size": fit.support,
     }

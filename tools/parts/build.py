@@ -15,7 +15,7 @@ from ...hal.driver import Driver
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from ..scenario.own_code import OwnController, find
-from ..scenario.tables import Modbus, Python, Reading, Sim
+from ..scenario.tables import Modbus, Output, Python, Reading, Sim
 from .devices import device
 from .simulations import check_identity, faults, plant_of, simulation
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["check_identity", "device", "faults", "simulation"]  # made in their own modules
 
 _LOCKSTEP_WATCHDOG = 5.0  # s; under the virtual clock, a period says nothing about real time
+_TRIP_MARGIN = 0.01  # of an output's range
 _TUNING = (
     "smoothness",
     "window",
@@ -139,10 +140,13 @@ def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
             hold = max(round(table.classic.hold / period), 1)
             mpc = SvmMpc.classic(**facts, epsilon=table.classic.epsilon, hold=hold)
         else:
-            soft = [each.soft_limits or (-math.inf, math.inf) for each in scenario.outputs]
+            soft = [_kept_within(each) for each in scenario.outputs]
             mpc = SvmMpc(**facts, soft_limits=soft, **tuning(scenario))
     except ValueError as error:
         raise ScenarioError(f"controller: {error}") from error
+    mpc.input_names, mpc.output_names = (
+        tuple(x.name for x in xs) for xs in (scenario.inputs, scenario.outputs)
+    )
     if table.model:
         require(Path(table.model).is_file(), "controller.model", f"no file {table.model}")
         try:
@@ -150,6 +154,15 @@ def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
         except (OSError, ValueError) as error:
             raise ScenarioError(f"controller.model: {error}") from error
     return mpc
+
+
+def _kept_within(output: Output) -> tuple[float, float]:
+    """The trip limits act as soft limits too, a little short of where they trip."""
+    (low, high), margin = output.trip_limits, _TRIP_MARGIN * (output.range[1] - output.range[0])
+    margin, soft = min(margin, (high - low) / 4), output.soft_limits or (low, high)
+    return min(max(soft[0], low + margin), high - 2 * margin), max(
+        min(soft[1], high - margin), low + 2 * margin
+    )
 
 
 def tuning(scenario: Scenario) -> dict[str, Any]:

@@ -22,47 +22,55 @@ _BLOCK, _LONGEST = 1 << 22, 1 << 16  # bytes parsed at a time; in a line
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
-def header(layout: Layout) -> bytes:
+def header(columns: list[str]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(map(as_text, layout.columns))
+    csv.writer(text, lineterminator="\n").writerow(map(as_text, columns))
     return text.getvalue().encode()
 
 
 def lines(layout: Layout, rows: bytes) -> bytes:
-    template = b"%r," * (len(layout.columns) - len(PHASES) - 1) + b"%.1f," * len(PHASES) + b"%b\n"
+    template = b"%r," * (len(layout.columns) - len(PHASES) - 3) + b"%.1f," * len(PHASES)
+    template += b"%.3f,%b,%b\n"
     return b"".join([template % row for row in layout.row.iter_unpack(rows)]).replace(b"\0", b"")
 
 
 def unpack(layout: Layout, rows: bytes | bytearray) -> Columns:
     records = np.frombuffer(rows, layout.dtype)
     columns = {name: records[name].copy() for name in layout.columns}
-    names, codes = np.unique(columns["status"], return_inverse=True)
-    return columns | {"status": np.char.decode(names, errors="replace").astype(str)[codes]}
+    for name in layout.columns[-2:]:
+        texts, codes = np.unique(columns[name], return_inverse=True)
+        columns[name] = _texts(layout, name, np.char.decode(texts, errors="replace"))[codes]
+    return columns
 
 
-def chunks(layout: Layout, path: Path) -> Iterator[Columns]:
-    """A last line that a kill cut short is left out."""
+def _texts(layout: Layout, name: str, texts: Any) -> NDArray[Any]:
+    """Sentences are long and few, so rows share them."""
+    return np.array(list(map(str, texts)), object if name == layout.diagnosis else str)
+
+
+def chunks(layout: Layout, path: Path, version: int = 2) -> Iterator[Columns]:
+    """A last line that a kill cut short is left out. `version` is of the run's folder."""
+    names = layout.columns if version > 1 else [*layout.columns[:-3], "status"]
     with path.open("rb") as file, ThreadPoolExecutor(_THREADS) as pool:
         first = file.readline(_LONGEST)
-        fits = first.rstrip(b"\r\n") == header(layout)[:-1] or not first
+        fits = first.rstrip(b"\r\n") == header(names)[:-1] or not first
         require(fits, str(path), "its header is not that of this run: it was edited or saved anew")
         parsing: deque[Future[Columns]] = deque()
         while block := file.read(_BLOCK) + file.readline(_LONGEST):
             whole = block[: block.rfind(b"\n") + 1]
             if whole and not whole.isspace():
-                parsing.append(pool.submit(_parse, layout, path, whole))
+                parsing.append(pool.submit(_parse, layout, names, path, whole))
             if len(parsing) > _THREADS:
                 yield parsing.popleft().result()
         while parsing:
             yield parsing.popleft().result()
 
 
-def _parse(layout: Layout, path: Path, text: bytes) -> Columns:
+def _parse(layout: Layout, names: list[str], path: Path, text: bytes) -> Columns:
     import pandas as pd  # from 3.1 on, it rounds correctly
 
     dtype = layout.dtype
-    kinds: Any = {i: dtype[i] for i in range(len(layout.columns) - 1)}
-    kinds[len(kinds)] = "category"
+    kinds: Any = {i: "category" if dtype[x].kind == "S" else dtype[x] for i, x in enumerate(names)}
     try:
         table = pd.read_csv(
             io.BytesIO(text),
@@ -74,10 +82,13 @@ def _parse(layout: Layout, path: Path, text: bytes) -> Columns:
             low_memory=False,
             encoding_errors="replace",
         )
-        *numbers, (_, status) = table.items()
-        arrays = [each.to_numpy() for _, each in numbers]
-        arrays.append(np.array(status.cat.categories, str)[status.cat.codes])
-        columns = dict(zip(layout.columns, arrays, strict=True))
+        columns = {layout.confidence: np.full(len(table), np.nan)}
+        columns[layout.diagnosis] = np.full(len(table), "", object)
+        for name, (_, each) in zip(names, table.items(), strict=True):
+            if dtype[name].kind == "S":
+                columns[name] = _texts(layout, name, each.cat.categories)[each.cat.codes]
+            else:
+                columns[name] = each.to_numpy()
         if not np.isfinite(columns["time"]).all():
             raise ValueError("a sample has no time")
     except (ValueError, AttributeError, OverflowError) as error:
@@ -85,8 +96,8 @@ def _parse(layout: Layout, path: Path, text: bytes) -> Columns:
     return columns
 
 
-def read(layout: Layout, path: Path) -> Columns:
-    parts = [unpack(layout, b""), *chunks(layout, path)]
+def read(layout: Layout, path: Path, version: int = 2) -> Columns:
+    parts = [unpack(layout, b""), *chunks(layout, path, version)]
     return {name: np.concatenate([part[name] for part in parts]) for name in layout.columns}
 
 

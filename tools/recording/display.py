@@ -57,7 +57,10 @@ class Display:
             grid.add_row(Text(u.name), _gauge(u.min, u.max, value), Text(f"{value:#.4g} {u.unit}"))
         missed = "" if self._fast else f" · {self._missed} deadlines missed"
         state = f"{now['status']} · model size {now['model_size']}{missed} · Ctrl-C stops safely"
-        return Group(Text(self._title, "bold"), grid, Text(state, "dim"))
+        if math.isfinite(confidence := now[self._layout.confidence]):
+            grid.add_row("confidence", _gauge(0, 1, confidence), f"{confidence:.2f}")
+        diagnosis = Text(now[self._layout.diagnosis])
+        return Group(Text(self._title, "bold"), grid, diagnosis, Text(state, "dim"))
 
 
 def _gauge(low: float, high: float, value: float, target: float = math.nan) -> Text:

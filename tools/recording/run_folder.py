@@ -17,6 +17,8 @@ from ..parts import build
 from ..scenario import Scenario, dump, load
 from . import csv_file
 
+VERSION = 2
+CONTROLLER = 2  # rises whenever the default controller comes to give other commands
 FILES = ("scenario.toml", "run.json", "samples.csv", "summary.json", "model.npz", "report.png")
 START, COMMANDS = "start.npz", "commands.jsonl"  # only some runs have these
 
@@ -28,6 +30,7 @@ class Origin(msgspec.Struct):
     title: str
     svmpc: str
     own_controller: str | None  # the class of an object that replaced the scenario's controller
+    controller: int = 1  # the version of the default controller
 
 
 def check_free(folder: Path) -> None:
@@ -47,7 +50,7 @@ def claim(folder: Path, scenario: Scenario, title: str, own_controller: str | No
         file.write(dump(stored))
     if model and Path(model).is_file():
         shutil.copyfile(model, folder / START)
-    origin = Origin(1, title, version("svmpc"), own_controller)
+    origin = Origin(VERSION, title, version("svmpc"), own_controller, CONTROLLER)
     write_json(folder / "run.json", msgspec.to_builtins(origin))
 
 
@@ -60,7 +63,7 @@ class StoredRun:
         for name in FILES[:3]:
             require((folder / name).is_file(), str(folder), f"is not a run's folder: no {name}")
         self.origin: Origin = self._json("run.json", Origin)
-        require(self.origin.version == 1, str(folder), "was written by a later svmpc")
+        require(self.origin.version <= VERSION, str(folder), "was written by a later svmpc")
         self.scenario = load(folder / "scenario.toml")
         self.samples = folder / "samples.csv"
 
@@ -71,7 +74,7 @@ class StoredRun:
         return self._json(file.name, dict) if file.exists() and file.stat().st_size else None
 
     def chunks(self) -> Iterator[csv_file.Columns]:
-        return csv_file.chunks(self.scenario.layout, self.samples)
+        return csv_file.chunks(self.scenario.layout, self.samples, self.origin.version)
 
     def _json(self, name: str, kind: type) -> Any:
         try:

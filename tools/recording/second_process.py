@@ -35,7 +35,7 @@ class Writer:
 
     def __init__(self, path: str, layout: Layout) -> None:
         self._file, self._layout = open(path, "ab", buffering=0), layout  # noqa: SIM115
-        self._header = csv_file.header(layout)
+        self._header = csv_file.header(layout.columns)
         self._length = self._rows = self.lost = 0
         self.error: str | None = None
         self.write(b"")

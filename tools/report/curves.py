@@ -15,7 +15,7 @@ def derive(scenario: Scenario, chunk: Columns) -> Columns:
         for y in scenario.outputs
     ]
     delay = sum(chunk[f"{name}_us"] for name in ("lateness", "read", "solve", "write"))
-    return {name: each for name, each in chunk.items() if name != "status"} | {
+    return {name: each for name, each in chunk.items() if each.dtype.kind in "fi"} | {
         ERROR: np.maximum(100 * np.fmax.reduce(errors), 1e-4),
         DELAY: np.asarray(delay) / 1e3,
         BUSY: (delay + chunk["learn_us"]) / 1e3,

@@ -34,6 +34,7 @@ class Digest(NamedTuple):
     curves: Columns
     measures: dict[str, Any]
     commands: Sequence[float] = ()  # the times of the operator's
+    diagnoses: Sequence[tuple[float, str]] = ()  # each with the time from which it held
 
 
 def digest(
@@ -44,9 +45,14 @@ def digest(
     count: int,
 ) -> Digest:
     """Of about `count` samples, which come in `chunks` so that a long run fits in memory."""
-    parts, measures = [], Measures(scenario)
+    parts, measures, diagnoses = [], Measures(scenario), [(0.0, "")]
+    column = scenario.layout.diagnosis
     for chunk in chunks:
         measures.add(chunk)
+        step = count // _POINTS + 1
+        for time, said in zip(chunk["time"][::step], chunk[column][::step], strict=True):
+            if said != diagnoses[-1][1]:
+                diagnoses.append((time, said))
         parts.append(curves.thin(curves.derive(scenario, chunk), count // _POINTS * 2))
     require(parts, title, "has no samples")
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -59,7 +65,7 @@ def digest(
     if isinstance(taken, int) and kept < taken:
         lack = f"incomplete: samples.csv holds only {kept:,} of the run's {taken:,} samples"
         ending = f"{ending}; {lack}" if ending else lack
-    return Digest(scenario, title, title, ending, joined, measured)
+    return Digest(scenario, title, title, ending, joined, measured, (), diagnoses[1:])
 
 
 def of_folder(run: StoredRun) -> Digest:

@@ -16,6 +16,7 @@ from .digests import Digest, of_folders, table
 
 _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4
+_SAID = 6  # diagnoses
 
 
 def draw_report(*runs: str | Path) -> Figure:
@@ -36,9 +37,14 @@ def _single(run: Digest) -> Figure:
     scenario, curves, time = run.scenario, run.curves, run.curves["time"]
     channels = [*scenario.outputs, *scenario.inputs, *scenario.disturbances]
     heights = [2.6] * len(scenario.outputs) + [1.7] * (len(channels) - len(scenario.outputs) + 2)
-    drawn = Picture(figsize=(11, sum(heights) + 0.8), layout="constrained")
+    heights += [1.2] if run.diagnoses else []
+    drawn = Picture(
+        figsize=(11, sum(heights) + 0.8 + 0.6 * bool(run.diagnoses)), layout="constrained"
+    )
     drawn.suptitle("\n".join(fill(line, 110) for line in (run.title, run.ending) if line))
     *signals, model, timing = drawn.subplots(len(heights), sharex=True, height_ratios=heights)
+    if run.diagnoses:
+        _confidence(run, signals.pop())
     for axes, each in zip(signals, channels, strict=True):
         axes.set_ylabel(_label(each))
         if run.commands:
@@ -54,6 +60,22 @@ def _single(run: Digest) -> Figure:
             )
     _model_and_timing(run, model, timing)
     return drawn
+
+
+def _confidence(run: Digest, axes: Axes) -> None:
+    """Behind the curve, a colour for each of the diagnoses that held longest."""
+    time, spans = run.curves["time"], {}
+    ends = [*(start for start, _ in run.diagnoses[1:]), time[-1]]
+    for (start, sentence), end in zip(run.diagnoses, ends, strict=True):
+        spans.setdefault(sentence, []).append((start, end - start))
+    longest = sorted(spans, key=lambda each: -sum(length for _, length in spans[each]))[:_SAID]
+    for k, sentence in enumerate(each for each in spans if each in longest):
+        axes.broken_barh(
+            spans[sentence], (0, 1), color=f"C{k}", alpha=0.3, linewidth=0, label=sentence
+        )
+    axes.plot(time, run.curves[run.scenario.layout.confidence], "k")
+    axes.set(ylabel="confidence", ylim=(-0.03, 1.03))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, fontsize=8)
 
 
 def _model_and_timing(run: Digest, model: Axes, timing: Axes) -> None:

@@ -16,7 +16,7 @@ from ..errors import require
 from ..live import orders
 from ..live.steering import Steering
 from ..parts import build
-from ..recording.run_folder import COMMANDS, StoredRun
+from ..recording.run_folder import COMMANDS, CONTROLLER, StoredRun
 from .wiring import pass_on
 
 
@@ -109,6 +109,12 @@ def replay(
     scenario, own, where = stored.scenario, stored.origin.own_controller, str(stored.folder)
     reason = f"ran under a {own} made in Python: call replay(folder, controller={own}(…))"
     require(controller or not own, where, reason)
+    if not controller and scenario.controller.kind == "svm-mpc":
+        reason = (
+            f"was made by another version of the controller ({stored.origin.controller}; this is"
+            f" {CONTROLLER}), which gives other commands: replay it with the svmpc that made it"
+        )
+        require(stored.origin.controller == CONTROLLER, where, reason)
     controller = controller or build.controller(scenario)
     supervisor, recording = build.supervisor(scenario), _Recording(stored, until)
     references = build.references(scenario, controller.lookahead)

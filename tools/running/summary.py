@@ -1,6 +1,7 @@
 """Sums a run up, as summary.json holds it."""
 
 import json
+import math
 from typing import Any
 
 import msgspec
@@ -30,6 +31,7 @@ def summarise(
         status = 128 + received
     else:
         status = int(not orderly or not outcome.safe_confirmed or bool(failed))
+    confidence = float(getattr(loop.controller, "confidence", math.nan))
     return {
         "version": 1,
         "stop_reason": outcome.reason,
@@ -43,6 +45,8 @@ def summarise(
         "failed_requirements": failed,
         "statuses": dict(loop.statuses),
         "model_size": int(loop.controller.model_size),
+        "confidence": confidence if math.isfinite(confidence) else None,
+        "diagnosis": getattr(loop.controller, "diagnosis", "") or None,
         "troubles": dict(loop.supervisor.counts + loop.device.counts),
         "timing_us": loop.timing.microseconds(),
         "granted": granted and granted._asdict(),

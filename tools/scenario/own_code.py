@@ -90,6 +90,14 @@ class OwnController:
     def model_size(self) -> int:
         return getattr(self.own, "model_size", 0)
 
+    @property
+    def confidence(self) -> float:
+        return float(getattr(self.own, "confidence", np.nan))
+
+    @property
+    def diagnosis(self) -> str:
+        return str(getattr(self.own, "diagnosis", ""))
+
     def decide(self, y: Array, ref: Array, *d: Array) -> Array:
         u = self.own.decide(y, ref.copy(), *(d if self._feeds_forward else ()))
         return np.array(u, float).ravel()

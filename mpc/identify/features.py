@@ -1,4 +1,4 @@
-"""What the default model sees of the past, and how much it expects each part to matter.
+"""What the offline model sees of the past, and how much it expects each part to matter.
 
 Older lags are pooled into averages, which covers a long memory with few dimensions. Outputs enter
 as a level and its differences, because successive levels are nearly equal.
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._native.jit import Array
-from .narx.kernel import GAUSSIAN, LAGS, LOAD, Weights
+from ..._native.jit import Array
+from ..narx.kernel import LAGS, Weights
 
 INPUT_POOLS = 1, 1, 1, 1, 2, 2, 4  # widths, newest first
 OUTPUT_POOLS = 1, 1, 1, 1, LAGS - 4
@@ -75,15 +75,6 @@ def write_prior(prior: Weights, spread: Weights, push: Array) -> None:
         terms[:] = (GAUSSIAN_SIZE * size) ** 2, PLASTIC, (LOAD_SIZE * size) ** 2, 1, 1
     spread.linear[:], spread.sharpness[:] = LINEAR_SPREAD, SHARPNESS_SPREAD
     spread.terms[:] = GAUSSIAN_SPREAD, PLASTIC_SPREAD, LOAD_SPREAD, NOISE_SPREAD, RIDGE_SPREAD
-
-
-def rescale(weights: Weights, stretch: Array) -> None:
-    """Make the weights give the same model after each channel is multiplied by its `stretch`."""
-    drivers, outputs = np.split(stretch**2, [-len(weights.terms)])
-    linear = np.r_[drivers.repeat(len(INPUT_POOLS)), outputs.repeat(len(OUTPUT_POOLS))]
-    weights.linear[:] *= outputs[:, None] / linear
-    weights.sharpness[:] /= np.r_[drivers.repeat(len(GAUSSIAN_POOLS)), outputs.repeat(2)]
-    weights.terms[:, [GAUSSIAN, LOAD]] *= outputs[:, None]
 
 
 def _pools(widths: Sequence[int], delay: int, depth: int) -> Array:

@@ -7,14 +7,13 @@ towards zero, and sharpens the Gaussian where the plant bends. Its derivative by
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from .._native.jit import Array, bind, compiled
-from .._native.vectors import add_rows, add_scaled, dot, fill, multiply
-from .narx.kernel import (
+from ..._native.jit import Array, bind, compiled
+from ..._native.vectors import add_rows, add_scaled, dot, fill, multiply
+from ..narx.kernel import (
     GAUSSIAN,
     LOAD,
     NOISE,
@@ -32,9 +31,7 @@ from .narx.kernel import (
 MOST_SAMPLES = 200
 BIAS_VARIANCE = 0.1
 FIRST_STEP, LONGEST_STEP, LENGTHEN, SHORTEN = 0.6, 1.5, 1.3, 0.5
-SLICE = 8  # rows between pauses
-CALL_WORK = 15_000  # multiply-adds that a slice is worth in itself
-ROW_WORK = 60  # multiply-adds that a kernel entry and its derivatives are worth
+STRIP = 8  # rows
 
 
 class Work(NamedTuple):
@@ -47,18 +44,18 @@ class Work(NamedTuple):
 
 
 @compiled
-def _factor(work: Work, o: int, start: int, stop: int) -> None:
-    """Extend T and θ over these samples."""
+def _factor(work: Work, o: int, count: int) -> None:
+    """Work out T and θ, a sample at a time."""
     root, total = work.root, work.row.total
-    for i in range(start, stop):
+    for i in range(count):
         kernel_row(work.row, work.points, work.weights, o, i, i + 1)
         for j in range(i + 1):
             total[j] += BIAS_VARIANCE
         ridge = work.points.ridge[o, i] * work.weights.terms[o, RIDGE]
         solved, new = work.vectors[1, :i], root[i, : i + 1]
         fill(new, 0.0)
-        for j in range(0, i, SLICE):  # in strips, which skip most of the zeros
-            end = min(j + SLICE, i)
+        for j in range(0, i, STRIP):  # in strips, which skip most of the zeros
+            end = min(j + STRIP, i)
             multiply(solved[j:end], root[j:], total[:end], 0)
             add_rows(new[:end], solved[j:end], root[j:])
         scale = 1 / math.sqrt(max(total[i] - dot(solved, solved), 0.0) + ridge)
@@ -69,11 +66,11 @@ def _factor(work: Work, o: int, start: int, stop: int) -> None:
 
 
 @compiled
-def _differentiate(work: Work, o: int, start: int, stop: int, count: int) -> None:
-    """Add these rows' part of the derivatives."""
+def _differentiate(work: Work, o: int, count: int) -> None:
+    """Add this output's part of the derivatives."""
     points, row, theta = work.points, work.row, work.vectors[0]
     terms, slopes = work.weights.terms[o], work.slopes.terms[o]
-    for i in range(start, stop):
+    for i in range(count):
         kernel_row(row, points, work.weights, o, i, i + 1)
         w, column = work.vectors[1, : i + 1], work.vectors[2, : count - i]
         for j in range(len(column)):
@@ -110,8 +107,8 @@ class Evidence:
         points, weights = empty_points(*sizes, count), [empty_weights(*sizes) for _ in range(2)]
         arrays = np.zeros((count, count)), np.zeros((3, count))
         self._work = work = Work(points, weights[0], weights[1], *arrays, empty_row(points))
-        self._factor = bind(_factor, work, rest=(int, int, int))
-        self._differentiate = bind(_differentiate, work, rest=(int, int, int, int))
+        self._factor = bind(_factor, work, rest=(int, int))
+        self._differentiate = bind(_differentiate, work, rest=(int, int))
         self.weights = work.weights.every
 
     def improve(
@@ -122,8 +119,8 @@ class Evidence:
         prior: Array,
         spread: Array,
         rounds: int,
-    ) -> Iterator[float]:
-        """Search from `start`, yielding the work done, and leave the result in `weights`.
+    ) -> None:
+        """Search from `start`, and leave the result in `weights`.
 
         Before the samples, each weight is believed to lie within a factor e^spread of `prior`.
         """
@@ -135,15 +132,10 @@ class Evidence:
         logs, before = np.log(start / prior), np.zeros_like(start)
         steps = np.full_like(start, FIRST_STEP)
         for _ in range(rounds):
-            yield 20 * CALL_WORK
             slopes[:] = 2 * logs / spread**2
             for o in range(len(points.targets)):
-                for i in range(0, count, SLICE):
-                    self._factor(o, i, min(i + SLICE, count))
-                    yield CALL_WORK + SLICE * (i + SLICE) * (i + ROW_WORK) / 2
-                for i in range(0, count, SLICE):
-                    self._differentiate(o, i, min(i + SLICE, count), count)
-                    yield CALL_WORK + SLICE * (i + SLICE) * (count - i + 2 * ROW_WORK) / 2
+                self._factor(o, count)
+                self._differentiate(o, count)
             signs = np.sign(np.nan_to_num(slopes))
             turn = signs * before
             steps *= np.where(turn < 0, SHORTEN, np.where(turn > 0, LENGTHEN, 1.0))
