@@ -100,9 +100,8 @@ class Adaptive(Policy):
             self.status = "failed"
 
     def _probe(self) -> None:
-        outputs, now = self.limits.outputs, self.estimator.now
-        y, blind = now[-len(outputs) :], self._unread.any()
-        room = np.minimum(outputs["ceiling"] - y, y - outputs["floor"])
+        outputs, y = self.limits.outputs, self.estimator.now[-len(self.prediction) :]
+        blind, room = bool(self._unread.any()), np.minimum(outputs["ceiling"] - y, y - outputs["floor"])
         self._probing, self.status = any(probe.active for probe in self.probes), "probing"
         for i, probe in enumerate(self.probes):
             if not self.driving:
@@ -128,11 +127,13 @@ class Adaptive(Policy):
             changed, eager = self.learner.changed, self._probing or self.planner.held()
             if findings := self.learner.work(budget * self.stride / WORK, eager):
                 self._adopt(findings)
-                if changed:
-                    self.trust.checks[:] = 0
+                if changed and findings.design:
+                    self.trust.start_over()
 
     def _adopt(self, findings: Findings) -> None:
         fit, seen, _, predictors, design, drift = findings
+        if not design and self.trust.proved:
+            return
         tape, seen, unexamined = self.tape, seen.any(axis=0), self.learner.unexamined
         for probe, answered in zip(self.probes, seen, strict=True):
             probe.adopt(
@@ -142,15 +143,16 @@ class Adaptive(Policy):
         self.planner.adopt(design, seen, fit.noise, tape.rows[: max(tape.length - unexamined, 1)])
         if not design:
             self.trust.trusted, self.trust.confidence = False, 0.0
+            self.estimator.sensors["deviation"] = [each.variance**0.5 for each in fit.outputs]
             return
         estimator.adopt(self.estimator, fit.curves, predictors, tape.length - 2)
         self._recall(tape.length)
         tape.memory = int(self.estimator.sensors["memory"].max())
         waiting = any(probe.needed and not probe.design for probe in self.probes)
-        self.trust.adopt(
-            math.inf if waiting else design.doubt[seen].max(), design.times[seen].max()
-        )
-        self.reach = min(int(design.ahead.max()) * self.stride + 1, len(self.ref))
+        doubt = math.inf if waiting else design.doubt[seen].max()
+        delay, time = design.ahead[:, 0].max(), design.times[seen].max()
+        self.trust.adopt(doubt, int(time), predictors)
+        self.reach = min(int(delay + self._constants.foresight * max(time - delay, 4)) * self.stride + 1, len(self.ref))
 
     @property
     def model_size(self) -> int:
@@ -171,6 +173,8 @@ class Adaptive(Policy):
                 return (probed if self.driving else Diagnosis.UNMOVED).of(i)
             if not probe.design:
                 return Diagnosis.DEAD.of(i)
+        if (design := self.planner.design) and design.ignored:
+            return Diagnosis.DEAF.of(design.ignored[0])
         if self.status == "unreachable":
             spare = len(self.prediction) > len(self.command)
             worst = self.planner.unreachable() - 1

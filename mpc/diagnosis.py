@@ -21,6 +21,7 @@ class Diagnosis(IntEnum):
     DEAD = 14
     UNSOLVED = 15
     EXPLORING = 16
+    DEAF = 17
 
     def of(self, signal: int) -> int:
         """The code that also says which input or output is meant. That of the first is `self`."""
@@ -41,8 +42,9 @@ _SENTENCES = {
     Diagnosis.WEAKER: "The plant moves {output} less than the model says: check the actuator.",
     Diagnosis.MISPREDICTED: "Predictions of {output} keep missing: look for a new delay or a load.",
     Diagnosis.SATURATED: "The set point of {output} is out of reach within the inputs' bounds.",
-    Diagnosis.CONFLICT: "The set point of {output} conflicts with another: change it or its weight.",
+    Diagnosis.CONFLICT: "The set point of {output} conflicts with another: change it or a weight.",
     Diagnosis.DEAD: "Nothing answered {input} over its whole range: check it and its wiring.",
+    Diagnosis.DEAF: "No input has shown an effect on {output}: check its sensor.",
     Diagnosis.UNSOLVED: "No plan could be found: the inputs are held.",
     Diagnosis.EXPLORING: "The last prediction was off by more than epsilon: the inputs are random.",
 }

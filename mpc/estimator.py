@@ -22,7 +22,7 @@ from .settings import Settings
 
 LOADS = 5  # predictors in the bank; the first expects no load at all
 TYPICAL = 2  # the one that the plan is designed for
-OWN, FORCED, ECHO, MISSED, BANK = range(5)  # the rows of `pending`; the bank has the rest
+OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the rest
 SMALLEST_SPIKE = 0.02
 LONGEST_SPIKE = 3  # samples
 
@@ -52,10 +52,11 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         spikes=int,
         unread=int,  # readings in a row that were missing, held back or clipped
         varied=bool,  # it has not always read the same
-        surprise=float,  # of the quick predictor, in its own deviations
+        innovation=float,  # of the regression, in its deviations
         effect=float,  # what the inputs added to its prediction, likewise
+        surprise=float,  # the error of the whole estimator, in its own
     )
-    sensors["memory"], sensors["deviation"] = 1, 1.0
+    sensors[["memory", "deviation"]] = 1, SMALLEST_SPIKE / 2
     shapes = (LONGEST,), (drivers, LONGEST), (LOADS, LONGEST), (LOADS,), (LOADS,)
     shapes += (BANK + LOADS, LONGEST + 1), (LONGEST + 1,)
     arrays = [np.full((outputs, *shape), 0.0) for shape in shapes]
@@ -73,6 +74,7 @@ class Predictor(NamedTuple):
     gains: Array
     spreads: Array
     deviation: float
+    load: Array  # the innovations after a step at the strongest input, from its dead time on
     typical: Array  # the output's response to an innovation, under a typical load
 
 
@@ -85,24 +87,26 @@ def predictor(fit: Regression, shock: Array, inputs: int, settings: Settings) ->
     seen = [k for k in range(1, 1 + inputs) if fit.terms[k].prior.evidence > settings.proof]
     direct = abs(rfft(np.append(1.0, -taps[0]), size)) ** 2
     load = (abs(rfft(taps[seen], size)) ** 2).sum(axis=0) + 1e-20 * direct
-    load = load / load.mean() + settings.output_load * direct / direct.mean()
     yield 90 + size / 30
     rates = settings.slowest_load * settings.load_ratio ** np.arange(LOADS - 1)
-    cepstra = irfft(np.log1p(np.append(0.0, rates)[:, None] * load))[:, : size // 2]
+    rates = np.append(0.0, rates)[:, None]
+    spectra = rates * (load / load.mean() + settings.output_load * direct / direct.mean())
+    cepstra = irfft(np.log1p(spectra))[:, : size // 2]
     spreads, cepstra[:, 0] = np.exp(cepstra[:, 0]), 0.0
     gains = irfft(np.exp(rfft(cepstra, size)))[:, : memory + 1]
     yield 60 + size / 7
     typical = np.convolve(gains[TYPICAL, : len(shock)], shock)[: len(shock)]
     yield 10 + len(shock) * min(memory, len(shock)) / 8e3
-    return Predictor(
-        taps, fit.terms[-1].taps, gains[:, 1:], spreads, math.sqrt(fit.variance), typical
-    )
+    strongest = max(fit.terms[1 : 1 + inputs], key=lambda term: term.prior.evidence)
+    signature = np.append(strongest.taps[strongest.prior.delay :], 0.0)
+    bank, deviation = (gains[:, 1:], spreads), math.sqrt(fit.variance)
+    return Predictor(taps, fit.terms[-1].taps, *bank, deviation, signature, typical)
 
 
 def adopt(estimator: Estimator, curves: Curves, predictors: list[Predictor], age: int) -> None:
     """Take a new model, `age` samples after its tape began. `recall` must follow."""
     estimator.curves.nodes[:], estimator.curves.values[:] = curves
-    for o, (taps, start, gains, spreads, deviation, _) in enumerate(predictors):
+    for o, (taps, start, gains, spreads, deviation, *_) in enumerate(predictors):
         sensor, memory, start = estimator.sensors[o], taps.shape[1], start[age:]
         stale = slice(memory, max(sensor.memory, memory))
         estimator.own[o, stale] = estimator.driven[o, :, stale] = estimator.gains[o, :, stale] = 0.0
@@ -193,12 +197,10 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
                 spread
             ) + 1e-200
         total, best = total + chances[q], q if chances[q] > chances[best] else best
-    echoed, unit = forced - pending[ECHO, 0], unit * math.sqrt(estimator.spreads[o, best])
-    _shift(pending[ECHO], memory, echoed if used else 0.0, gains[best])
-    missed = innovation - pending[MISSED, 0] if used else 0.0
-    _shift(pending[MISSED], memory, missed, gains[best])
-    sensor.surprise = missed / unit if not sensor.unread else 0.0
-    sensor.effect = echoed / unit if not sensor.unread else 0.0
+    _shift(pending[ECHO], memory, forced - pending[ECHO, 0] if used else 0.0, gains[best])
+    unit = math.inf if sensor.unread else unit
+    sensor.innovation, sensor.effect = innovation / unit, forced / unit
+    sensor.surprise = (innovation - load) / unit / math.sqrt(estimator.spreads[o, best])
     _interact(estimator, o, total, settings.switching)
 
 

@@ -14,6 +14,7 @@ from .settings import Settings
 
 LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
+SEARCH = 3  # times the usual effect, while it looks for an output that has answered nothing
 SPAN = 3  # response times, for which a response must be known
 
 
@@ -23,7 +24,7 @@ class Probe:
     def __init__(self, index: int, random: np.random.Generator, settings: Settings) -> None:
         self._index, self._random, self._settings = index, random, settings
         self.design: Design | None = None  # once the input has been answered
-        self.needed = True
+        self.needed, self._searching = True, False
         self.restart()
 
     def restart(self) -> None:
@@ -42,16 +43,17 @@ class Probe:
         """A fit has come, which has not seen the last samples. `drift` is of the outputs."""
         i, settings, self.design = self._index, self._settings, design
         examined = self._waited - unexamined
+        waited = max(examined - dead_time - LISTEN, 0) * (1 + settings.urgency * drift)
+        self._largest = unanswered = settings.first_probe * (1 + waited / settings.probe_time)
         if design is None:
-            waited = max(examined - dead_time - LISTEN, 0) * (1 + settings.urgency * drift)
-            self._largest = settings.first_probe * (1 + waited / settings.probe_time)
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
+        self._searching = bool(design.ignored) and unanswered < 1
         sizes = (size for turned, size in self._past if turned <= examined)
         self._largest = min(settings.probe_growth * max(sizes, default=settings.first_probe), 1.0)
         impatience = self._answered / settings.patience
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
-        self.needed = bool(short or design.doubt[i] > settings.enough**2 * (1 + impatience))
+        self.needed = bool(short or self._searching or design.doubt[i] > settings.enough**2 * (1 + impatience))
 
     def advance(self, blind: bool, room: Array) -> float:
         """What to add to the input in this sample. `room` is from each output to a soft limit."""
@@ -67,13 +69,14 @@ class Probe:
     def _begin(self, room: Array) -> None:
         settings, design, size = self._settings, self.design, self._largest
         width = self._waited * settings.probe_width
-        if design:  # any length, from the response's first part to its whole
+        if design and not self._searching:  # any length, from the response's first part to its whole
             shortest = min(width, 2 * design.times[self._index])
             longest = max(min(width, design.ahead.max() / 4), shortest)
             width = shortest * (longest / shortest) ** self._random.random()
         self._width = width = max(2, int(width * self._random.uniform(0.6, 1.4)))
         if design:
-            allowed = np.minimum(room / 2, settings.probe_effect) / self._peaks(design, width)
+            effect = settings.probe_effect * (1 + self._searching * min(self._waited / 100, SEARCH))
+            allowed = np.minimum(room / 2, effect) / self._peaks(design, width)
             size, self._answered = min(size, max(allowed.min(), 0.0)), self._answered + 1
         self._past.append((self._waited + width, size))
         self._level, self._left = min(size, 1.0) * (-1) ** self._random.integers(2), 2 * width

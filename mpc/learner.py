@@ -11,6 +11,7 @@ from .settings import Settings
 from .study import Brief, Findings, Study
 
 FEWEST = 8  # rows for a first fit
+BRIDGE = 3  # studies over which the rows from before a change fade, unless a gain explains it
 ROUNDS = 8  # of studies, in which a stored tape's model settles
 
 
@@ -22,6 +23,7 @@ class Learner:
         self.unexamined = 0  # rows that have come since the latest study began
         self.changed = False  # the plant has, and `findings` are from before
         self._curves, self._study = straight(tape.rows.shape[1]), None
+        self._bridge = self._before = 0  # studies still to go; the rows that fade
         self._credit, self._due = 0.0, float(FEWEST)
 
     def work(self, budget: float, eager: bool) -> Findings | None:
@@ -30,7 +32,7 @@ class Learner:
         The more data there are, the longer a study waits, unless the controller is `eager` for it.
         """
         if self._study is None:
-            if self.unexamined < (max(self._due / 4, FEWEST) if eager else self._due):
+            if self.unexamined < (max(self._due / 4, FEWEST) if eager or self._bridge else self._due):
                 return None
             self._study = self._begin()
         study, old = self._study, self._study.findings
@@ -45,8 +47,11 @@ class Learner:
     def _begin(self) -> Study:
         tape, settings = self.tape, self._settings
         self.unexamined, self._due = 0, settings.refit * tape.length
+        if self._bridge:
+            tape.weights[: max(tape.length - (tape.total - self._before), 0)] *= settings.heritage
         data = tape.rows[: tape.length].copy(), tape.weights[: tape.length].copy()
-        past = self._curves, self.findings, self.changed
+        past = self._curves, self.findings
+        self._bridge = max(self._bridge - 1, 0)
         return Study(Brief(*data, *past, tape.inputs, self.known, self._wishes, settings))
 
     def settle(self, rounds: int = ROUNDS) -> None:
@@ -58,6 +63,9 @@ class Learner:
 
     def start_over(self, since: int, gains: Array) -> None:
         """The plant changed so many samples ago, and its outputs now answer with these gains."""
-        self.tape.carry_over(since, gains, self._settings.heritage)
+        assert self.findings
+        self.tape.carry_over(since, gains)
+        self.findings = self.findings._replace(fit=self.findings.fit.amplified(gains, self.tape.inputs))
+        self._bridge, self._before = 1 if (gains != 1).any() else BRIDGE, self.tape.total - since
         self._curves, self._study = straight(self.tape.rows.shape[1]), None
         self.changed, self._due, self.unexamined = True, 0.0, FEWEST

@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     )
     terminal: float = 0.3  # the weight of the horizon's end, over that of all before it
     trend: float = 2.0  # response times, for which a moving set point is taken to go on
+    foresight: float = 3.0  # and for which coming set points are heeded
     approach: float = (
         0.2  # the share of the way to a soft limit that even a proved model keeps clear
     )
@@ -61,10 +62,10 @@ class Settings(NamedTuple):
     patience: float = 10.0  # doublets, after which twice that variance is enough
     # Trust
     misfit: float = 0.6  # the relative error of recent predictions, at which trust is lost
-    persistence: float = (
-        10.0  # telling samples with such an error, after which the plant has changed
-    )
-    heritage: float = 1.0  # what the data from before a change then count for, beside those since
+    persistence: float = 30.0  # samples with that error, after which the plant has changed
+    heritage: float = 0.25  # the weight that each fit after that leaves to the data from before
+    soonest: float = 0.0
+    slack: float = 0.5
     significance: float = 16.0  # the χ² from which such an error is no chance
 
 

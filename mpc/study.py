@@ -13,7 +13,7 @@ from .model.curves import Curves
 from .model.learning import Fit, Known, fit_curves, fit_linear
 from .model.regression import Work
 from .model.regressors import LONGEST, Lags
-from .model.response import respond
+from .model.response import foreseeable, respond
 from .planning.design import Design, Wishes, design
 from .settings import Settings
 
@@ -34,7 +34,6 @@ class Brief(NamedTuple):
     weights: Array
     curves: Curves
     last: Findings | None
-    changed: bool  # the plant has, since `last`
     inputs: int
     known: Known
     wishes: Wishes
@@ -77,8 +76,8 @@ class Study:
 
 
 def _find(brief: Brief) -> Work[Findings]:
-    rows, weights, curves, last, changed, inputs, known, wishes, settings = brief
-    fit = yield from fit_linear(rows, weights, curves, last and last.fit, changed, known, settings)
+    rows, weights, curves, last, inputs, known, wishes, settings = brief
+    fit = yield from fit_linear(rows, weights, curves, last and last.fit, known, settings)
     priors = [[term.prior for term in each.terms[1 : 1 + inputs]] for each in fit.outputs]
     seen = np.array([[prior.evidence > settings.proof for prior in row] for row in priors])
     delays = np.array([[prior.delay for prior in row] for row in priors])
@@ -90,6 +89,10 @@ def _find(brief: Brief) -> Work[Findings]:
         length = min(length, 2 * int(last.design.ahead.max()))
     length = max(length, int(delays[seen].max()) + wishes.horizon)
     length = next_fast_len(min(length, LONGEST), True) or LONGEST
+    for output, answers in zip(fit.outputs, seen, strict=True):
+        if answers.any():
+            length = min(length, int(delays[seen].max()) + foreseeable(output))
+            yield 20 + len(output.terms[0].taps) / 4
     responses, predictors = [], []
     for output in fit.outputs:
         responses.append((yield from respond(output, inputs, length)))

@@ -1,19 +1,44 @@
-"""Checks the model's predictions against what then happened.
+"""Checks the model's predictions against what then happened. A load alone costs no trust.
 
-Both checks use the innovations that are left once the estimator has absorbed a load, so a load
-alone costs no trust. If they follow the inputs' predicted effect, the plant's gain has changed. If
-they follow one another, as when the loop hunts, something else has (Mehra's whiteness test, 1970).
+A change of gain makes the innovations follow the inputs' predicted effect, and a load's step makes
+them follow its own signature. Both are fitted to the latest innovations, for every time of onset
+(a generalised likelihood ratio test: Willsky and Jones, 1976). Any other fault, such as makes a
+loop hunt, leaves the estimator's errors correlated (Mehra's whiteness test, 1970).
 """
 
 import math
+from typing import NamedTuple
 
-from .._native.jit import Records, bind, compiled, portable, records
-from .._native.vectors import clip
+import numpy as np
+
+from .._native.jit import Array, Records, bind, compiled, portable, records
+from .._native.vectors import clip, dot
 from .diagnosis import Diagnosis
+from .estimator import Predictor
 from .settings import Settings
 
-SURPRISING, LOUDEST = 3.0, 5.0  # deviations; no one sample counts for more than the second
-SHORTEST_MEMORY = 10.0  # samples
+WINDOW, SPAN = 64, 6  # entries that the gain is judged by, and the response times that they cover
+SHORTEST_MEMORY = 20  # samples that the whiteness is judged by
+LOUDEST = 5.0  # deviations; no one error counts for more there
+CHANCE = 5.0  # squared correlations of white noise stay below this, over the samples in them
+CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
+STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
+
+
+class Recent(NamedTuple):
+    """For each output, oldest first, in deviations. An entry pools `pace` samples."""
+
+    innovations: Array  # (outputs, WINDOW)
+    effects: Array  # what the inputs were to add
+    signatures: Array  # (outputs, 2 WINDOW) of a load's step
+    checks: Records
+
+
+class _Fit(NamedTuple):
+    explained: float  # of the innovations' squares
+    gain: float
+    moved: float  # the effect's square, as far as it tells of the gain
+    age: int
 
 
 class Trust:
@@ -22,36 +47,45 @@ class Trust:
     def __init__(self, sensors: Records, settings: Settings) -> None:
         self.checks = records(
             len(sensors),
-            count=float,  # fading sums: of the samples,
-            noise=float,  # of their weights,
-            effects=float,  # of the predicted effect's square,
-            surprises=float,  # of the innovation's,
-            crossed=float,  # and of their product
-            last=float,  # the two latest innovations
+            pooled=int,  # samples in the newest entry
+            gain=float,  # by how much the plant is stronger than its model, if that is no chance
+            last=float,  # the estimator's two latest errors
             before=float,
-            surprise=float,  # recent means: of the innovation's square,
+            surprise=float,  # recent means: of the error's square,
             once=float,  # and of its products with those two
             twice=float,
-            missed=float,  # the share of it that they predict
-            gain=float,  # by how much the plant is stronger than its model, if that is no chance
+            missed=float,  # the correlation that they amount to
             tested=float,  # the effect's square, summed since the plant was last new
-            since=int,  # samples since the predictions last held well
-            telling=int,  # those of them that clearly went against the model
+            since=int,  # samples since the predictions last held
+            failing=int,  # those of them in which they failed on a move
         )
-        self._check = bind(_check, self.checks, sensors, settings, rest=(float,))
-        self._settings, self._memory = settings, SHORTEST_MEMORY
+        windows = np.zeros((2, len(sensors), WINDOW))
+        self._recent = Recent(windows[0], windows[1], np.zeros((len(sensors), 2 * WINDOW)), self.checks)
+        self._check = bind(_check, self._recent, sensors, settings, rest=(int, int))
+        self._settings, self._pace, self._memory = settings, 1, SHORTEST_MEMORY
         self.doubt, self.misfit, self.confidence, self.trusted = math.inf, 0.0, 0.0, False
+        self.proved = False  # it has been trusted at some time
         self.changed = False  # the predictions have failed for so long that the plant must have
 
-    def adopt(self, doubt: float, response_time: float) -> None:
-        """doubt: the relative variance that a new model itself admits to."""
-        self.doubt, self._memory = doubt, max(response_time, SHORTEST_MEMORY)
+    def adopt(self, doubt: float, time: int, predictors: list[Predictor]) -> None:
+        """doubt: the relative variance that a new model itself admits to. time: of its response."""
+        self.doubt, self._memory = doubt, max(2 * time, SHORTEST_MEMORY)
+        self.checks["gain"] *= abs(self.checks["gain"]) > self._settings.misfit / 2
+        self._pace = pace = SPAN * time // WINDOW + 1
+        for signature, each in zip(self._recent.signatures, predictors, strict=True):
+            pooled = np.add.reduceat(each.load, np.arange(0, len(each.load), pace))[: 2 * WINDOW]
+            signature[:], signature[: len(pooled)] = 0.0, pooled
 
     def check(self) -> None:
-        self.misfit, tested, self.changed = self._check(self._memory)
+        self.misfit, tested, self.changed = self._check(self._pace, self._memory)
         error = (self.doubt + self.misfit**2) / self._settings.misfit**2
         self.confidence = tested / (1 + error)
         self.trusted = self.confidence > (0.5 if self.trusted else 0.8)
+        self.proved |= self.trusted
+
+    def start_over(self) -> None:
+        """The model is of a new plant, and has yet to prove itself."""
+        self.checks[:], self._recent.innovations[:], self._recent.effects[:] = 0, 0.0, 0.0
 
     def vouch(self) -> None:
         """The model has proved itself elsewhere."""
@@ -59,57 +93,84 @@ class Trust:
         self.check()
 
     def complaint(self) -> int | None:
-        if self.misfit < self._settings.misfit / 2:
+        if self.misfit < self._settings.misfit:
             return None
         o = int((self.checks["gain"] ** 2 + self.checks["missed"] ** 2).argmax())
         gain = self.checks["gain"][o]
         if abs(gain) < self.checks["missed"][o]:
             return Diagnosis.MISPREDICTED.of(o)
-        weaker = Diagnosis.REVERSED if gain < -1.2 else Diagnosis.WEAKER
+        weaker = Diagnosis.REVERSED if 1 + gain < -STUCK else Diagnosis.WEAKER
         return (Diagnosis.STRONGER if gain > 0 else weaker).of(o)
 
 
 @compiled
 def _check(
-    checks: Records, sensors: Records, settings: Settings, memory: float
+    recent: Recent, sensors: Records, settings: Settings, pace: int, memory: int
 ) -> tuple[float, float, bool]:
     """Enter a sample. Return the worst relative error, how far tested it is, and `changed`."""
     worst, tested, changed = 0.0, 0.0, False
-    for o in range(len(checks)):
-        state, surprise, effect = checks[o], sensors[o].surprise, sensors[o].effect
-        size = (effect**2 + surprise**2) / LOUDEST**2
-        # Evidence fades as other evidence comes, and hardly while nothing moves.
-        keep, weight = 1 - clip(size, 0.1, 1.0) / memory, 1 / (1 + size)
-        state.count, state.noise = keep * state.count + 1, keep * state.noise + weight
-        state.effects = keep * state.effects + weight * effect**2
-        state.surprises = keep * state.surprises + weight * surprise**2
-        state.crossed = keep * state.crossed + weight * effect * surprise
-        state.tested += weight * effect**2
-        gain = state.crossed / (state.effects + 1e-9)
-        explained = gain * state.crossed
-        unexplained = max(state.surprises - explained - state.noise, 0.0)
-        chance = settings.significance + unexplained / math.sqrt(state.count)
-        state.gain = gain * (1 - (chance / explained) ** 2) if explained > chance else 0.0
-        state.missed = _predictable(checks, o, clip(surprise, -LOUDEST, LOUDEST), 2 * memory)
+    for o in range(len(sensors)):
+        state, sensor, age = recent.checks[o], sensors[o], 0
+        innovations, effects = recent.innovations[o], recent.effects[o]
+        innovations[-1] += sensor.innovation / math.sqrt(pace)
+        effects[-1] += sensor.effect / math.sqrt(pace)
+        state.pooled += 1
+        if state.pooled >= pace:
+            state.pooled, state.tested = 0, state.tested + min(effects[-1] ** 2, LOUDEST**2)
+            if state.gain or dot(innovations, innovations) > WINDOW + settings.significance:
+                age = pace * _judge_gain(recent, o, settings)
+            for k in range(WINDOW - 1):
+                innovations[k], effects[k] = innovations[k + 1], effects[k + 1]
+            innovations[-1] = effects[-1] = 0.0
+        _judge_whiteness(recent.checks, o, clip(sensor.surprise, -LOUDEST, LOUDEST), memory)
         error = math.hypot(state.gain, state.missed)
-        if error < settings.misfit / 4:
-            state.since = state.telling = 0
+        if error < settings.misfit / 2:
+            state.since = state.failing = 0
         else:
-            state.since += 1
-        if error > settings.misfit and abs(effect) + abs(surprise) > SURPRISING:
-            state.telling += 1
-            changed |= state.telling > settings.persistence
+            state.since = state.since + 1 if state.since else max(age, 1)
+            state.failing += error > settings.misfit and abs(sensor.effect) * math.sqrt(pace) > 1
+        patience = settings.persistence * pace * (1 if state.gain else memory / SHORTEST_MEMORY + 1)
+        changed |= state.failing > patience and abs(1 + state.gain) > STUCK
         worst, tested = max(worst, error), tested + state.tested
     return worst, min(tested / (4 * settings.significance), 1.0), changed
 
 
 @portable
-def _predictable(checks: Records, o: int, surprise: float, memory: float) -> float:
-    """The innovations' correlation with their last two, as far as that is no chance."""
+def _judge_gain(recent: Recent, o: int, settings: Settings) -> int:
+    """Set `gain`, unless the inputs have not moved enough to tell. Return the onset's age."""
+    total, state = dot(recent.innovations[o], recent.innovations[o]), recent.checks[o]
+    significance = settings.significance
+    by_load, by_gain, by_both = 0.0, _Fit(0.0, 0.0, 0.0, 0), _Fit(0.0, 0.0, 0.0, 0)
+    for onset in range(-WINDOW // 2, WINDOW - int(settings.soonest)):
+        first = max(onset, 0)
+        e, x = recent.innovations[o, first:], recent.effects[o, first:]
+        load = recent.signatures[o, first - onset : WINDOW - onset]
+        ll, le, lx = dot(load, load) + 1e-100, dot(load, e), dot(load, x)
+        xx, xe = dot(x, x) + 1e-9, dot(x, e)
+        by_load = max(by_load, le**2 / ll)
+        fit = _Fit(xe**2 / xx, xe / xx, xx, WINDOW - first)
+        by_gain = fit if fit.explained > by_gain.explained else by_gain
+        xx, xe = max(xx - lx**2 / ll, 1e-9), xe - lx * le / ll
+        fit = _Fit(le**2 / ll + xe**2 / xx, xe / xx, xx, WINDOW - first)
+        by_both = fit if fit.explained > by_both.explained else by_both
+    chance = significance + max(total - by_both.explained - WINDOW, 0.0) * settings.slack
+    found, explained = by_both, by_both.explained - by_load
+    # A load that comes just as the input moves is unlikely, unless the move is to cancel it.
+    if by_gain.explained > by_both.explained - chance and not CANCELLING < by_gain.gain < 0:
+        found, explained = by_gain, by_gain.explained
+    if explained > chance and found.moved > significance:
+        state.gain = found.gain * (1 - (chance / explained) ** 2)
+    elif min(state.gain**2, 1.0) * found.moved > significance:
+        state.gain = 0.0
+    return found.age
+
+
+@portable
+def _judge_whiteness(checks: Records, o: int, surprise: float, memory: int) -> None:
     state = checks[o]
     state.surprise += (surprise**2 - state.surprise) / memory
     state.once += (surprise * state.last - state.once) / memory
     state.twice += (surprise * state.before - state.twice) / memory
     state.last, state.before = surprise, state.last
     share = (state.once**2 + state.twice**2) / max(state.surprise, 1.0) ** 2
-    return math.sqrt(max(share - SURPRISING / memory, 0.0))
+    state.missed = math.sqrt(max(share - CHANCE / memory, 0.0))

@@ -33,6 +33,14 @@ class Fit(NamedTuple):
     noise: Array  # the deviation of each output's readings
     data: list[Data]
 
+    def amplified(self, gains: Array, inputs: int) -> "Fit":
+        """With the inputs' effect on each output multiplied."""
+        outputs = []
+        for gain, (terms, variance) in zip(gains, self.outputs, strict=True):
+            driven = [each._replace(theta=gain * each.theta) for each in terms[1 : 1 + inputs]]
+            outputs.append(Regression([terms[0], *driven, *terms[1 + inputs :]], variance))
+        return self._replace(outputs=outputs)
+
     def dead_times(self, settings: Settings) -> list[int]:
         """The shortest of each input and disturbance; 0 if it has shown no effect."""
         priors = ([term.prior for term in each.terms[1:-1]] for each in self.outputs)
@@ -59,7 +67,6 @@ def fit_linear(
     weights: Array,
     curves: Curves,
     last: Fit | None,
-    changed: bool,
     known: Known,
     settings: Settings,
 ) -> Work[Fit]:
@@ -81,7 +88,7 @@ def fit_linear(
             signals, read / slopes[channel] ** 2, max(read.sum(), 1.0), unseen, known.dead_time
         )
         yield 60 + len(rows) / 100
-        if old and not changed:
+        if old:
             data = data._replace(weights=robust_weights(old, data, settings))
             yield 30 + len(rows) * len(signals) / 150
         fits.append((yield from regress(old, data, settings)))

@@ -1,5 +1,6 @@
 """What a regression predicts far ahead, and how sure that is."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.fft import irfft, rfft
 from ..._native.jit import Array, compiled
 from ..._native.vectors import dot
 from .regression import Regression, Term, Work
-from .regressors import taps
+from .regressors import LONGEST, taps
 
+FOLDINGS = 3  # time constants
 RUNAWAY = 1e4  # an unstable model is followed until a unit innovation has grown to this
 
 
@@ -30,6 +32,16 @@ def _impulse(backwards: Array, own: Array) -> None:
     for k in range(len(backwards) - 2, -1, -1):
         later = backwards[k + 1 : k + 1 + len(own)]
         backwards[k] = dot(later, own) if abs(later[0]) < RUNAWAY else later[0]
+
+
+def foreseeable(fit: Regression) -> int:
+    """How far ahead a response means anything: a few time constants, if it grows exponentially."""
+    _impulse(impulse := np.empty(LONGEST), fit.terms[0].taps)
+    size = abs(impulse[::-1])
+    early, late = np.argmax(size >= RUNAWAY**0.5), np.argmax(size >= RUNAWAY)
+    if not 0 < late < 3 * early:  # no power of the time up to the fourth is so steep
+        return LONGEST
+    return int(FOLDINGS * (late - early) / math.log(RUNAWAY**0.5)) + 4
 
 
 def _error_taps(term: Term, length: int) -> Array:

@@ -6,8 +6,7 @@ from ..._native.jit import Array
 
 CAPACITY = 8192  # rows
 PIECES = 16  # a full tape loses one of so many
-DETECTION = 3  # rows that pass before any change can be told
-QUIET = 0.05  # of the mean activity: a piece with less teaches nothing
+QUIET = 0.2  # of the oldest piece's activity: a piece with less is worth less
 
 
 class Tape:
@@ -19,8 +18,13 @@ class Tape:
     def __init__(self, inputs: int, disturbances: int, outputs: int) -> None:
         self.rows = np.full((CAPACITY, inputs + disturbances + outputs), 0.0)
         self.weights = np.full((CAPACITY, outputs), 0.0)  # of each reading, as a target
-        self.inputs, self.length = inputs, 0
+        self.inputs, self.length, self._dropped = inputs, 0, 0
         self.memory = 0  # of the plant: for so many rows after a cut, the past is false
+
+    @property
+    def total(self) -> int:
+        """The rows that it has ever held."""
+        return self.length + self._dropped
 
     def extend(self, rows: Array, weights: Array | float) -> None:
         while self.length + len(rows) > CAPACITY:
@@ -28,33 +32,30 @@ class Tape:
         new = slice(self.length, self.length + len(rows))
         self.rows[new], self.weights[new], self.length = rows, weights, new.stop
 
-    def carry_over(self, since: int, gains: Array, worth: float) -> None:
+    def carry_over(self, since: int, gains: Array) -> None:
         """The plant changed so many rows ago. Make the rows before fit the outputs' new gains.
 
-        They shrink towards their last, so that no signal's span grows. In all, they then count
-        for at most `worth` times the rows since.
+        They shrink towards their last, so that no signal's span grows.
         """
-        before, outputs = max(self.length - since - DETECTION, 1), len(gains)
+        before, outputs = max(self.length - since, 1), len(gains)
         old, stretch = self.rows[:before], np.ones(self.rows.shape[1])
         stretch[-outputs:] = gains
         stretch[: self.inputs] /= max(abs(gains).max(), 1.0)
         stretch[-outputs:] /= max(abs(gains).max(), 1.0)
         old[:] = old[-1] + stretch * (old - old[-1])
-        moves = (np.diff(self.rows[: self.length, : self.inputs], axis=0) ** 2).sum(axis=1)
-        taught = moves[: before - 1] @ self.weights[1:before].mean(axis=1) + 1e-12
-        self.weights[:before] *= min(worth * moves[before - 1 :].sum() / taught, 1.0)
 
     def cut(self) -> None:
-        """Drop the quietest piece or, if every piece teaches something, the oldest."""
-        size = self.length // PIECES
-        pieces = self.rows[: size * PIECES].reshape(PIECES, size, -1)
-        activity = np.ascontiguousarray(pieces.transpose(0, 2, 1)).var(axis=2).sum(axis=1)
+        """Drop the quietest piece or, if none is much quieter, the oldest."""
+        parts = self.length // PIECES**2  # their means hide the noise
+        size = parts * PIECES
+        pieces = self.rows[: size * PIECES].reshape(PIECES, PIECES, parts, -1)
+        activity = (np.ones(parts) @ pieces).var(axis=1).sum(axis=1)
         around = activity[:-2] + activity[1:-1] + activity[2:]
-        quiet = around.min() <= 3 * QUIET * activity.mean()
+        quiet = around.min() <= 3 * QUIET * activity[0]
         first = size * (int(around.argmin()) + 1) if quiet else 0
         for array in self.rows, self.weights:
             array[first : self.length - size] = array[first + size : self.length]
-        self.length -= size
+        self.length, self._dropped = self.length - size, self._dropped + size
         self.weights[first : first + min(self.memory, size)] = 0.0
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ..._native.jit import Array
 from ..model.regression import Work
 from ..model.regressors import Lags
-from ..model.response import RUNAWAY, Response
+from ..model.response import Response
 from ..settings import Settings
 
 Flags = NDArray[np.bool_]
@@ -49,6 +49,7 @@ class Design(NamedTuple):
     vague: Array  # (inputs,) its relative deviation, well beyond the horizon
     times: Lags  # (inputs,) until the effect is plain
     known: Lags  # (inputs,) how far ahead it is known
+    ignored: list[int]  # outputs that matter, but have answered no input
 
     def response_time(self, delays: Lags) -> int:
         """From its dead time until the strongest pair has made 63% of its largest response."""
@@ -85,7 +86,7 @@ def design(
     sure = (sure > 0) & (bands < np.maximum.accumulate(sure, axis=2))
     known, first = _last(sure), np.where(seen, delays, length).min(axis=1) % length
     yield 70 + steps.size / 60
-    longest = _longest(shocks, steps, sure, int(first.max()), times.max(), wishes, settings)
+    longest = _longest(steps, sure, int(first.max()), times.max(), wishes, settings)
     ends = np.minimum(np.maximum(known.max(axis=1), first + wishes.horizon), longest)
     spans, horizon = (ends - first).tolist(), ends.max()
     ahead = first[:, None] + [np.minimum(ladder(POINTS, span), span) for span in spans]
@@ -130,10 +131,11 @@ def design(
     stiffness = STIFFNESS * np.append(cells * seen.any(axis=1)[:, None] / cells.sum(), scale**-2)
     errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
     vague = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
+    ignored = np.flatnonzero(wishes.weights * ~seen.any(axis=1)).tolist()
     problem = ahead, starts, matrix * scale, scale, weights, stiffness
     facts = penalty, felt / penalty, doubted / (felt + 1e-100), vague, times, known.max(axis=0)
     yield 80 + matrix.size / 200
-    return Design._make((shocks, steps, bands, *problem, *facts))
+    return Design._make((shocks, steps, bands, *problem, *facts, ignored))
 
 
 def _last(flags: Flags) -> Lags:
@@ -142,7 +144,6 @@ def _last(flags: Flags) -> Lags:
 
 
 def _longest(
-    shocks: Array,
     steps: Array,
     sure: Flags,
     delay: int,
@@ -150,7 +151,7 @@ def _longest(
     wishes: Wishes,
     settings: Settings,
 ) -> int:
-    """The horizon: as far as the response is known, unless it has long settled or has run away."""
+    """The horizon: as far as the response is known, unless it has long settled."""
     known = max(_last(sure).max(), 1)
     part, sure, final = steps[..., :known], sure[..., :known], steps[..., known - 1, None]
     moving = abs(part - final) > SETTLED * abs(part).max(axis=(0, 2))[:, None]
@@ -163,6 +164,5 @@ def _longest(
             (part * final < 0) & sure
         ).max()  # it ramps, perhaps after an inverse response
         span = min(span, settings.ramping * max(time - delay, delay, turned))
-    bounded = _last(np.maximum.accumulate(abs(shocks), axis=1) < RUNAWAY).min()
-    horizon = min(max(min(known, delay + span), delay + wishes.horizon), bounded)
+    horizon = max(min(known, delay + span), delay + wishes.horizon)
     return int(min(max(horizon, delay + 2), steps.shape[-1]))

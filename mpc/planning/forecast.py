@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from ..._native.jit import Array, Records
-from ..estimator import Estimator
+from ..estimator import BANK, FORCED, OWN, Estimator
 from ..model.curves import bent, straightened
 from .design import CERTAIN, MOVES, POINTS, ladder
 from .planner import Planner
@@ -24,14 +24,16 @@ def forecast(
     assert design
     horizon, inputs, outputs = int(design.ahead.max()), len(problem.inputs), len(problem.outputs)
     ahead = np.unique(ladder(POINTS, horizon).clip(max=horizon))
-    course = bent(curves, np.vstack([past[-horizon:, :inputs], problem.levels]))
+    course = bent(curves, np.vstack([past[-horizon:, :inputs], estimator.now[:inputs], problem.levels]))
     moves, travel = np.zeros((inputs, horizon)), np.ptp(course, axis=0)[:, None]
     moves[:, design.starts.clip(max=horizon - 1)] = np.diff(course[-MOVES - 1 :], axis=0).T
     path, width = np.empty((2, horizon, outputs))
     for o, (steps, bands) in enumerate(zip(design.steps, design.bands, strict=True)):
         shock, deviation = design.shocks[o, :horizon], estimator.sensors[o].deviation
         forced = fftconvolve(moves, steps[:, :horizon], axes=1)[:, :horizon].sum(axis=0)
-        path[:, o] = fftconvolve(estimator.coming[o, :horizon], shock)[:horizon]
+        pending = estimator.pending[o, :, :horizon]
+        coming = pending[OWN] + pending[FORCED] + estimator.chances[o] @ pending[BANK:]
+        path[:, o] = fftconvolve(coming, shock)[:horizon]
         path[:, o] += (1 + checks[o].gain) * forced
         gains = np.insert(estimator.gains[o, :, :horizon], 0, 1.0, axis=1)
         answers = fftconvolve(gains, shock[None], axes=1)[:, :horizon] ** 2

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from svmpc.mpc.evidence import BIAS_VARIANCE, Evidence
+from svmpc.mpc.identify.evidence import BIAS_VARIANCE, Evidence
+from svmpc.mpc import Tuning
+from svmpc.mpc.identify.record import Record
+from svmpc.mpc.identify.search import Search
 from svmpc.mpc.narx.kernel import LAGS, empty_weights
 from svmpc.mpc.narx.rollout import empty_trace, predict
 
@@ -11,10 +14,11 @@ from svmpc.mpc.narx.rollout import empty_trace, predict
 @pytest.fixture
 def learner(drive):
     levels = [[12, 13], [14, 14], [10, 11]]
-    learner = drive("quadruple-tank", levels, noise=0.02).controller.policy.learner
-    learner.work(np.inf)
-    learner.publish()
-    return learner
+    run = drive("quadruple-tank", levels, noise=0.02)
+    rows = np.c_[run.u, run.y + np.random.default_rng(0).normal(0, 0.02, run.y.shape)]
+    search = Search(Record((rows - rows.mean(0)) / np.ptp(rows, axis=0), 2, 2), Tuning(window=100))
+    search.model(next(search._candidates(1))._replace(drift=1e-3))
+    return search._learner
 
 
 def matrices(points, held, weights, o):
@@ -65,8 +69,8 @@ def test_the_evidence_has_the_right_derivatives_and_improves(learner):
         return total
 
     evidence, beliefs = Evidence(points), (start, start, np.full_like(start, 10))
-    list(evidence.improve(points, held, *beliefs, rounds=1))
+    evidence.improve(points, held, *beliefs, rounds=1)
     expected = approx_fprime(np.log(start), misfit, 1e-4)
     assert evidence._work.slopes.every == pytest.approx(expected, abs=0.01)
-    list(evidence.improve(points, held, *beliefs, rounds=10))
+    evidence.improve(points, held, *beliefs, rounds=10)
     assert misfit(np.log(evidence.weights)) < misfit(np.log(start)) - 1
