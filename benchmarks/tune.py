@@ -28,8 +28,16 @@ SHARES = (
 )
 RATIOS = "input_spacing", "output_spacing", "load_ratio", "probe_growth"  # above 1
 FIXED = "input_spacing", "output_spacing", "refit", "misfit"  # by the time of a step, or by meaning
-WIDTH, STEP, SEEDS = 0.4, 0.12, 30  # in logarithms; a step is for each standard error
-CONDITIONS = {}, {}, {}, {"preview": True}, {"smooth": True}, {"spikes": 0.01}, {"snr": np.inf}
+WIDTH, STEP, SEEDS = 0.5, 0.2, 30  # in logarithms; a step is for each standard error
+CONDITIONS = (
+    {},
+    {},
+    {"snr": 25.0},
+    {"preview": True},
+    {"smooth": True},
+    {"spikes": 0.01},
+    {"snr": np.inf},
+)
 
 
 def moved(constants, steps):

@@ -101,7 +101,10 @@ class Adaptive(Policy):
 
     def _probe(self) -> None:
         outputs, y = self.limits.outputs, self.estimator.now[-len(self.prediction) :]
-        blind, room = bool(self._unread.any()), np.minimum(outputs["ceiling"] - y, y - outputs["floor"])
+        blind, room = (
+            bool(self._unread.any()),
+            np.minimum(outputs["ceiling"] - y, y - outputs["floor"]),
+        )
         self._probing, self.status = any(probe.active for probe in self.probes), "probing"
         for i, probe in enumerate(self.probes):
             if not self.driving:
@@ -118,7 +121,7 @@ class Adaptive(Policy):
             self.applied[:] = self._pool[:, : len(self.applied)].mean(axis=0)
         if tape.length == CAPACITY:
             tape.cut()
-        self._record(tape.length, self._known)
+        self.learner.lively += self._record(tape.length, self._known)
         tape.length, self._known = tape.length + 1, float(known)
         self.learner.unexamined += 1
 
@@ -152,7 +155,10 @@ class Adaptive(Policy):
         doubt = math.inf if waiting else design.doubt[seen].max()
         delay, time = design.ahead[:, 0].max(), design.times[seen].max()
         self.trust.adopt(doubt, int(time), predictors)
-        self.reach = min(int(delay + self._constants.foresight * max(time - delay, 4)) * self.stride + 1, len(self.ref))
+        self.reach = min(
+            int(delay + self._constants.foresight * max(time - delay, 4)) * self.stride + 1,
+            len(self.ref),
+        )
 
     @property
     def model_size(self) -> int:

@@ -245,10 +245,16 @@ def _screen(sensors: Records, o: int, error: float, effect: float, settings: Set
 @compiled
 def record(
     estimator: Estimator, rows: Array, weights: Array, applied: Array, row: int, known: float
-) -> None:
-    """Enter the applied inputs, and write the sample to a tape. `known` is of the inputs before."""
+) -> bool:
+    """Enter the applied inputs, and write the sample to a tape. `known` is of the inputs before.
+
+    Return whether an input's effect stood out of the noise.
+    """
+    lively = False
     for i in range(len(applied)):
         move(estimator, i, applied[i])
     assign(rows[row], estimator.now)
     for o in range(len(estimator.sensors)):
         weights[row, o] = 0.0 if estimator.sensors[o].unread else known
+        lively |= abs(estimator.sensors[o].effect) > 2
+    return lively

@@ -53,7 +53,9 @@ class Probe:
         self._largest = min(settings.probe_growth * max(sizes, default=settings.first_probe), 1.0)
         impatience = self._answered / settings.patience
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
-        self.needed = bool(short or self._searching or design.doubt[i] > settings.enough**2 * (1 + impatience))
+        self.needed = bool(
+            short or self._searching or design.doubt[i] > settings.enough**2 * (1 + impatience)
+        )
 
     def advance(self, blind: bool, room: Array) -> float:
         """What to add to the input in this sample. `room` is from each output to a soft limit."""
@@ -69,7 +71,9 @@ class Probe:
     def _begin(self, room: Array) -> None:
         settings, design, size = self._settings, self.design, self._largest
         width = self._waited * settings.probe_width
-        if design and not self._searching:  # any length, from the response's first part to its whole
+        if (
+            design and not self._searching
+        ):  # any length, from the response's first part to its whole
             shortest = min(width, 2 * design.times[self._index])
             longest = max(min(width, design.ahead.max() / 4), shortest)
             width = shortest * (longest / shortest) ** self._random.random()

@@ -21,10 +21,11 @@ class Learner:
         self.findings: Findings | None = None
         self.support = 0  # vectors
         self.unexamined = 0  # rows that have come since the latest study began
+        self.lively = 0  # rows, ever, in which an input had a plain effect
         self.changed = False  # the plant has, and `findings` are from before
         self._curves, self._study = straight(tape.rows.shape[1]), None
         self._bridge = self._before = 0  # studies still to go; the rows that fade
-        self._credit, self._due = 0.0, float(FEWEST)
+        self._credit, self._due, self._lively_due = 0.0, float(FEWEST), math.inf
 
     def work(self, budget: float, eager: bool) -> Findings | None:
         """Spend about so many microseconds, and return any new findings.
@@ -32,7 +33,8 @@ class Learner:
         The more data there are, the longer a study waits, unless the controller is `eager` for it.
         """
         if self._study is None:
-            if self.unexamined < (max(self._due / 4, FEWEST) if eager or self._bridge else self._due):
+            due = max(self._due / 4, FEWEST) if eager or self._bridge else self._due
+            if self.unexamined < due and self.lively < self._lively_due:
                 return None
             self._study = self._begin()
         study, old = self._study, self._study.findings
@@ -47,6 +49,9 @@ class Learner:
     def _begin(self) -> Study:
         tape, settings = self.tape, self._settings
         self.unexamined, self._due = 0, settings.refit * tape.length
+        self._lively_due = self.lively + 2 * (
+            FEWEST + settings.refit * min(self.lively, tape.length)
+        )
         if self._bridge:
             tape.weights[: max(tape.length - (tape.total - self._before), 0)] *= settings.heritage
         data = tape.rows[: tape.length].copy(), tape.weights[: tape.length].copy()
@@ -65,7 +70,9 @@ class Learner:
         """The plant changed so many samples ago, and its outputs now answer with these gains."""
         assert self.findings
         self.tape.carry_over(since, gains)
-        self.findings = self.findings._replace(fit=self.findings.fit.amplified(gains, self.tape.inputs))
+        self.findings = self.findings._replace(
+            fit=self.findings.fit.amplified(gains, self.tape.inputs)
+        )
         self._bridge, self._before = 1 if (gains != 1).any() else BRIDGE, self.tape.total - since
         self._curves, self._study = straight(self.tape.rows.shape[1]), None
         self.changed, self._due, self.unexamined = True, 0.0, FEWEST

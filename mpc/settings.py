@@ -10,13 +10,14 @@ class Settings(NamedTuple):
     # The linear model
     input_spacing: float = 1.3  # the ratio of each lag of an input's regressors to the last
     output_spacing: float = 1.6  # likewise, for the output's own past
+    own_lags: float = 0.3  # of the horizon: how far back the output's own past is used
     correlation: float = 0.7  # of neighbouring coefficients, before any data
     own_correlation: float = 0.7  # likewise, for the output's own past
     drift_correlation: float = 0.98  # likewise, for what the plant was doing at the start
     usual_gain: float = 0.3  # the median sum of a term's coefficients, before any data
     gain_spread: float = 3.0  # and the deviation of its logarithm
-    proof: float = 5.0  # the log Bayes factor from which a response counts as seen
-    least_noise: float = 0.002  # of the span of its readings: no sensor is taken to be better
+    proof: float = 4.7  # the log Bayes factor from which a response counts as seen
+    least_noise: float = 0.0014  # of the span of its readings: no sensor is taken to be better
     outlier: float = 2.0  # deviations, from which a stretch of residuals counts for less
     refit: float = 0.1  # the share by which the data grow between fits
     # The nonlinear model
@@ -32,7 +33,7 @@ class Settings(NamedTuple):
     # The plan
     caution: float = 2.0  # times the variance that a move adds to the closed loop's error
     wariness: float = 0.5  # likewise, for the error that recent predictions have shown
-    gain_error: float = 0.1  # the relative error that even a proved model is taken to have
+    gain_error: float = 0.09  # the relative error that even a proved model is taken to have
     quiet: float = 30.0  # the cost of a move, in variances of the noise
     gentle: float = 0.005  # and in squares of its largest effect
     settling: float = 2.5  # the longest horizon, in settling times
@@ -42,7 +43,7 @@ class Settings(NamedTuple):
         0.2  # of the largest: beyond it, an error counts by its size and not its square
     )
     terminal: float = 0.3  # the weight of the horizon's end, over that of all before it
-    trend: float = 2.0  # response times, for which a moving set point is taken to go on
+    trend: float = 1.2  # response times, for which a moving set point is taken to go on
     foresight: float = 3.0  # and for which coming set points are heeded
     approach: float = (
         0.2  # the share of the way to a soft limit that even a proved model keeps clear
@@ -50,7 +51,7 @@ class Settings(NamedTuple):
     detour: float = 0.3  # how far a plan may take an output off the way to its set point
     reach: float = 0.15  # how far an input may go beyond the span that it has tried, in such spans
     # The probe
-    first_probe: float = 0.01
+    first_probe: float = 0.011
     probe_time: float = 20.0  # after which a probe with no answer is twice as large
     urgency: float = (
         20.0  # how much faster that time runs, for each unit that an output has drifted
@@ -64,8 +65,7 @@ class Settings(NamedTuple):
     misfit: float = 0.6  # the relative error of recent predictions, at which trust is lost
     persistence: float = 30.0  # samples with that error, after which the plant has changed
     heritage: float = 0.25  # the weight that each fit after that leaves to the data from before
-    soonest: float = 0.0
-    slack: float = 0.5
+    slack: float = 1.5  # times what neither explains, by which a gain must explain more than a load
     significance: float = 16.0  # the χ² from which such an error is no chance
 
 

@@ -17,6 +17,8 @@ from .model.response import foreseeable, respond
 from .planning.design import Design, Wishes, design
 from .settings import Settings
 
+FEWEST_LAGS, OWN_LAGS = 12, 300  # the bounds on an output's own lags
+
 
 class Findings(NamedTuple):
     fit: Fit
@@ -77,7 +79,9 @@ class Study:
 
 def _find(brief: Brief) -> Work[Findings]:
     rows, weights, curves, last, inputs, known, wishes, settings = brief
-    fit = yield from fit_linear(rows, weights, curves, last and last.fit, known, settings)
+    lags = last.design.ahead.max() * settings.own_lags if last and last.design else OWN_LAGS
+    lags = int(min(max(lags, FEWEST_LAGS), OWN_LAGS))
+    fit = yield from fit_linear(rows, weights, curves, last and last.fit, lags, known, settings)
     priors = [[term.prior for term in each.terms[1 : 1 + inputs]] for each in fit.outputs]
     seen = np.array([[prior.evidence > settings.proof for prior in row] for row in priors])
     delays = np.array([[prior.delay for prior in row] for row in priors])

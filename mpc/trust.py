@@ -22,6 +22,7 @@ SHORTEST_MEMORY = 20  # samples that the whiteness is judged by
 LOUDEST = 5.0  # deviations; no one error counts for more there
 CHANCE = 5.0  # squared correlations of white noise stay below this, over the samples in them
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
+SOONEST = 2  # entries after an onset, before it is judged
 STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
 
 
@@ -60,7 +61,9 @@ class Trust:
             failing=int,  # those of them in which they failed on a move
         )
         windows = np.zeros((2, len(sensors), WINDOW))
-        self._recent = Recent(windows[0], windows[1], np.zeros((len(sensors), 2 * WINDOW)), self.checks)
+        self._recent = Recent(
+            windows[0], windows[1], np.zeros((len(sensors), 2 * WINDOW)), self.checks
+        )
         self._check = bind(_check, self._recent, sensors, settings, rest=(int, int))
         self._settings, self._pace, self._memory = settings, 1, SHORTEST_MEMORY
         self.doubt, self.misfit, self.confidence, self.trusted = math.inf, 0.0, 0.0, False
@@ -141,7 +144,7 @@ def _judge_gain(recent: Recent, o: int, settings: Settings) -> int:
     total, state = dot(recent.innovations[o], recent.innovations[o]), recent.checks[o]
     significance = settings.significance
     by_load, by_gain, by_both = 0.0, _Fit(0.0, 0.0, 0.0, 0), _Fit(0.0, 0.0, 0.0, 0)
-    for onset in range(-WINDOW // 2, WINDOW - int(settings.soonest)):
+    for onset in range(-WINDOW // 2, WINDOW - SOONEST):
         first = max(onset, 0)
         e, x = recent.innovations[o, first:], recent.effects[o, first:]
         load = recent.signatures[o, first - onset : WINDOW - onset]

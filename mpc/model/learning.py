@@ -67,6 +67,7 @@ def fit_linear(
     weights: Array,
     curves: Curves,
     last: Fit | None,
+    lags: int,
     known: Known,
     settings: Settings,
 ) -> Work[Fit]:
@@ -85,7 +86,12 @@ def fit_linear(
         unseen = max(noise**2 - shown**2, QUIETEST**2)
         signals = [sums[channel], *sums[:drivers], start]
         data = Data(
-            signals, read / slopes[channel] ** 2, max(read.sum(), 1.0), unseen, known.dead_time
+            signals,
+            read / slopes[channel] ** 2,
+            max(read.sum(), 1.0),
+            unseen,
+            known.dead_time,
+            lags,
         )
         yield 60 + len(rows) / 100
         if old:

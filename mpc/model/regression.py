@@ -32,7 +32,6 @@ T = TypeVar("T")
 Work = Generator[float, None, T]  # yields about how many microseconds each slice of it took
 
 DRAWS = 16  # from the posterior
-OWN_LAGS = 300
 CHUNK = 512  # samples in a slice
 TARGET = np.array([-1, 0, 1])  # the edges whose regressor is the present increment
 NEGLIGIBLE = 1e-3  # of a term's largest scale
@@ -65,6 +64,7 @@ class Data(NamedTuple):
     count: float  # of the samples, as far as they are still believed
     unseen_noise: float  # the variance of white noise that the readings are taken to hide
     dead_time: int  # the least
+    own_lags: int  # the most. More would make a quiet plant's predictor ever slower
 
 
 def correlations(terms: int, settings: Settings) -> list[float]:
@@ -155,7 +155,7 @@ def _layout(
             delay, reach = old.prior.delay, min(reach, 2 * len(old.taps) + 32)
         ratio = settings.input_spacing if driven else settings.output_spacing
         edges.append(
-            edges_around(delay, max(reach, delay + 4) if k else min(reach, OWN_LAGS), ratio)
+            edges_around(delay, max(reach, delay + 4) if k else min(reach, data.own_lags), ratio)
         )
         lags = edges[-1][1:-1]
         scales.append(np.interp(lags, old.edges[1:-1], old.prior.scale) if old else 0.1 / lags)

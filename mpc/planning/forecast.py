@@ -24,7 +24,9 @@ def forecast(
     assert design
     horizon, inputs, outputs = int(design.ahead.max()), len(problem.inputs), len(problem.outputs)
     ahead = np.unique(ladder(POINTS, horizon).clip(max=horizon))
-    course = bent(curves, np.vstack([past[-horizon:, :inputs], estimator.now[:inputs], problem.levels]))
+    course = bent(
+        curves, np.vstack([past[-horizon:, :inputs], estimator.now[:inputs], problem.levels])
+    )
     moves, travel = np.zeros((inputs, horizon)), np.ptp(course, axis=0)[:, None]
     moves[:, design.starts.clip(max=horizon - 1)] = np.diff(course[-MOVES - 1 :], axis=0).T
     path, width = np.empty((2, horizon, outputs))
