@@ -26,6 +26,7 @@ from .tuning import MAX_STRIDE, Tuning
 
 ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # of Box, from the last plan; the share of the cost worth a step
 WORK = 4e3  # multiply-adds in a microsecond
+HOLD = 4  # horizons, after which a still plant has nothing more to teach
 PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 
 
@@ -46,7 +47,7 @@ class Adaptive(Policy):
         self._sense = bind(estimator.sense, estimate, self.readings, constants)
         self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
         data = self.tape.rows, self.tape.weights, self.applied
-        self._record = bind(estimator.record, estimate, *data, rest=(int, float))
+        self._record = bind(estimator.record, estimate, *data, rest=(int, float, int))
         self._start(tuning.stride or 1)
 
     def _start(self, stride: int) -> None:
@@ -58,6 +59,7 @@ class Adaptive(Policy):
         self.learner = Learner(self.tape, known, wishes, self._constants)
         self.probes = [Probe(i, self._random, self._constants) for i in range(len(self.command))]
         self._pool = np.zeros((stride, self.tape.rows.shape[1]))  # the samples of this step
+        self._hold = CAPACITY
         self._known, self._solved, self._probing = 1.0, -math.inf, True
 
     def begin(self) -> None:
@@ -121,9 +123,9 @@ class Adaptive(Policy):
             self.applied[:] = self._pool[:, : len(self.applied)].mean(axis=0)
         if tape.length == CAPACITY:
             tape.cut()
-        self.learner.lively += self._record(tape.length, self._known)
+        hold = sample + 2 if self._probing else self._hold
+        self.learner.count(self._record(tape.length, self._known, hold))
         tape.length, self._known = tape.length + 1, float(known)
-        self.learner.unexamined += 1
 
     def learn(self, sample: int, budget: float) -> None:
         if (sample + 1) % self.stride == 0:
@@ -134,16 +136,16 @@ class Adaptive(Policy):
                     self.trust.start_over()
 
     def _adopt(self, findings: Findings) -> None:
-        fit, seen, _, predictors, design, drift = findings
+        fit, seen, _, predictors, design, reach, movement = findings
         if not design and self.trust.proved:
             return
         tape, seen, unexamined = self.tape, seen.any(axis=0), self.learner.unexamined
         for probe, answered in zip(self.probes, seen, strict=True):
             probe.adopt(
-                design if answered else None, unexamined, self.learner.known.dead_time, drift
+                design if answered else None, unexamined, self.learner.known.dead_time, movement
             )
         self._probing |= any(probe.needed for probe in self.probes)
-        self.planner.adopt(design, seen, fit.noise, tape.rows[: max(tape.length - unexamined, 1)])
+        self.planner.adopt(design, seen, fit.noise, reach)
         if not design:
             self.trust.trusted, self.trust.confidence = False, 0.0
             self.estimator.sensors["deviation"] = [each.variance**0.5 for each in fit.outputs]
@@ -154,6 +156,7 @@ class Adaptive(Policy):
         waiting = any(probe.needed and not probe.design for probe in self.probes)
         doubt = math.inf if waiting else design.doubt[seen].max()
         delay, time = design.ahead[:, 0].max(), design.times[seen].max()
+        self._hold = HOLD * int(design.ahead.max())
         self.trust.adopt(doubt, int(time), predictors)
         self.reach = min(
             int(delay + self._constants.foresight * max(time - delay, 4)) * self.stride + 1,

@@ -23,6 +23,7 @@ from .settings import Settings
 LOADS = 5  # predictors in the bank; the first expects no load at all
 TYPICAL = 2  # the one that the plan is designed for
 OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the rest
+STILL = 7.0  # deviations, within which an output stands still
 SMALLEST_SPIKE = 0.02
 LONGEST_SPIKE = 3  # samples
 
@@ -51,6 +52,8 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         doubts=int,  # readings in a row that were held back
         spikes=int,
         unread=int,  # readings in a row that were missing, held back or clipped
+        level=float,  # where it has stood,
+        still=int,  # and for how many samples
         varied=bool,  # it has not always read the same
         innovation=float,  # of the regression, in its deviations
         effect=float,  # what the inputs added to its prediction, likewise
@@ -244,17 +247,29 @@ def _screen(sensors: Records, o: int, error: float, effect: float, settings: Set
 
 @compiled
 def record(
-    estimator: Estimator, rows: Array, weights: Array, applied: Array, row: int, known: float
+    estimator: Estimator,
+    rows: Array,
+    weights: Array,
+    applied: Array,
+    row: int,
+    known: float,
+    hold: int,
 ) -> bool:
     """Enter the applied inputs, and write the sample to a tape. `known` is of the inputs before.
 
-    Return whether an input's effect stood out of the noise.
+    Once the outputs have stood still for `hold` samples, the rows teach nothing and get no weight.
+    Return whether this one still does.
     """
-    lively = False
     for i in range(len(applied)):
         move(estimator, i, applied[i])
     assign(rows[row], estimator.now)
-    for o in range(len(estimator.sensors)):
-        weights[row, o] = 0.0 if estimator.sensors[o].unread else known
-        lively |= abs(estimator.sensors[o].effect) > 2
-    return lively
+    telling, outputs = False, len(estimator.sensors)
+    for o in range(outputs):
+        sensor, y = estimator.sensors[o], estimator.now[o - outputs]
+        sensor.still += 1
+        if abs(y - sensor.level) > STILL * sensor.deviation:
+            sensor.level, sensor.still = y, 0
+        telling |= sensor.still < hold
+    for o in range(outputs):
+        weights[row, o] = known if telling and not estimator.sensors[o].unread else 0.0
+    return telling

@@ -6,6 +6,8 @@ waited with good readings, so that a late answer finds them still small. After t
 large as the model's band allows.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._native.jit import Array
@@ -16,6 +18,21 @@ LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
 SEARCH = 3  # times the usual effect, while it looks for an output that has answered nothing
 SPAN = 3  # response times, for which a response must be known
+
+
+class Movement(NamedTuple):
+    """How far the outputs have gone, with no answer to explain it."""
+
+    drift: float  # smoothly, as by themselves
+    swing: float  # about that, as if from the probe
+
+
+def movement(y: Array, noise: Array) -> Movement:
+    recent = y[len(y) // 2 :]
+    powers = np.vander(np.linspace(-1, 1, len(recent)), 3)
+    trend = powers @ np.linalg.solve(powers.T @ powers, powers.T @ recent)
+    swing = np.maximum(abs(recent - trend).max(axis=0) - 3 * noise, 0.0)
+    return Movement(max((abs(trend.mean(axis=0) - y[0]) - 3 * swing).max(), 0.0), swing.max())
 
 
 class Probe:
@@ -39,18 +56,23 @@ class Probe:
     def active(self) -> bool:
         return self.needed or self._left > 0
 
-    def adopt(self, design: Design | None, unexamined: int, dead_time: int, drift: float) -> None:
-        """A fit has come, which has not seen the last samples. `drift` is of the outputs."""
+    def adopt(self, design: Design | None, unexamined: int, dead_time: int, seen: Movement) -> None:
+        """A fit has come, which has not seen the last samples."""
+        if design and not self.design:
+            self.stop()  # it was sized with no model
         i, settings, self.design = self._index, self._settings, design
         examined = self._waited - unexamined
-        waited = max(examined - dead_time - LISTEN, 0) * (1 + settings.urgency * drift)
+        waited = max(examined - dead_time - LISTEN, 0) * (1 + settings.urgency * seen.drift)
         self._largest = unanswered = settings.first_probe * (1 + waited / settings.probe_time)
+        sizes = (size for turned, size in self._past if turned <= examined)
+        tried = max(sizes, default=settings.first_probe)
         if design is None:
+            safe = tried * settings.swing / (seen.swing + 1e-12)
+            self._largest = min(unanswered, max(safe, settings.first_probe / 2))
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
         self._searching = bool(design.ignored) and unanswered < 1
-        sizes = (size for turned, size in self._past if turned <= examined)
-        self._largest = min(settings.probe_growth * max(sizes, default=settings.first_probe), 1.0)
+        self._largest = min(settings.probe_growth * tried, 1.0)
         impatience = self._answered / settings.patience
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
         self.needed = bool(

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .._native.jit import Array
 from .model.curves import straight
 from .model.learning import Known
@@ -12,6 +14,7 @@ from .study import Brief, Findings, Study
 
 FEWEST = 8  # rows for a first fit
 BRIDGE = 3  # studies over which the rows from before a change fade, unless a gain explains it
+START = 0.5  # of a sample's budget, after which no further slice is begun
 ROUNDS = 8  # of studies, in which a stored tape's model settles
 
 
@@ -21,11 +24,14 @@ class Learner:
         self.findings: Findings | None = None
         self.support = 0  # vectors
         self.unexamined = 0  # rows that have come since the latest study began
-        self.lively = 0  # rows, ever, in which an input had a plain effect
         self.changed = False  # the plant has, and `findings` are from before
         self._curves, self._study = straight(tape.rows.shape[1]), None
         self._bridge = self._before = 0  # studies still to go; the rows that fade
-        self._credit, self._due, self._lively_due = 0.0, float(FEWEST), math.inf
+        self._credit, self._due, self._fresh = 0.0, float(FEWEST), 0
+
+    def count(self, telling: bool) -> None:
+        """A row has come. Unless it is `telling`, it brings no study nearer."""
+        self.unexamined, self._fresh = self.unexamined + 1, self._fresh + telling
 
     def work(self, budget: float, eager: bool) -> Findings | None:
         """Spend about so many microseconds, and return any new findings.
@@ -33,12 +39,15 @@ class Learner:
         The more data there are, the longer a study waits, unless the controller is `eager` for it.
         """
         if self._study is None:
-            due = max(self._due / 4, FEWEST) if eager or self._bridge else self._due
-            if self.unexamined < due and self.lively < self._lively_due:
+            if self._fresh < (max(self._due / 8, FEWEST) if eager or self._bridge else self._due):
                 return None
             self._study = self._begin()
         study, old = self._study, self._study.findings
-        self._credit = study.work(min(self._credit, 0.0) + budget)
+        credit = min(self._credit, 0.0) + budget
+        share = min(credit, budget * START)
+        self._credit = (
+            credit - share + study.work(share) if budget < math.inf else study.work(budget)
+        )
         if study.curves:
             self._curves, self.support, self._study = study.curves, study.support, None
         if study.findings is old:
@@ -48,10 +57,8 @@ class Learner:
 
     def _begin(self) -> Study:
         tape, settings = self.tape, self._settings
-        self.unexamined, self._due = 0, settings.refit * tape.length
-        self._lively_due = self.lively + 2 * (
-            FEWEST + settings.refit * min(self.lively, tape.length)
-        )
+        self._due = settings.refit * np.count_nonzero(tape.weights[: tape.length, 0])
+        self.unexamined = self._fresh = 0
         if self._bridge:
             tape.weights[: max(tape.length - (tape.total - self._before), 0)] *= settings.heritage
         data = tape.rows[: tape.length].copy(), tape.weights[: tape.length].copy()
@@ -75,4 +82,4 @@ class Learner:
         )
         self._bridge, self._before = 1 if (gains != 1).any() else BRIDGE, self.tape.total - since
         self._curves, self._study = straight(self.tape.rows.shape[1]), None
-        self.changed, self._due, self.unexamined = True, 0.0, FEWEST
+        self.changed, self._due, self._fresh = True, 0.0, FEWEST

@@ -9,14 +9,16 @@ from scipy.fft import next_fast_len
 
 from .._native.jit import Array
 from .estimator import Predictor, predictor
+from .excitation import Movement, movement
 from .model.curves import Curves
 from .model.learning import Fit, Known, fit_curves, fit_linear
 from .model.regression import Work
 from .model.regressors import LONGEST, Lags
 from .model.response import foreseeable, respond
-from .planning.design import Design, Wishes, design
+from .planning.design import Design, Wishes, design, reach
 from .settings import Settings
 
+ADOPTION = 150.0  # microseconds, for each output, which are set aside beforehand
 FEWEST_LAGS, OWN_LAGS = 12, 300  # the bounds on an output's own lags
 
 
@@ -26,7 +28,8 @@ class Findings(NamedTuple):
     delays: Lags  # (outputs, inputs)
     predictors: list[Predictor]
     design: Design | None  # if any response has been seen
-    drift: float  # how far the outputs have gone by themselves, while none has
+    reach: Array  # (2, inputs)
+    movement: Movement  # of the outputs, while none has
 
 
 class Brief(NamedTuple):
@@ -70,7 +73,9 @@ class Study:
 
     def _run(self) -> Iterator[float]:
         rows, _, curves, *_, known, _, settings = self.brief
-        self.findings = fit, seen, _, _, plan, _ = yield from _find(self.brief)
+        found = fit, seen, _, _, plan, *_ = yield from _find(self.brief)
+        yield ADOPTION * len(seen) if plan else 0.0
+        self.findings = found
         yield 0.0
         if plan and settings.curvature and plan.vague[seen.any(axis=0)].min() < settings.enough:
             curves, self.support = yield from fit_curves(rows, fit, known, settings)
@@ -87,7 +92,7 @@ def _find(brief: Brief) -> Work[Findings]:
     delays = np.array([[prior.delay for prior in row] for row in priors])
     if not seen.any():
         y = rows[:, -len(seen) :]
-        return Findings(fit, seen, delays, [], None, abs(y.mean(axis=0) - y[0]).max())
+        return Findings(fit, seen, delays, [], None, np.zeros((2, inputs)), movement(y, fit.noise))
     length = int(1.5 * len(rows)) + 10
     if last and last.design and (last.seen == seen).all():
         length = min(length, 2 * int(last.design.ahead.max()))
@@ -104,4 +109,6 @@ def _find(brief: Brief) -> Work[Findings]:
     noise = (wishes.weights * [each.variance for each in fit.outputs]).max()
     shocks = np.array([each.typical for each in predictors])
     plan = yield from design(responses, seen, delays, shocks, noise, wishes, settings)
-    return Findings(fit, seen, delays, predictors, plan, 0.0)
+    earned = reach(plan, rows, settings)
+    yield inputs * (30 + len(rows) / 100)
+    return Findings(fit, seen, delays, predictors, plan, earned, Movement(0.0, 0.0))

@@ -79,9 +79,8 @@ def _factorise(
     tie = rho**2 / (1 - rho**2)  # what the next link adds to a diagonal
     for k in range(size):
         for n in range(lanes):
-            shapes[k, n] = (
-                SIZE[n] / DECAY[n] * exp(-min(max(edges[size - k] - 1 - delay, 0) / DECAY[n], 40))
-            )
+            lag = max(edges[size - k] - 1 - delay, 0) / DECAY[n]
+            shapes[k, n] = SIZE[n] / DECAY[n] / (1 + lag / 2) ** 2
     for k in range(size):
         pivot = factor[k, k]
         for i in range(k, size + 1):

@@ -10,46 +10,51 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, Records, records, with_methods
-from ..._native.vectors import add_scaled, clip, fill, multiply
+from ..._native.vectors import add_rows, clip, multiply
 
 
 @with_methods
 class Cost(NamedTuple):
-    matrix: Array  # (rows, variables)
+    matrix: Array  # (variables, rows)
     rows: Records
     hessian: Array
     values: Array  # (rows,) at the latest x
+    curvatures: Array  # (rows,) that the Hessian was last made of
+    scratch: Array
 
     def value(self, x: Array) -> float:
-        multiply(self.values, self.matrix, x, 0)
+        for r in range(len(self.rows)):
+            self.values[r] = self.rows[r].free
+        add_rows(self.values, x, self.matrix)
         total = 0.0
         for r in range(len(self.rows)):
-            row = self.rows[r]
-            self.values[r] = value = self.values[r] + row.free
+            row, value = self.rows[r], self.values[r]
             total += row.weight * (value - row.goal) ** 2
             total += row.stiffness * (value - clip(value, row.low, row.high)) ** 2
         return total
 
     def expand(self, x: Array, gradient: Array) -> None:
-        fill(gradient, 0.0)
-        for i in range(len(x)):
-            fill(self.hessian[i], 0.0)
+        stale = False
         for r in range(len(self.rows)):
-            row, value, slopes = self.rows[r], self.values[r], self.matrix[r]
+            row, value = self.rows[r], self.values[r]
             beyond = value - clip(value, row.low, row.high)
-            add_scaled(
-                gradient, 2 * (row.weight * (value - row.goal) + row.stiffness * beyond), slopes
-            )
-            curvature = (row.stiffness if beyond else 0.0) + row.weight
-            for i in range(len(x) if curvature else 0):
-                if slopes[i]:
-                    add_scaled(self.hessian[i], 2 * curvature * slopes[i], slopes)
+            self.scratch[r] = 2 * (row.weight * (value - row.goal) + row.stiffness * beyond)
+            curvature = 2 * (row.weight + (row.stiffness if beyond else 0.0))
+            self.curvatures[r], stale = curvature, stale or curvature != self.curvatures[r]
+        multiply(gradient, self.matrix, self.scratch, 0)
+        for i in range(len(x) if stale else 0):
+            for r in range(len(self.rows)):
+                self.scratch[r] = self.curvatures[r] * self.matrix[i, r]
+            multiply(self.hessian[i, : i + 1], self.matrix, self.scratch, 0)
+            for j in range(i):
+                self.hessian[j, i] = self.hessian[i, j]
 
     def curve(self, v: Array, out: Array) -> None:
         multiply(out, self.hessian, v, 0)
 
 
 def empty_cost(points: int, variables: int) -> Cost:
-    fields = dict.fromkeys(("free", "goal", "weight", "usual", "low", "high", "stiffness"), float)
-    rows, squares = records(points + variables, **fields), np.zeros((1, variables, variables))
-    return Cost(np.zeros((len(rows), variables)), rows, *squares, np.zeros(len(rows)))
+    fields = "free", "goal", "weight", "usual", "low", "high", "stiffness"
+    rows = records(points + variables, **dict.fromkeys(fields, float))
+    matrix, hessian = np.zeros((variables, len(rows))), np.zeros((variables, variables))
+    return Cost._make((matrix, rows, hessian, *np.zeros((3, len(rows)))))

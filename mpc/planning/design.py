@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.fft import irfft, rfft
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 
 from ..._native.jit import Array
 from ..model.regression import Work
@@ -83,7 +84,7 @@ def design(
     sure = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
     rate = (sure * np.sqrt(importance)[:, None, None]).max(axis=0) / np.arange(1, length + 1)
     times = np.argmax(rate >= 0.8 * rate.max(axis=1, keepdims=True), axis=1) + 1
-    sure = (sure > 0) & (bands < np.maximum.accumulate(sure, axis=2))
+    sure = bands < settings.knowable * np.maximum.accumulate(sure, axis=2)
     known, first = _last(sure), np.where(seen, delays, length).min(axis=1) % length
     yield 70 + steps.size / 60
     longest = _longest(steps, sure, int(first.max()), times.max(), wishes, settings)
@@ -161,8 +162,22 @@ def _longest(
         > 1.5 * abs(steps[..., (known + delay) // 2 - 1]).max()
     ):
         turned = _last(
-            (part * final < 0) & sure
+            (part * final <= 0) & sure
         ).max()  # it ramps, perhaps after an inverse response
         span = min(span, settings.ramping * max(time - delay, delay, turned))
     horizon = max(min(known, delay + span), delay + wishes.horizon)
     return int(min(max(horizon, delay + 2), steps.shape[-1]))
+
+
+def reach(design: Design, past: Array, settings: Settings) -> Array:
+    """The least and the most that each input has earned, given a tape.
+
+    It may leave the values at which it has stood for a while, the more so the better it is known.
+    """
+    bounds, stretch = [], max(int(settings.sustain * design.ahead.max()), 1)
+    for u, time, vague in zip(past.T, design.times, design.vague, strict=False):
+        shown = u[: max(len(u) - time, 1)]
+        held = uniform_filter1d(shown, stretch)
+        room = max(np.ptp(shown), settings.first_probe) * (settings.reach / (vague + 1e-3)) ** 2
+        bounds.append((held.min() - room, held.max() + room))
+    return np.transpose(bounds)

@@ -80,9 +80,8 @@ class Planner:
         self.disturbed = bind(_disturbed, *signals, rest=(int, float, int))
 
     def adopt(
-        self, design: Design | None, seen: NDArray[np.bool_], noise: Array, past: Array
+        self, design: Design | None, seen: NDArray[np.bool_], noise: Array, reach: Array
     ) -> None:
-        """An input may leave the span whose effect the `past` shows, by as much as is known of it."""
         problem, settings, self.design = self.problem, self._settings, design
         problem.inputs["seen"] = seen
         if not design:
@@ -94,19 +93,14 @@ class Planner:
             design.scale,
         )
         problem.backwards[:, -design.shocks.shape[1] :] = design.shocks[:, ::-1]
-        problem.cost.matrix[:], rows = design.matrix, problem.cost.rows
+        problem.cost.matrix[:], rows = design.matrix.T, problem.cost.rows
+        problem.cost.curvatures[:] = math.nan
         rows["usual"], rows["stiffness"] = design.weights, design.stiffness
         problem.inputs["felt"] = settings.wariness * design.felt
         error = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
         problem.outputs["margin"], problem.outputs["noise"] = min(error, 0.9), noise
         problem.outputs["trend"] = settings.trend * design.times[seen].max()
-        for i, state in enumerate(problem.inputs):
-            shown = past[: max(len(past) - design.times[i], 1), i]
-            least, most = shown.min(), shown.max()
-            room = (
-                settings.reach * max(most - least, settings.first_probe) / (design.vague[i] + 1e-3)
-            )
-            state.least, state.most = least - room, most + room
+        problem.inputs["least"], problem.inputs["most"] = reach
 
     def level(self, step: int) -> Array:
         """The inputs that the plan has for so many steps from now."""
