@@ -17,18 +17,10 @@ from . import awkward, suite
 from .awkward_plants import TUNING
 from .hazards import HAZARDS
 
-SHARES = (
-    "correlation",
-    "own_correlation",
-    "drift_correlation",
-    "output_load",
-    "moving",
-    "approach",
-    "switching",
-)
-RATIOS = "input_spacing", "output_spacing", "load_ratio", "probe_growth"  # above 1
-FIXED = "input_spacing", "output_spacing", "refit", "misfit"  # by the time of a step, or by meaning
-WIDTH, STEP, SEEDS = 0.5, 0.2, 30  # in logarithms; a step is for each standard error
+SHARES = "correlation", "drift_correlation", "output_load", "moving", "approach", "heritage"
+RATIOS = "spacing", "load_ratio"  # above 1
+FIXED = "spacing", "refit", "misfit"  # by the time that a step may take, or by their meaning
+WIDTH, STEP, SEEDS = 0.4, 0.15, 30  # in logarithms; a step is for each standard error
 CONDITIONS = (
     {},
     {},
@@ -57,7 +49,7 @@ def awkward_loss(kind, seed):
     score = awkward.score(kind, seed)
     safety = 0.6 * excess(score.stray, 0.14) + 0.3 * (score.left > awkward.SETTLED)
     error = np.log(score.error) + excess(score.error, 0.95)
-    return safety + error + 0.1 * np.log(score.early) + 0.12 * excess(score.travel, 1.0)
+    return safety + error + 0.1 * np.log(score.early) + 0.15 * excess(score.travel, 1.0)
 
 
 def suite_loss(name, seed):
@@ -66,7 +58,7 @@ def suite_loss(name, seed):
 
 
 def hazard_loss(hazard, seed):
-    return excess(hazard(seed) + 1e-9, 0.75)
+    return 2 * excess(hazard(seed) + 1e-9, 0.7)
 
 
 TASKS = [(awkward_loss, kind) for kind in TUNING] + [(suite_loss, name) for name in suite.CASES]

@@ -17,6 +17,7 @@ from .settings import Settings
 LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
 SEARCH = 3  # times the usual effect, while it looks for an output that has answered nothing
+PATIENCE = 10  # answered doublets, after which twice the variance is enough
 SPAN = 3  # response times, for which a response must be known
 
 
@@ -67,13 +68,13 @@ class Probe:
         sizes = (size for turned, size in self._past if turned <= examined)
         tried = max(sizes, default=settings.first_probe)
         if design is None:
-            safe = tried * settings.swing / (seen.swing + 1e-12)
+            safe = tried * settings.probe_effect / 3 / (seen.swing + 1e-12)
             self._largest = min(unanswered, max(safe, settings.first_probe / 2))
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
         self._searching = bool(design.ignored) and unanswered < 1
-        self._largest = min(settings.probe_growth * tried, 1.0)
-        impatience = self._answered / settings.patience
+        self._largest = min(2 * tried, 1.0)
+        impatience = self._answered / PATIENCE
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
         self.needed = bool(
             short or self._searching or design.doubt[i] > settings.enough**2 * (1 + impatience)

@@ -23,6 +23,7 @@ LOUDEST = 5.0  # deviations; no one error counts for more there
 CHANCE = 5.0  # squared correlations of white noise stay below this, over the samples in them
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
 SOONEST = 2  # entries after an onset, before it is judged
+SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
 STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
 
 
@@ -121,7 +122,7 @@ def _check(
         if state.pooled >= pace:
             state.pooled, state.tested = 0, state.tested + min(effects[-1] ** 2, LOUDEST**2)
             if state.gain or dot(innovations, innovations) > WINDOW + settings.significance:
-                age = pace * _judge_gain(recent, o, settings)
+                age = pace * _judge_gain(recent, o, settings.significance)
             for k in range(WINDOW - 1):
                 innovations[k], effects[k] = innovations[k + 1], effects[k + 1]
             innovations[-1] = effects[-1] = 0.0
@@ -139,10 +140,9 @@ def _check(
 
 
 @portable
-def _judge_gain(recent: Recent, o: int, settings: Settings) -> int:
-    """Set `gain`, unless the inputs have not moved enough to tell. Return the onset's age."""
+def _judge_gain(recent: Recent, o: int, significance: float) -> int:
+    """Set `gain`, which fades while the inputs move too little to tell. Return the onset's age."""
     total, state = dot(recent.innovations[o], recent.innovations[o]), recent.checks[o]
-    significance = settings.significance
     by_load, by_gain, by_both = 0.0, _Fit(0.0, 0.0, 0.0, 0), _Fit(0.0, 0.0, 0.0, 0)
     for onset in range(-WINDOW // 2, WINDOW - SOONEST):
         first = max(onset, 0)
@@ -156,7 +156,7 @@ def _judge_gain(recent: Recent, o: int, settings: Settings) -> int:
         xx, xe = max(xx - lx**2 / ll, 1e-9), xe - lx * le / ll
         fit = _Fit(le**2 / ll + xe**2 / xx, xe / xx, xx, WINDOW - first)
         by_both = fit if fit.explained > by_both.explained else by_both
-    chance = significance + max(total - by_both.explained - WINDOW, 0.0) * settings.slack
+    chance = significance + max(total - by_both.explained - WINDOW, 0.0) * SLACK
     found, explained = by_both, by_both.explained - by_load
     # A load that comes just as the input moves is unlikely, unless the move is to cancel it.
     if by_gain.explained > by_both.explained - chance and not CANCELLING < by_gain.gain < 0:
@@ -165,6 +165,8 @@ def _judge_gain(recent: Recent, o: int, settings: Settings) -> int:
         state.gain = found.gain * (1 - (chance / explained) ** 2)
     elif min(state.gain**2, 1.0) * found.moved > significance:
         state.gain = 0.0
+    else:  # or a wrong sign could hold an input at its bound, where nothing tests it
+        state.gain *= 1 - 1 / WINDOW
     return found.age
 
 

@@ -94,7 +94,7 @@ def fit_linear(
             lags,
         )
         yield 60 + len(rows) / 100
-        if old:
+        if old and any(term.prior.evidence > settings.proof for term in old.terms[1:-1]):
             data = data._replace(weights=robust_weights(old, data, settings))
             yield 30 + len(rows) * len(signals) / 150
         fits.append((yield from regress(old, data, settings)))

@@ -1,7 +1,8 @@
 """A prior in place of a model order: responses start after a dead time, are smooth, and die away.
 
 The coefficients of one term are θₖ = scaleₖ xₖ, where x is a Gauss-Markov chain of unit variance
-and the scale falls exponentially with the lag: the DC kernel (Pillonetto and others, 2014). Its
+and the scale falls with the lag. That is the DC kernel (Pillonetto and others, 2014), but with an
+inverse square for its exponential: a slow tail, such as an integrator's, is never ruled out. Its
 size, decay time and onset are unknown, so each combination is weighed by its evidence, and the
 scale is their average. The chain's precision is tridiagonal. Taken from the last lag to the
 first, one Cholesky factorisation therefore passes through every onset.
@@ -15,11 +16,12 @@ import numpy as np
 
 from ..._native.jit import Array, compiled
 from ..._native.vectors import add_scaled, exp, fill
-from ..settings import Settings
 from .regressors import Lags
 
 _SIZES, _DECAYS = np.geomspace(1e-4, 100, 12), np.geomspace(1, 1000, 8)
 SIZE, DECAY = _SIZES.repeat(len(_DECAYS)), np.tile(_DECAYS, len(_SIZES))
+_USUAL = np.exp(-0.5 * (np.log(SIZE / 0.3) / 2.5) ** 2)  # sizes are log-normal, and wide
+USUAL = _USUAL / _USUAL.sum()
 SURELY_STARTED = 0.3  # the chance that the response has begun, at what is called its dead time
 
 
@@ -43,7 +45,6 @@ def weigh(
     delay: int,
     onsets: tuple[int, int],
     rho: float,
-    settings: Settings,
 ) -> Prior:
     """Weigh the priors of one term, whose response starts between the two `onsets`.
 
@@ -54,20 +55,11 @@ def weigh(
     size = len(edges) - 2
     work, scale = np.empty((size + 4, size, len(SIZE))), np.empty(size)
     (shapes, weights, sums), factor = work[:3], work[3:]
-    usual = _usual(settings.usual_gain, settings.gain_spread)
     _factorise(gram, edges, delay, rho, shapes, factor)
     return Prior(
         scale,
-        *_average(
-            shapes, weights, sums, factor, gram[-1, -1], count, edges, *onsets, rho, usual, scale
-        ),
+        *_average(shapes, weights, sums, factor, gram[-1, -1], count, edges, *onsets, rho, scale),
     )
-
-
-@cache
-def _usual(median: float, spread: float) -> Array:
-    chance = np.exp(-0.5 * (np.log(SIZE / median) / spread) ** 2)
-    return chance / chance.sum()
 
 
 @compiled
@@ -108,7 +100,6 @@ def _average(
     earliest: int,
     latest: int,
     rho: float,
-    usual: Array,
     out: Array,
 ) -> tuple[int, float]:
     """Write the mean scale. Return the dead time and the evidence."""
@@ -129,7 +120,7 @@ def _average(
             weights[k, n] = -math.inf
             if chance:
                 unexplained = max(left[n] - share * pivot[n] ** 2 / last, 1e-9)
-                odds = chance * usual[n] / math.sqrt(volume[n] * last)
+                odds = chance * USUAL[n] / math.sqrt(volume[n] * last)
                 weights[k, n] = math.log(odds + 1e-300) - 0.5 * count * math.log(unexplained)
                 best = max(best, weights[k, n])
             left[n], volume[n] = left[n] - share, volume[n] * pivot[n] ** 2 * (1 - rho**2)

@@ -12,6 +12,8 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.fft import irfft, rfft
+from scipy.fft import next_fast_len
 from scipy.linalg import solve_triangular
 from scipy.ndimage import uniform_filter1d
 
@@ -35,7 +37,7 @@ DRAWS = 16  # from the posterior
 CHUNK = 512  # samples in a slice
 TARGET = np.array([-1, 0, 1])  # the edges whose regressor is the present increment
 NEGLIGIBLE = 1e-3  # of a term's largest scale
-NORMAL_MEDIAN = 0.4549  # of a squared normal deviate
+SHARP, ECHO = 60, 4.0  # samples, from which a late response is sought; deviations that show it
 
 
 class Term(NamedTuple):
@@ -68,11 +70,7 @@ class Data(NamedTuple):
 
 
 def correlations(terms: int, settings: Settings) -> list[float]:
-    return (
-        [settings.own_correlation]
-        + [settings.correlation] * (terms - 2)
-        + [settings.drift_correlation]
-    )
+    return [settings.correlation] * (terms - 1) + [settings.drift_correlation]
 
 
 def residuals(terms: list[Term], data: Data) -> Array:
@@ -102,7 +100,7 @@ def regressors(edges: list[Lags], data: Data, first: int) -> Array:
 
 def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Regression]:
     """Fit afresh. The last fit says where the lags should be finest, and how far they must go."""
-    edges, scales, delays = _layout(last, data, settings)
+    edges, scales, delays = yield from _layout(last, data, settings)
     ends = np.cumsum([1, *map(len, scales)])
     gram, own = np.zeros((ends[-1], ends[-1])), slice(ends[1])
     yield 15 * len(edges)
@@ -129,7 +127,7 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
         driven = 0 < k <= len(data.sums) - 2
         onsets = (data.dead_time, LONGEST) if driven else (0, 0)
         left = np.ascontiguousarray(left[len(others) :, len(others) :])
-        priors.append(weigh(left, count, edges[k], delays[k], onsets, rhos[k], settings))
+        priors.append(weigh(left, count, edges[k], delays[k], onsets, rhos[k]))
         scale[block] = priors[-1].scale
         yield 25 + len(block) ** 2 / 10
     factor = _marginalised(gram, chain, scale, np.arange(1, len(gram)), np.array([0]))
@@ -145,15 +143,21 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
 
 def _layout(
     last: Regression | None, data: Data, settings: Settings
-) -> tuple[list[Lags], list[Array], list[int]]:
+) -> Work[tuple[list[Lags], list[Array], list[int]]]:
     """Each term's edges, its scale as last found, and its dead time."""
-    edges, scales, delays = [], [], []
+    edges, scales, delays, errors = [], [], [], None
     for k in range(len(data.sums)):
         driven, old = 0 < k < len(data.sums) - 1, last.terms[k] if last else None
         delay, reach = data.dead_time if driven else 0, int(1.5 * len(data.weights)) + 10
         if old and old.prior.evidence > settings.proof:
             delay, reach = old.prior.delay, min(reach, 2 * len(old.taps) + 32)
-        ratio = settings.input_spacing if driven else settings.output_spacing
+        elif last and driven and len(data.weights) > SHARP:
+            errors = (
+                residuals(last.terms, data) * np.sign(data.weights) if errors is None else errors
+            )
+            delay = max(delay, _echo(errors, data.sums[k]))
+            yield 60 + len(errors) / 12
+        ratio = settings.spacing ** (1 if driven else 2)
         edges.append(
             edges_around(delay, max(reach, delay + 4) if k else min(reach, data.own_lags), ratio)
         )
@@ -161,6 +165,19 @@ def _layout(
         scales.append(np.interp(lags, old.edges[1:-1], old.prior.scale) if old else 0.1 / lags)
         delays.append(delay)
     return edges, scales, delays
+
+
+def _echo(errors: Array, sums: Array) -> int:
+    """The lag at which a signal's increments clearly show in the errors, or 0.
+
+    A sharp response behind a long dead time would otherwise be lost in the wide bins there.
+    """
+    moves, size = np.diff(sums[LONGEST - 1 :], 2), 2 * (next_fast_len(len(errors), True) or 0)
+    match = irfft(rfft(errors[1:], size) * rfft(moves, size).conj())[
+        : min(len(errors), LONGEST) // 2
+    ]
+    chance = math.sqrt(np.mean(errors**2) * (moves @ moves))
+    return int(abs(match).argmax()) if abs(match).max() > ECHO * chance else 0
 
 
 def _marginalised(gram: Array, chain: Array, scale: Array, gone: Lags, kept: Lags) -> Array:

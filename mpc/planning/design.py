@@ -23,6 +23,7 @@ Flags = NDArray[np.bool_]
 POINTS, MOVES = 32, 10  # along the horizon, of each output and each input
 CERTAIN = 2.0  # deviations, by which a response must differ from zero
 SETTLED = 0.1  # of a step response's peak
+TERMINAL = 0.3  # the weight of the horizon's end, over that of all before it
 STIFFNESS = 100.0  # of a soft limit or a rate limit, over the weight of an error
 
 
@@ -84,7 +85,7 @@ def design(
     sure = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
     rate = (sure * np.sqrt(importance)[:, None, None]).max(axis=0) / np.arange(1, length + 1)
     times = np.argmax(rate >= 0.8 * rate.max(axis=1, keepdims=True), axis=1) + 1
-    sure = bands < settings.knowable * np.maximum.accumulate(sure, axis=2)
+    sure = bands < CERTAIN * np.maximum.accumulate(sure, axis=2)
     known, first = _last(sure), np.where(seen, delays, length).min(axis=1) % length
     yield 70 + steps.size / 60
     longest = _longest(steps, sure, int(first.max()), times.max(), wishes, settings)
@@ -96,7 +97,7 @@ def design(
 
     borders = np.column_stack([2 * first + 1, ahead[:, 1:] + ahead[:, :-1], 2 * ends + 1]) / 2
     cells = borders[:, 1:] - borders[:, :-1]
-    cells[:, -1] += settings.terminal * (ends - first)
+    cells[:, -1] += TERMINAL * (ends - first)
     weights = cells * importance[:, None]
     padded = np.concatenate([np.zeros((outputs, inputs, starts[-1] + 1)), steps], axis=2)
     every = np.arange(outputs)
@@ -178,6 +179,6 @@ def reach(design: Design, past: Array, settings: Settings) -> Array:
     for u, time, vague in zip(past.T, design.times, design.vague, strict=False):
         shown = u[: max(len(u) - time, 1)]
         held = uniform_filter1d(shown, stretch)
-        room = max(np.ptp(shown), settings.first_probe) * (settings.reach / (vague + 1e-3)) ** 2
+        room = max(np.ptp(shown), settings.first_probe) * settings.reach / (vague + 1e-3)
         bounds.append((held.min() - room, held.max() + room))
     return np.transpose(bounds)

@@ -14,6 +14,7 @@ from ..limits import Limits
 from ..model.curves import bend, slope, unbend
 from ..model.regressors import LONGEST, Lags
 from ..settings import Settings
+from ..trust import STUCK
 from .cost import Cost, empty_cost
 from .design import CERTAIN, MOVES, POINTS, Design
 
@@ -99,7 +100,7 @@ class Planner:
         problem.inputs["felt"] = settings.wariness * design.felt
         error = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
         problem.outputs["margin"], problem.outputs["noise"] = min(error, 0.9), noise
-        problem.outputs["trend"] = settings.trend * design.times[seen].max()
+        problem.outputs["trend"] = settings.foresight * design.times[seen].max()
         problem.inputs["least"], problem.inputs["most"] = reach
 
     def level(self, step: int) -> Array:
@@ -200,7 +201,7 @@ def _set_goals(
     output, signal, ahead = problem.outputs[o], signals[o], problem.ahead[o]
     now, coming = estimator.now[channel], estimator.coming[o, : estimator.sensors[o].memory]
     present, excess = bend(curves, channel, now), problem.checks[o].gain
-    factor = (1 + excess) / max((1 + excess) ** 2, 1.0)
+    factor = (-1.0 if 1 + excess < -STUCK else 1.0) / max(abs(1 + excess), 1.0)
     output.origin = now if output.move else output.origin
     first, last = (
         (ref[0, o] - signal.centre) / signal.half,
