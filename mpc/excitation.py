@@ -18,6 +18,7 @@ LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
 SEARCH = 3  # times the usual effect, while it looks for an output that has answered nothing
 PATIENCE = 10  # answered doublets, after which twice the variance is enough
+LEAP = 3  # the most by which an unanswered doublet may exceed those that have been examined
 SPAN = 3  # response times, for which a response must be known
 
 
@@ -69,7 +70,7 @@ class Probe:
         tried = max(sizes, default=settings.first_probe)
         if design is None:
             safe = tried * settings.probe_effect / 3 / (seen.swing + 1e-12)
-            self._largest = min(unanswered, max(safe, settings.first_probe / 2))
+            self._largest = min(unanswered, LEAP * tried, max(safe, settings.first_probe / 2))
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
         self._searching = bool(design.ignored) and unanswered < 1

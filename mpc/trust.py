@@ -57,6 +57,7 @@ class Trust:
             once=float,  # and of its products with those two
             twice=float,
             missed=float,  # the correlation that they amount to
+            hunting=float,  # and the part of it that swings, where a load's would stay
             tested=float,  # the effect's square, summed since the plant was last new
             since=int,  # samples since the predictions last held
             failing=int,  # those of them in which they failed on a move
@@ -132,7 +133,7 @@ def _check(
             state.since = state.failing = 0
         else:
             state.since = state.since + 1 if state.since else max(age, 1)
-            state.failing += error > settings.misfit and abs(sensor.effect) * math.sqrt(pace) > 1
+            state.failing += math.hypot(state.gain, state.hunting) > settings.misfit and abs(sensor.effect) * math.sqrt(pace) > 1
         patience = settings.persistence * pace * (1 if state.gain else memory / SHORTEST_MEMORY + 1)
         changed |= state.failing > patience and abs(1 + state.gain) > STUCK
         worst, tested = max(worst, error), tested + state.tested
@@ -179,3 +180,4 @@ def _judge_whiteness(checks: Records, o: int, surprise: float, memory: int) -> N
     state.last, state.before = surprise, state.last
     share = (state.once**2 + state.twice**2) / max(state.surprise, 1.0) ** 2
     state.missed = math.sqrt(max(share - CHANCE / memory, 0.0))
+    state.hunting = state.missed * min(2 * abs(state.once - state.twice) / max(state.surprise, 1.0), 1.0)

@@ -51,15 +51,16 @@ class Fit(NamedTuple):
 
 
 def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tuple[float, float]:
-    """The noise that shows in the readings, and the deviation that they are taken to have."""
+    """The deviation that the readings are taken to have, and the variance that they hide."""
     steps = np.diff(y[read > 0][-1024:])
     if len(steps) < 2:
-        return 0.0, max(stated, QUIETEST)
+        return max(stated, QUIETEST), max(stated, QUIETEST) ** 2
     bends, moves = abs(np.diff(steps)), abs(steps[steps != 0])
     shown = np.partition(bends, len(bends) // 2)[len(bends) // 2] / MEDIAN_BEND
     quantum = moves.min() if 0 < len(moves) < 0.9 * len(steps) and moves.min() < 0.1 else 0.0
-    least = settings.least_noise * min(np.ptp(y), 2.0)
-    return shown, stated or max(shown, QUANTUM_NOISE * quantum, least, QUIETEST)
+    least = max(settings.least_noise * min(np.ptp(y), 2.0), QUIETEST)
+    noise = stated or max(shown, QUANTUM_NOISE * quantum, least)
+    return noise, max(noise**2 - shown**2, least**2)
 
 
 def fit_linear(
@@ -82,8 +83,7 @@ def fit_linear(
     fits, noises, sets = [], [], []
     for o, read in enumerate(weights.T):
         channel, old = drivers + o, last.outputs[o] if last else None
-        shown, noise = sensor_noise(rows[:, channel], read, known.noise[o], settings)
-        unseen = max(noise**2 - shown**2, QUIETEST**2)
+        noise, unseen = sensor_noise(rows[:, channel], read, known.noise[o], settings)
         signals = [sums[channel], *sums[:drivers], start]
         data = Data(
             signals,

@@ -268,7 +268,7 @@ def _reweigh(problem: Problem, large_error: float) -> None:
         noise = max(noise, problem.outputs[r // POINTS].noise)
     spoiled = 0.0
     for check in problem.checks:
-        spoiled = max(spoiled, check.missed**2)
+        spoiled = max(spoiled, check.hunting**2)
     corner, least = large_error * largest + 3 * noise, 1.0
     for r in range(points):
         share = corner / math.sqrt(corner**2 + _passing_error(cost, r) ** 2)
