@@ -80,7 +80,7 @@ class Adaptive(Policy):
         if self.planner.design:
             trust.check()
             if trust.changed and not self.learner.changed:
-                self.learner.start_over(trust.checks["since"].max(), 1 + trust.checks["gain"])
+                self.learner.start_over(trust.checks["since"].max(), trust.gains())
                 for probe in self.probes:
                     probe.restart()
         self.trusted, self.confidence = trust.trusted, trust.confidence

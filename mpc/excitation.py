@@ -16,9 +16,9 @@ from .settings import Settings
 
 LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
-SEARCH = 3  # times the usual effect, while it looks for an output that has answered nothing
+SEARCH = 6  # times the usual effect, while it looks for an output that has answered nothing
 PATIENCE = 10  # answered doublets, after which twice the variance is enough
-LEAP = 3  # the most by which an unanswered doublet may exceed those that have been examined
+LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
 SPAN = 3  # response times, for which a response must be known
 
 

@@ -24,6 +24,7 @@ CHANCE = 5.0  # squared correlations of white noise stay below this, over the sa
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
 SOONEST = 2  # entries after an onset, before it is judged
 SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
+EARLIER = 20  # onsets before the window, ever farther apart
 STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
 
 
@@ -32,7 +33,7 @@ class Recent(NamedTuple):
 
     innovations: Array  # (outputs, WINDOW)
     effects: Array  # what the inputs were to add
-    signatures: Array  # (outputs, 2 WINDOW) of a load's step
+    signatures: Array  # of a load's step
     checks: Records
 
 
@@ -64,7 +65,7 @@ class Trust:
         )
         windows = np.zeros((2, len(sensors), WINDOW))
         self._recent = Recent(
-            windows[0], windows[1], np.zeros((len(sensors), 2 * WINDOW)), self.checks
+            windows[0], windows[1], np.zeros((len(sensors), WINDOW + EARLIER**2)), self.checks
         )
         self._check = bind(_check, self._recent, sensors, settings, rest=(int, int))
         self._settings, self._pace, self._memory = settings, 1, SHORTEST_MEMORY
@@ -78,7 +79,9 @@ class Trust:
         self.checks["gain"] *= abs(self.checks["gain"]) > self._settings.misfit / 2
         self._pace = pace = SPAN * time // WINDOW + 1
         for signature, each in zip(self._recent.signatures, predictors, strict=True):
-            pooled = np.add.reduceat(each.load, np.arange(0, len(each.load), pace))[: 2 * WINDOW]
+            pooled = np.add.reduceat(each.load, np.arange(0, len(each.load), pace))[
+                : WINDOW + EARLIER**2
+            ]
             signature[:], signature[: len(pooled)] = 0.0, pooled
 
     def check(self) -> None:
@@ -87,6 +90,11 @@ class Trust:
         self.confidence = tested / (1 + error)
         self.trusted = self.confidence > (0.5 if self.trusted else 0.8)
         self.proved |= self.trusted
+
+    def gains(self) -> Array:
+        """Of the plant over its model. A weaker plant is left to the fit: to err there is unsafe."""
+        gains = 1 + self.checks["gain"]
+        return np.where((gains > -STUCK) & (gains < 1), 1.0, gains)
 
     def start_over(self) -> None:
         """The model is of a new plant, and has yet to prove itself."""
@@ -133,7 +141,10 @@ def _check(
             state.since = state.failing = 0
         else:
             state.since = state.since + 1 if state.since else max(age, 1)
-            state.failing += math.hypot(state.gain, state.hunting) > settings.misfit and abs(sensor.effect) * math.sqrt(pace) > 1
+            state.failing += (
+                math.hypot(state.gain, state.hunting) > settings.misfit
+                and abs(sensor.effect) * math.sqrt(pace) > 1
+            )
         patience = settings.persistence * pace * (1 if state.gain else memory / SHORTEST_MEMORY + 1)
         changed |= state.failing > patience and abs(1 + state.gain) > STUCK
         worst, tested = max(worst, error), tested + state.tested
@@ -145,8 +156,8 @@ def _judge_gain(recent: Recent, o: int, significance: float) -> int:
     """Set `gain`, which fades while the inputs move too little to tell. Return the onset's age."""
     total, state = dot(recent.innovations[o], recent.innovations[o]), recent.checks[o]
     by_load, by_gain, by_both = 0.0, _Fit(0.0, 0.0, 0.0, 0), _Fit(0.0, 0.0, 0.0, 0)
-    for onset in range(-WINDOW // 2, WINDOW - SOONEST):
-        first = max(onset, 0)
+    for k in range(-EARLIER, WINDOW - SOONEST):
+        first, onset = max(k, 0), -(k**2) if k < 0 else k
         e, x = recent.innovations[o, first:], recent.effects[o, first:]
         load = recent.signatures[o, first - onset : WINDOW - onset]
         ll, le, lx = dot(load, load) + 1e-100, dot(load, e), dot(load, x)
@@ -180,4 +191,6 @@ def _judge_whiteness(checks: Records, o: int, surprise: float, memory: int) -> N
     state.last, state.before = surprise, state.last
     share = (state.once**2 + state.twice**2) / max(state.surprise, 1.0) ** 2
     state.missed = math.sqrt(max(share - CHANCE / memory, 0.0))
-    state.hunting = state.missed * min(2 * abs(state.once - state.twice) / max(state.surprise, 1.0), 1.0)
+    state.hunting = state.missed * min(
+        2 * abs(state.once - state.twice) / max(state.surprise, 1.0), 1.0
+    )

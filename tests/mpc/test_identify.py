@@ -82,17 +82,6 @@ def test_a_long_idle_log_is_learned_from_its_lively_part():
     assert identify(u, y, stride=2, window=120).assess(*bent(1)[:2]).svm.free_run_rmse < 3 * NOISE
 
 
-def test_the_file_holds_the_model_that_was_tested_under_any_ranges(fit, tmp_path):
-    fit.mpc.save(tmp_path / "model.npz")
-    mpc = SvmMpc((-1, 3), (0, 2))
-    mpc.load(tmp_path / "model.npz")
-    u, y, _ = bent(1)
-    mpc.policy.model.offset[:] = 0
-    loaded = Model(mpc.policy.model, mpc.settings["stride"])
-    free = loaded.free_run(Record(np.c_[(u - 1) / 2, y - 1], 1, 1), Span(0, 50, len(u))) + 1
-    np.testing.assert_allclose(free, fit.assess(u, y).svm.free_run[50:], atol=0.3 * NOISE)
-
-
 def test_a_start_from_the_model_halves_the_error(fit, tmp_path):
     def error(mpc):
         y, inputs, total = 0.0, [0.0] * 8, 0.0

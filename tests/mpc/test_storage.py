@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -26,12 +28,13 @@ def test_a_loaded_model_skips_probing(changes, stored, drive, told):
     assert run.error.mean() < 0.3 * empty.error.mean()
 
 
-def test_a_model_serves_at_a_period_that_divides_its_step(stored, drive, told):
-    mpc = SvmMpc(**told("flexible-joint"), period=0.025)
+@pytest.mark.parametrize("period", [0.025, 0.1])
+def test_a_model_serves_at_a_part_or_a_multiple_of_its_step(period, stored, drive, told):
+    mpc = SvmMpc(**told("flexible-joint"), period=period)
     mpc.load(stored)
-    assert drive("flexible-joint", STEPS, mpc, period=0.025).settled.max() < 0.003
+    assert drive("flexible-joint", STEPS, mpc, period=period).settled.max() < 0.003
     with pytest.raises(ValueError, match=r"0\.05 s"):
-        SvmMpc(**told("flexible-joint"), period=0.2).load(stored)
+        SvmMpc(**told("flexible-joint"), period=0.07).load(stored)
 
 
 @pytest.mark.parametrize("make", [SvmMpc, SvmMpc.classic])
@@ -70,11 +73,12 @@ def test_a_mismatched_model_is_refused(stored):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"rows": np.array([print], object)}, "damaged"),
         ({"half": np.array([1, np.nan])}, "damaged"),
-        ({"clocks": np.zeros(3)}, "damaged"),
-        ({"delays": np.array([900])}, "out of range"),
+        ({"weights": np.zeros(3)}, "out of range"),
+        ({"stride": 900}, "out of range"),
+        ({"half": np.array([1e300, 1e300])}, "another plant"),
     ],
 )
 def test_an_edited_file_is_refused(change, message, stored):
@@ -84,7 +88,7 @@ def test_an_edited_file_is_refused(change, message, stored):
 
 
 @settings(max_examples=20, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-@given(st.floats(0.1, 0.5), st.booleans())
+@given(st.floats(0.3, 0.8), st.booleans())
 def test_a_damaged_file_is_refused(stored, where, cut):
     data = bytearray(stored.read_bytes())
     data[int(where * len(data))] ^= 0xFF
@@ -110,3 +114,40 @@ def test_it_holds_still_until_the_first_reading(stored, drive, told):
     assert (run.u[:10] == 0).all()
     assert run.y.max() < 1.1 * STEPS[0]
     assert run.settled < 0.003
+
+
+VERSION_1 = Path(__file__).parents[1] / "version1"
+
+
+@pytest.mark.parametrize(
+    ("file", "plant", "levels", "hold", "period"),
+    [
+        ("joint", "flexible-joint", STEPS, 100, None),
+        ("oversampled", "two-lags", STEPS, 800, 1 / 8),
+        ("tanks", "quadruple-tank", [[12, 13], [14, 14], [10, 11]], 100, None),
+    ],
+)
+def test_a_version_1_model_loads_and_controls(file, plant, levels, hold, period, drive, told):
+    mpc, span = SvmMpc(**told(plant)), np.ptp(levels)
+    mpc.load(VERSION_1 / f"{file}.npz")
+    assert mpc.trusted
+    run = drive(plant, levels, mpc, hold, noise=0.003 * span, period=period)
+    assert set(run.status) == {"control"}
+    assert run.settled.max() < 0.01 * span
+
+
+def test_a_version_1_classic_model_loads_whole(told, tmp_path):
+    mpc = SvmMpc.classic(**told("flexible-joint"))
+    mpc.load(VERSION_1 / "classic.npz")
+    mpc.save(tmp_path / "again.npz")
+    old, new = (
+        np.load(each)["rows"] for each in (VERSION_1 / "classic.npz", tmp_path / "again.npz")
+    )
+    assert (old == new).all() and mpc.model_size > 0
+
+
+def test_absurd_noise_in_a_version_1_model_does_no_harm(told, tmp_path):
+    old = dict(np.load(VERSION_1 / "joint.npz"))
+    np.savez(tmp_path / "model.npz", **old | {"noise": old["noise"] * 1e300})
+    (mpc := SvmMpc(**told("flexible-joint"))).load(tmp_path / "model.npz")
+    assert mpc.trusted

@@ -1,0 +1,68 @@
+"""The default controller with each mechanism off in turn, on the plants that it was tuned on."""
+
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+import numpy as np
+from scipy.stats import gmean
+from svmpc.mpc import settings
+
+from . import awkward, suite
+from .awkward_plants import TUNING, experiment
+from .figure import Figure
+from .hazards import HAZARDS
+
+SEEDS, DEFAULT = range(2000, 2003), settings.DEFAULT
+OFF = {
+    "nothing": {},
+    "the SVM": {"curvature": 0.0},
+    "caution": {"caution": 0.0},
+    "wariness": {"wariness": 0.0},
+    "the floors on a move's cost": {"gain_error": 0.0, "quiet": 0.0, "gentle": 0.0},
+    "the bank of loads": {"slowest_load": 1e-12, "load_ratio": 1.1},
+    "the test of the gain": {"significance": 1e12},
+    "starting over": {"persistence": 1e12},
+    "robust weights": {"outlier": 1e6},
+    "the screen for spikes": {"spike": 1e6},
+    "the Huber cost": {"large_error": 1e3},
+    "the limit on detours": {"detour": 1e3},
+    "earned reach": {"reach": 1e6},
+    "urgency": {"urgency": 0.0},
+}
+
+
+def on_awkward(kind, seed):
+    case = experiment(kind, seed)
+    y, u, _ = awkward.control(case, seed)
+    error, _, travel = awkward.measures(case, y, u)
+    return error, travel, awkward.stray(case, y)
+
+
+def measure(job):
+    name, seed = job
+    settings.DEFAULT = DEFAULT._replace(**OFF[name])
+    trials = (suite.Trial(case, seed, spikes=0.01) for case in suite.CASES.values())
+    return (
+        [suite.default(trial).error for trial in trials],
+        [on_awkward(kind, seed) for kind in TUNING],
+        [hazard(seed) for hazard in HAZARDS],
+    )
+
+
+def run():
+    with ProcessPoolExecutor() as pool:
+        results = zip(*pool.map(measure, product(OFF, SEEDS)), strict=True)
+    errors, scores, harms = (
+        np.reshape(x, (len(OFF), len(SEEDS), *np.shape(x[0]))) for x in results
+    )
+    figures = []
+    for k, name in enumerate(OFF):
+        error, travel = gmean((scores[k] / scores[0])[..., :2], axis=(0, 1))
+        plants = gmean(errors[k] / errors[0])
+        detail = (
+            f"worst: {list(suite.CASES)[plants.argmax()]} {plants.max():.2f}; awkward plants: error"
+            f" {error:.2f}, travel {travel:.2f}, largest stray {scores[k, ..., 2].max():.2f};"
+            f" hazards failed: {(harms[k] > 1).sum()} of {harms[k].size}"
+        )
+        figures.append(Figure(f"suite's error without {name}", gmean(plants), detail))
+    return figures
