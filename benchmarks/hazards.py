@@ -1,4 +1,4 @@
-"""Ordinary situations in which a learning controller can do harm. Each gives its harm over a limit."""
+"""Ordinary situations in which a controller can do harm. Each gives that harm over a limit."""
 
 import tempfile
 from concurrent.futures import ProcessPoolExecutor

@@ -112,7 +112,8 @@ class Adaptive(Policy):
             if not self.driving:
                 probe.stop()
             level = probe.advance(blind, room) if self.driving else 0.0
-            self.command[i] = self.planner.disturbed(i, level, self.stride)
+            creep = probe.creep if self.driving and not blind else 0.0
+            self.command[i] = self.planner.disturbed(i, level, creep, self.stride)
 
     def record(self, sample: int, known: bool) -> None:
         tape = self.tape
@@ -139,7 +140,7 @@ class Adaptive(Policy):
         fit, seen, _, predictors, design, reach, movement = findings
         if not design and self.trust.proved:
             return
-        tape, seen, unexamined = self.tape, seen.any(axis=0), self.learner.unexamined
+        tape, seen, unexamined = self.tape, seen.sum(axis=0) > 0, self.learner.unexamined
         for probe, answered in zip(self.probes, seen, strict=True):
             probe.adopt(
                 design if answered else None, unexamined, self.learner.known.dead_time, movement
@@ -194,8 +195,8 @@ class Adaptive(Policy):
         if not self.planner.design:
             return None
         past = self.tape.rows[: self.tape.length]
-        ahead, *rest = forecast(self.planner, self.estimator, self.trust.checks, past)
-        return ahead * self.stride, *rest
+        ahead, path, band = forecast(self.planner, self.estimator, self.trust.checks, past)
+        return ahead * self.stride, path, band
 
     def planned(self, sample: int) -> Array | None:
         step = (sample - self._solved) / self.stride

@@ -7,6 +7,7 @@ span 1; ours span 2.
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,16 +55,20 @@ def _start_inside(moves: Array) -> None:
             move[i] = clip(moves[-1, i], -INSIDE, INSIDE)
 
 
+def _loss(epsilon: float, variance: float) -> tuple[float, float, float]:
+    return SPAN * C, SPAN * epsilon, RIDGE
+
+
 class Classic(Policy):
     def __init__(self, limits: Limits, seed: int, epsilon: float, hold: int) -> None:
         if not 0 < epsilon < 1 or hold < 1:
             raise ValueError("epsilon must lie between 0 and 1, and hold be at least 1 sample")
         super().__init__(limits, HORIZON + 1)
         inputs, outputs, channels = len(limits.inputs), len(limits.outputs), sum(map(len, limits))
-        width, loss = LAGS * channels, (SPAN * C, SPAN * epsilon, RIDGE)
+        width = LAGS * channels
         self.history = empty_history(2 * LAGS, channels, inputs)
         self.model = empty_narx(channels, outputs, LAGS, width, WINDOW)
-        self.learner = Learner(self.history, self.model, WINDOW, 0, lambda variance: loss)
+        self.learner = Learner(self.history, self.model, WINDOW, 0, partial(_loss, epsilon))
         samples, self.learner.oldest_first = self.learner.samples, True
         samples.gaussian_map[:], samples.state["depth"] = np.eye(width), LAGS
         samples.weights.sharpness[:] = 0.5 / (SPAN * SIGMA) ** 2

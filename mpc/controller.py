@@ -288,7 +288,7 @@ def _emit(limits: Limits, command: Array, u: Array) -> None:
 
 @compiled
 def _note(limits: Limits, applied: Array, u: Array, out: Array) -> bool:
-    """Scale the applied inputs, and return whether they are known. If not, the command stands in."""
+    """Scale the applied inputs. Return whether they are known; if not, the command stands in."""
     known = True
     for i in range(len(u)):
         signal = limits.inputs[i]

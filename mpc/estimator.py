@@ -171,11 +171,11 @@ def sense(estimator: Estimator, readings: Array, settings: Settings) -> None:
 def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -> None:
     curves, sensor, pending = estimator.curves, estimator.sensors[o], estimator.pending[o]
     channel, chances = estimator.driven.shape[1] + o, estimator.chances[o]
-    last, load = estimator.now[channel], 0.0
+    last, load = float(estimator.now[channel]), 0.0
     for q in range(LOADS):
         load += chances[q] * pending[BANK + q, 0]
     before, own, forced = bend(curves, channel, last), pending[OWN, 0], pending[FORCED, 0]
-    expected = unbend(curves, channel, before + own + forced + load)
+    expected: float = unbend(curves, channel, before + own + forced + load)
     estimator.expected[o] = expected = (
         expected if abs(expected) < 3 or abs(expected) < abs(last) else last
     )
@@ -185,7 +185,7 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
     sensor.unread = 0 if used and not clipped else sensor.unread + 1
     sensor.varied |= used and reading != last
     estimator.now[channel] = reading if used else expected
-    change = bend(curves, channel, estimator.now[channel]) - before
+    change = bend(curves, channel, reading if used else expected) - before
     innovation, unit = change - own - forced, sensor.deviation * steepness
     gains, memory = estimator.gains[o], sensor.memory
     _shift(pending[OWN], memory, change, estimator.own[o])

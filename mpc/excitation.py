@@ -16,9 +16,8 @@ from .settings import Settings
 
 LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
-SEARCH = 6  # times the usual effect, while it looks for an output that has answered nothing
-PATIENCE = 10  # answered doublets, after which twice the variance is enough
 LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
+PATIENCE = 10  # answered doublets, after which twice the variance is enough
 SPAN = 3  # response times, for which a response must be known
 
 
@@ -43,7 +42,8 @@ class Probe:
     def __init__(self, index: int, random: np.random.Generator, settings: Settings) -> None:
         self._index, self._random, self._settings = index, random, settings
         self.design: Design | None = None  # once the input has been answered
-        self.needed, self._searching = True, False
+        self.needed = True
+        self.creep = 0.0  # a step towards the middle, while an output may be sitting at a stop
         self.restart()
 
     def restart(self) -> None:
@@ -56,7 +56,7 @@ class Probe:
 
     @property
     def active(self) -> bool:
-        return self.needed or self._left > 0
+        return self.needed or self._left > 0 or self.creep > 0
 
     def adopt(self, design: Design | None, unexamined: int, dead_time: int, seen: Movement) -> None:
         """A fit has come, which has not seen the last samples."""
@@ -73,13 +73,13 @@ class Probe:
             self._largest = min(unanswered, LEAP * tried, max(safe, settings.first_probe / 2))
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
-        self._searching = bool(design.ignored) and unanswered < 1
+        self.creep = (
+            settings.first_probe / settings.probe_time * (bool(design.ignored) and unanswered < 1)
+        )
         self._largest = min(2 * tried, 1.0)
         impatience = self._answered / PATIENCE
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
-        self.needed = bool(
-            short or self._searching or design.doubt[i] > settings.enough**2 * (1 + impatience)
-        )
+        self.needed = bool(short or design.doubt[i] > settings.enough**2 * (1 + impatience))
 
     def advance(self, blind: bool, room: Array) -> float:
         """What to add to the input in this sample. `room` is from each output to a soft limit."""
@@ -95,16 +95,13 @@ class Probe:
     def _begin(self, room: Array) -> None:
         settings, design, size = self._settings, self.design, self._largest
         width = self._waited * settings.probe_width
-        if (
-            design and not self._searching
-        ):  # any length, from the response's first part to its whole
+        if design:  # any length, from the response's first part to its whole
             shortest = min(width, 2 * design.times[self._index])
             longest = max(min(width, design.ahead.max() / 4), shortest)
             width = shortest * (longest / shortest) ** self._random.random()
         self._width = width = max(2, int(width * self._random.uniform(0.6, 1.4)))
         if design:
-            effect = settings.probe_effect * (1 + self._searching * min(self._waited / 100, SEARCH))
-            allowed = np.minimum(room / 2, effect) / self._peaks(design, width)
+            allowed = np.minimum(room / 2, settings.probe_effect) / self._peaks(design, width)
             size, self._answered = min(size, max(allowed.min(), 0.0)), self._answered + 1
         self._past.append((self._waited + width, size))
         self._level, self._left = min(size, 1.0) * (-1) ** self._random.integers(2), 2 * width

@@ -29,9 +29,9 @@ class Settings(NamedTuple):
     # The cost of a move
     caution: float = 2.0  # times the variance that it adds to the closed loop's error
     wariness: float = 0.5  # likewise, for the error that recent predictions have shown
-    gain_error: float = 0.06  # the relative error that even a proved model is taken to have
+    gain_error: float = 0.05  # the relative error that even a proved model is taken to have
     quiet: float = 30.0  # in variances of the noise
-    gentle: float = 0.012  # of its effect, summed over the response time
+    gentle: float = 0.008  # of its effect, summed over the response time
     # The plan
     settling: float = 2.1  # the longest horizon, in settling times
     ramping: float = 7.2  # and in response times, for a plant that does not settle
@@ -47,7 +47,7 @@ class Settings(NamedTuple):
     probe_time: float = 16.0  # after which a probe with no answer is twice as large
     urgency: float = 70.0  # how much faster that time runs, for each unit of an output's drift
     probe_width: float = 0.24  # of the time gone
-    probe_effect: float = 0.06  # the most that a doublet may move an output
+    probe_effect: float = 0.055  # the most that a doublet may move an output
     enough: float = 0.23  # the relative error of a model that needs no more probing
     # Trust
     misfit: float = 0.6  # the relative error at which trust is lost

@@ -1,4 +1,4 @@
-"""The slow work, spread over many samples: fit the model, design the plan on it, mend its curves."""
+"""The slow work, spread over many samples: fit the model, design the plan, mend the curves."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

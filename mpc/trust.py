@@ -54,7 +54,9 @@ class Trust:
             gain=float,  # by how much the plant is stronger than its model, if that is no chance
             last=float,  # the estimator's two latest errors
             before=float,
-            surprise=float,  # recent means: of the error's square,
+            mean=float,  # recent means: of the error,
+            size=float,  # of its size,
+            surprise=float,  # of its square,
             once=float,  # and of its products with those two
             twice=float,
             missed=float,  # the correlation that they amount to
@@ -92,7 +94,7 @@ class Trust:
         self.proved |= self.trusted
 
     def gains(self) -> Array:
-        """Of the plant over its model. A weaker plant is left to the fit: to err there is unsafe."""
+        """Of the plant over its model. A weaker one is left to the fit: to err there is unsafe."""
         gains = 1 + self.checks["gain"]
         return np.where((gains > -STUCK) & (gains < 1), 1.0, gains)
 
@@ -186,11 +188,15 @@ def _judge_gain(recent: Recent, o: int, significance: float) -> int:
 def _judge_whiteness(checks: Records, o: int, surprise: float, memory: int) -> None:
     state = checks[o]
     state.surprise += (surprise**2 - state.surprise) / memory
+    state.mean += (surprise - state.mean) / memory
+    state.size += (abs(surprise) - state.size) / memory
     state.once += (surprise * state.last - state.once) / memory
     state.twice += (surprise * state.before - state.twice) / memory
     state.last, state.before = surprise, state.last
-    share = (state.once**2 + state.twice**2) / max(state.surprise, 1.0) ** 2
+    square = max(state.surprise, 1.0)
+    once, twice = clip(state.once / square, -0.97, 0.97), state.twice / square
+    share = min(
+        (once**2 + twice**2 - 2 * once**2 * twice) / (1 - once**2), 1.0
+    )  # that they predict
     state.missed = math.sqrt(max(share - CHANCE / memory, 0.0))
-    state.hunting = state.missed * min(
-        2 * abs(state.once - state.twice) / max(state.surprise, 1.0), 1.0
-    )
+    state.hunting = state.missed * (1 - abs(state.mean) / (state.size + 1e-9))

@@ -41,7 +41,7 @@ class Assessment(NamedTuple):
 
 @dataclass(frozen=True)
 class Identified:
-    """`mpc` is a controller that has learned from the log, with the log's extremes as its bounds."""
+    """`mpc` is a controller that has learned from the log, whose extremes are its bounds."""
 
     mpc: SvmMpc
     svm: Model

@@ -62,7 +62,7 @@ def _integral(nodes: Array, slopes: Array) -> Array:
 
 
 def sensitivities(base: Basis, x: Array) -> Work[tuple[Array, Array]]:
-    """The running sums of each mode's effect on the bent signal, and its effect on the log slope."""
+    """Each mode's effect on the bent signal, as a running sum, and on the log slope."""
     tables, bent = _integral(base.nodes, base.modes * np.exp(base.log_slopes)), []
     for table in tables:
         bent.append(running_sum(through(base.nodes, table, x)[0]))
@@ -146,8 +146,8 @@ def learn(bases: list[Basis], pooled: Array, tube: Array) -> Work[tuple[Curves, 
         logs = base.weights @ base.modes + change.clip(-LONGEST_STEP, LONGEST_STEP)
         values.append(_integral(base.nodes, np.exp(logs.clip(-STEEPEST, STEEPEST))))
     yield 80 + 20 * len(bases)
-    return Curves(np.array([each.nodes for each in bases]), np.array(values)), np.count_nonzero(
-        theta
+    return Curves(np.array([each.nodes for each in bases]), np.array(values)), int(
+        np.count_nonzero(theta)
     )
 
 

@@ -66,7 +66,7 @@ def weigh(
 def _factorise(
     gram: Array, edges: Lags, delay: int, rho: float, shapes: Array, factor: Array
 ) -> None:
-    """The posterior precision's lower Cholesky factor, for all priors at once along the last axis."""
+    """The posterior precision's lower Cholesky factor, for every prior along the last axis."""
     size, lanes = shapes.shape
     tie = rho**2 / (1 - rho**2)  # what the next link adds to a diagonal
     for k in range(size):
@@ -146,7 +146,7 @@ def _average(
 
 @compiled
 def eliminate(matrix: Array, count: int) -> None:
-    """Turn the first rows into the upper Cholesky factor's, and the rest into a Schur complement."""
+    """Make the first rows an upper Cholesky factor's, and the rest a Schur complement."""
     for k in range(count):
         row = matrix[k, k:]
         root = math.sqrt(max(row[0], 1e-3))

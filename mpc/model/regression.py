@@ -9,6 +9,7 @@ term answers a step at the tape's start, and so stands for whatever the plant wa
 import math
 from collections.abc import Generator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -63,7 +64,7 @@ class Regression(NamedTuple):
 class Data(NamedTuple):
     sums: list[Array]  # the running sum of each term's signal
     weights: Array  # of each sample
-    count: float  # of the samples, as far as they are still believed
+    believed: float  # samples, as far as they are still believed
     unseen_noise: float  # the variance of white noise that the readings are taken to hide
     dead_time: int  # the least
     own_lags: int  # the most. More would make a quiet plant's predictor ever slower
@@ -108,14 +109,14 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
         chunk = regressors(edges, data, first)
         gram += chunk @ chunk.T
         yield 15 + chunk.size * (len(chunk) + 20) / 25e3
-    count, rhos = data.count, correlations(len(edges), settings)
+    count, rhos = data.believed, correlations(len(edges), settings)
     gram[own, own] += (
         data.weights.sum() * data.unseen_noise * white_noise_gram(np.append(-1, edges[0]))
     )
     variance = last.variance if last else max(gram[0, 0] / count, data.unseen_noise)
     gram /= variance
     scale, chain = np.concatenate([[1.0], *scales]), np.zeros_like(gram)
-    blocks = [np.arange(first, end) for first, end in zip(ends, ends[1:], strict=False)]
+    blocks = [np.arange(first, end) for first, end in pairwise(ends)]
     for block, rho in zip(blocks, rhos, strict=True):
         chain[block[0] : block[-1] + 1, block[0] : block[-1] + 1] = chain_precision(len(block), rho)
     priors = []

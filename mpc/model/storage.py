@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,8 @@ def load(
 def _stitched(stored: dict[str, Array]) -> dict[str, Array]:
     """Version 1 held a run of rows for each sample. Join them, and overlap them where they do."""
     runs, known = stored["rows"], int(stored.get("delays", np.zeros(1)).max()) + V1_LAGS
-    rows, weights = [np.zeros((0, runs.shape[2]))], [np.zeros(0)]
+    rows: list[Array] = [np.zeros((0, runs.shape[2]))]
+    weights: list[Any] = [np.zeros(0)]
     for k, run in enumerate(runs):
         shifts = range(1, len(run) - 1) if k else ()
         new = next((n for n in shifts if (run[: -n - 1] == runs[k - 1, n:-1]).all()), None)

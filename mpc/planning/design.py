@@ -98,12 +98,15 @@ def design(
     borders = np.column_stack([2 * first + 1, ahead[:, 1:] + ahead[:, :-1], 2 * ends + 1]) / 2
     cells = borders[:, 1:] - borders[:, :-1]
     cells[:, -1] += TERMINAL * (ends - first)
-    weights = cells * importance[:, None]
+    weights = cells * np.reshape(importance, (-1, 1))
     padded = np.concatenate([np.zeros((outputs, inputs, starts[-1] + 1)), steps], axis=2)
     every = np.arange(outputs)
     moves = padded[every[:, None, None], :, ahead[..., None] - starts + starts[-1]]
     moves = moves.reshape(outputs, POINTS, -1)
-    flat, pulls = moves.reshape(weights.size, -1), weights * typical[every[:, None], ahead - 1]
+    flat, pulls = (
+        moves.reshape(weights.size, -1),
+        weights * typical[every[:, None], ahead.clip(max=length - 1)],
+    )
     gram, pulls = (flat.T * weights.ravel()) @ flat, (pulls[:, None] @ moves)[:, 0].T
     plain = importance @ steps[:, np.arange(inputs), times - 1] ** 2
     floor = settings.quiet * noise + settings.gentle**2 * plain * times**2 + 1e-12
@@ -117,7 +120,7 @@ def design(
     for _ in range(2):  # the loop depends on the penalty, and the penalty on the loop
         costs = ((penalty + idle) / widths[:, None]).ravel() + 1e-12 * gram.diagonal()
         answer = np.linalg.solve(gram + np.diag(costs), pulls)
-        shifts[..., starts] = answer.reshape(MOVES, inputs, outputs).T
+        shifts[..., starts + 1] = answer.reshape(MOVES, inputs, outputs).T
         left = -irfft(np.einsum("cif,oif->cof", rfft(shifts), spectra))[..., :horizon]
         left[every, every] += typical[:, :horizon]
         errors = importance @ abs(rfft(left * counted, 2 * length)) ** 2 / length
@@ -130,7 +133,9 @@ def design(
     matrix[:, :-inputs] -= matrix[:, inputs:].copy()  # the variables are levels, not moves
     weights = np.append(weights, penalty / widths[:, None]) / weights.sum()
     scale = (weights @ matrix**2) ** -0.5
-    stiffness = STIFFNESS * np.append(cells * seen.any(axis=1)[:, None] / cells.sum(), scale**-2)
+    stiffness = STIFFNESS * np.append(
+        cells * seen.any(axis=1, keepdims=True) / cells.sum(), scale**-2
+    )
     errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
     vague = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
     ignored = np.flatnonzero(wishes.weights * ~seen.any(axis=1)).tolist()

@@ -78,7 +78,7 @@ class Planner:
         self.held = bind(_held, problem.inputs, problem.levels)
         self.unreachable = bind(_unreachable, goals, problem.cost, problem.levels)
         signals = problem.inputs, limits.inputs, self.first, estimator.now
-        self.disturbed = bind(_disturbed, *signals, rest=(int, float, int))
+        self.disturbed = bind(_disturbed, *signals, rest=(int, float, float, int))
 
     def adopt(
         self, design: Design | None, seen: NDArray[np.bool_], noise: Array, reach: Array
@@ -147,9 +147,20 @@ def _unreachable(outputs: Records, cost: Cost, levels: Array) -> int:
 
 @compiled
 def _disturbed(
-    inputs: Records, limits: Records, plan: Array, now: Array, i: int, level: float, stride: int
+    inputs: Records,
+    limits: Records,
+    plan: Array,
+    now: Array,
+    i: int,
+    level: float,
+    creep: float,
+    stride: int,
 ) -> float:
-    """The plan's input plus a probe, which is shifted to fit within the bounds."""
+    """The plan's input plus a probe, which is shifted to fit within the bounds.
+
+    The next plan takes the probe away again, but not the creep.
+    """
+    plan[i] -= clip(plan[i], -creep, creep)
     wanted, rate = clip(plan[i], abs(level) - 1, 1 - abs(level)) + level, limits[i].rate * stride
     command = clip(wanted, now[i] - rate, now[i] + rate)
     inputs[i].probe = command - plan[i]
@@ -199,7 +210,7 @@ def _set_goals(
     """All as changes from now. A plant that is stronger than its model is asked for less."""
     curves, channel = estimator.curves, estimator.driven.shape[1] + o
     output, signal, ahead = problem.outputs[o], signals[o], problem.ahead[o]
-    now, coming = estimator.now[channel], estimator.coming[o, : estimator.sensors[o].memory]
+    now, coming = float(estimator.now[channel]), estimator.coming[o, : estimator.sensors[o].memory]
     present, excess = bend(curves, channel, now), problem.checks[o].gain
     factor = (-1.0 if 1 + excess < -STUCK else 1.0) / max(abs(1 + excess), 1.0)
     output.origin = now if output.move else output.origin

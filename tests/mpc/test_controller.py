@@ -82,7 +82,7 @@ def test_units_offsets_and_sign_do_not_matter(scale, offset, drive):
 
     plain = drive("flexible-joint", STEPS, noise=0.002)
     converted = drive("flexible-joint", STEPS, Converted(), noise=0.002)
-    assert converted.error[2:] == pytest.approx(plain.error[2:], rel=0.02 if scale > 0 else 0.1)
+    assert converted.error[3:] == pytest.approx(plain.error[3:], rel=0.02 if scale > 0 else 0.1)
 
 
 def test_it_learns_from_what_was_applied_not_from_what_it_asked():

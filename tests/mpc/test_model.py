@@ -58,7 +58,8 @@ def test_the_evidence_is_that_of_a_gaussian_process():
     data = np.column_stack([x[:, ::-1], y])
     found = prior.weigh(data.T @ data, 40.0, edges, 0, (0, 100), rho)
     assert found.evidence == pytest.approx(logsumexp(scores))
-    assert found.delay == 2
+    begun = np.exp(np.reshape(scores, (5, -1)) - found.evidence).sum(axis=1).cumsum()
+    assert found.delay == edges[np.argmax(begun >= prior.SURELY_STARTED)]
 
 
 def test_each_input_has_its_own_dead_time_and_an_idle_one_is_not_seen():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from svmpc.mpc.identify.evidence import BIAS_VARIANCE, Evidence
 from svmpc.mpc import Tuning
+from svmpc.mpc.identify.evidence import BIAS_VARIANCE, Evidence
 from svmpc.mpc.identify.record import Record
 from svmpc.mpc.identify.search import Search
 from svmpc.mpc.narx.kernel import LAGS, empty_weights

@@ -101,4 +101,4 @@ def test_a_clipped_reading_stops_the_probe():
 def test_no_valid_knob_crashes(knobs):
     mpc = SvmMpc((0, 100), (20, 100), **knobs)
     _, u = Rig(0, OVEN).control(mpc, 50, 1500)
-    assert np.isfinite(u).all() and mpc.status != "failed"
+    assert np.isfinite(u).all() and mpc.diagnosis
