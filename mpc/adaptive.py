@@ -107,11 +107,12 @@ class Adaptive(Policy):
             bool(self._unread.any()),
             np.minimum(outputs["ceiling"] - y, y - outputs["floor"]),
         )
+        missing = not np.isfinite(self.readings).all()
         self._probing, self.status = any(probe.active for probe in self.probes), "probing"
         for i, probe in enumerate(self.probes):
             if not self.driving:
                 probe.stop()
-            level = probe.advance(blind, room) if self.driving else 0.0
+            level = probe.advance(blind, missing, room) if self.driving else 0.0
             creep = probe.creep if self.driving and not blind else 0.0
             self.command[i] = self.planner.disturbed(i, level, creep, self.stride)
 

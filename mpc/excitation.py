@@ -44,6 +44,7 @@ class Probe:
         self.design: Design | None = None  # once the input has been answered
         self.needed = True
         self.creep = 0.0  # a step towards the middle, while an output may be sitting at a stop
+        self._clock = 0
         self.restart()
 
     def restart(self) -> None:
@@ -81,12 +82,16 @@ class Probe:
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
         self.needed = bool(short or design.doubt[i] > settings.enough**2 * (1 + impatience))
 
-    def advance(self, blind: bool, room: Array) -> float:
-        """What to add to the input in this sample. `room` is from each output to a soft limit."""
-        if not blind:
-            self._waited += 1
-            if self.needed and not self._left and self._waited > LISTEN:
-                self._begin(room)
+    def advance(self, blind: bool, missing: bool, room: Array) -> float:
+        """What to add to the input in this sample. `room` is from each output to a soft limit.
+
+        Time does not count while it is `blind`. If that is only because a reading is clipped, and
+        none is `missing`, doublets go on at their size, since they may bring the output back.
+        """
+        self._waited += not blind
+        self._clock += 1
+        if self.needed and not self._left and self._clock > LISTEN and not missing:
+            self._begin(room)
         if not self._left:
             return 0.0
         self._left -= 1
@@ -94,7 +99,7 @@ class Probe:
 
     def _begin(self, room: Array) -> None:
         settings, design, size = self._settings, self.design, self._largest
-        width = self._waited * settings.probe_width
+        width = max(self._waited * settings.probe_width, 1.0)
         if design:  # any length, from the response's first part to its whole
             shortest = min(width, 2 * design.times[self._index])
             longest = max(min(width, design.ahead.max() / 4), shortest)

@@ -198,5 +198,6 @@ def _judge_whiteness(checks: Records, o: int, surprise: float, memory: int) -> N
     share = min(
         (once**2 + twice**2 - 2 * once**2 * twice) / (1 - once**2), 1.0
     )  # that they predict
-    state.missed = math.sqrt(max(share - CHANCE / memory, 0.0))
+    chance = CHANCE / memory
+    state.missed = math.sqrt(share - chance**2 / share) if share > chance else 0.0
     state.hunting = state.missed * (1 - abs(state.mean) / (state.size + 1e-9))

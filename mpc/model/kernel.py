@@ -146,9 +146,8 @@ def learn(bases: list[Basis], pooled: Array, tube: Array) -> Work[tuple[Curves, 
         logs = base.weights @ base.modes + change.clip(-LONGEST_STEP, LONGEST_STEP)
         values.append(_integral(base.nodes, np.exp(logs.clip(-STEEPEST, STEEPEST))))
     yield 80 + 20 * len(bases)
-    return Curves(np.array([each.nodes for each in bases]), np.array(values)), int(
-        np.count_nonzero(theta)
-    )
+    curves = Curves(np.array([each.nodes for each in bases]), np.array(values))
+    return curves, int(np.count_nonzero(theta))
 
 
 def _sizes(features: Array, target: Array) -> Work[Array]:

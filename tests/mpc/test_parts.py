@@ -101,7 +101,7 @@ def test_hunting_costs_trust():
 def levels(probe, samples, blind=False, seen=STILL):
     found = []
     for k in range(samples):
-        found.append(probe.advance(blind, ROOM))
+        found.append(probe.advance(blind, blind, ROOM))
         if k % 10 == 9:
             probe.adopt(None, 0, 0, seen)
     return np.array(found)
@@ -113,7 +113,7 @@ def probe():
 
 
 def test_every_doublet_ends_where_it_began(probe):
-    total = levels(probe, 300).sum() + sum(probe.advance(True, ROOM) for _ in range(300))
+    total = levels(probe, 300).sum() + sum(probe.advance(True, True, ROOM) for _ in range(300))
     assert total == pytest.approx(0, abs=1e-12)
 
 
@@ -125,7 +125,7 @@ def test_an_unanswered_probe_grows_only_with_the_time(probe):
 
 
 def test_a_probe_does_not_grow_before_a_fit_has_looked(probe):
-    assert max(probe.advance(False, ROOM) for _ in range(400)) == DEFAULT.first_probe
+    assert max(probe.advance(False, False, ROOM) for _ in range(400)) == DEFAULT.first_probe
 
 
 def test_a_blind_probe_neither_moves_nor_grows(probe):

@@ -77,9 +77,9 @@ def test_a_slow_output_is_not_called_unreachable_on_its_way():
     assert y == pytest.approx(95, abs=0.2)
 
 
-def test_a_clipped_reading_stops_the_probe():
+def test_a_clipped_reading_keeps_the_probe_small():
     mpc = SvmMpc((0, 100), (20, 100))
-    assert max(mpc.step(100.0, 50).item() for _ in range(500)) == 0
+    assert max(mpc.step(100.0, 50).item() for _ in range(500)) <= 1.01
     assert "clipped" in mpc.diagnosis
 
 

@@ -82,7 +82,7 @@ class Board:
             "taken": frame.taken,
             "waiting": self.sent - frame.taken,
             "missed_deadlines": self.missed,
-            "latest": {name: each[0].item() for name, each in last.items()} if self._rows else None,
+            "latest": {name: each.item(0) for name, each in last.items()} if self._rows else None,
             "end": frame.end,
         }
 

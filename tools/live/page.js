@@ -162,6 +162,8 @@ function describe(setup, { end, mode, latest, silence, waiting, trusted, missed_
     Period: `${short(setup.period * 1e3)} ms`,
     "Missed deadlines": missed_deadlines,
     Model: trusted == null ? null : trusted ? "trusted" : "not yet trusted",
+    Confidence: latest?.confidence?.toFixed(2),
+    Diagnosis: latest?.diagnosis || null,
     "Model size": trusted == null ? null : latest?.model_size,
   };
   $("facts").replaceChildren();
