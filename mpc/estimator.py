@@ -47,6 +47,7 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         outputs,
         memory=int,  # the length of the taps
         deviation=float,  # of the innovations, in the output's own scale
+        lasting=float,  # as in `Predictor`
         unrest=float,  # how large they have just been
         held=float,  # how far off the reading in doubt was
         doubts=int,  # readings in a row that were held back
@@ -77,6 +78,7 @@ class Predictor(NamedTuple):
     gains: Array
     spreads: Array
     deviation: float
+    lasting: float  # how far a unit innovation moves the output in the end
     load: Array  # the innovations after a step at the strongest input, from its dead time on
     typical: Array  # the output's response to an innovation, under a typical load
 
@@ -103,13 +105,21 @@ def predictor(fit: Regression, shock: Array, inputs: int, settings: Settings) ->
     strongest = max(fit.terms[1 : 1 + inputs], key=lambda term: term.prior.evidence)
     signature = np.append(strongest.taps[strongest.prior.delay :], 0.0)
     bank, deviation = (gains[:, 1:], spreads), math.sqrt(fit.variance)
-    return Predictor(taps, fit.terms[-1].taps, *bank, deviation, signature, typical)
+    return Predictor(
+        taps,
+        fit.terms[-1].taps,
+        *bank,
+        deviation,
+        abs(shock[len(shock) // 2 :]).max(),
+        signature,
+        typical,
+    )
 
 
 def adopt(estimator: Estimator, curves: Curves, predictors: list[Predictor], age: int) -> None:
     """Take a new model, `age` samples after its tape began. `recall` must follow."""
     estimator.curves.nodes[:], estimator.curves.values[:] = curves
-    for o, (taps, start, gains, spreads, deviation, *_) in enumerate(predictors):
+    for o, (taps, start, gains, spreads, deviation, lasting, *_) in enumerate(predictors):
         sensor, memory, start = estimator.sensors[o], taps.shape[1], start[age:]
         stale = slice(memory, max(sensor.memory, memory))
         estimator.own[o, stale] = estimator.driven[o, :, stale] = estimator.gains[o, :, stale] = 0.0
@@ -117,6 +127,9 @@ def adopt(estimator: Estimator, curves: Curves, predictors: list[Predictor], age
         estimator.gains[o, :, :memory], estimator.spreads[o] = gains, spreads
         estimator.pending[o, :, stale] = estimator.coming[o, stale] = 0.0
         estimator.pending[o, :ECHO, :memory], estimator.pending[o, OWN, : len(start)] = 0.0, start
+        # What the bank expects must not come to count for more, or an old load would run away.
+        estimator.pending[o, BANK:, :memory] *= min(sensor.lasting / lasting, 1.0)
+        sensor.lasting = lasting
         sensor.memory, sensor.deviation = max(memory, len(start)), deviation
 
 

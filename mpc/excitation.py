@@ -16,6 +16,7 @@ from .settings import Settings
 
 LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
+RESTLESS = 4  # times more slowly it grows while the outputs swing, which a load may cause too
 LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
 PATIENCE = 10  # answered doublets, after which twice the variance is enough
 SPAN = 3  # response times, for which a response must be known
@@ -71,7 +72,7 @@ class Probe:
         tried = max(sizes, default=settings.first_probe)
         if design is None:
             safe = tried * settings.probe_effect / 3 / (seen.swing + 1e-12)
-            self._largest = min(unanswered, LEAP * tried, max(safe, settings.first_probe / 2))
+            self._largest = min(unanswered, LEAP * tried, max(safe, unanswered / RESTLESS))
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
         self.creep = (
