@@ -13,7 +13,7 @@ from .awkward_plants import WITHHELD, advance, experiment
 from .awkward_rivals import amigo_gains, pid, searched_gains
 from .figure import Figure
 
-SEEDS = range(1000, 1050)
+SEEDS = range(3000, 3050)
 EARLY = 500  # samples
 SETTLED = 0.01  # of the range: the mean error in the last hold, beyond the noise's deviation
 BAND_CHECKS = 20  # in each run

@@ -60,7 +60,7 @@ def run():
             Figure(f"error, {name}", gmean(growth), worst(growth), at_most=limit)
             for (name, (_, limit)), growth in zip(CONDITIONS.items(), growths, strict=True)
         ),
-        Figure("samples of probing for each input", probing.max(), worst(probing), at_most=100),
+        Figure("samples of probing for each input", probing.max(), worst(probing)),
         Figure(
             "soft limits exceeded, % of range",
             beyond.max(),

@@ -11,7 +11,7 @@ from ..optim import optimiser
 from . import estimator, settings
 from .diagnosis import Diagnosis
 from .excitation import Probe
-from .learner import Learner
+from .learner import Learner, rehearse
 from .limits import Limits, each
 from .model.learning import Known
 from .model.regressors import LONGEST
@@ -49,6 +49,7 @@ class Adaptive(Policy):
         data = self.tape.rows, self.tape.weights, self.applied
         self._record = bind(estimator.record, estimate, *data, rest=(int, float, int))
         self._start(tuning.stride or 1)
+        rehearse()
 
     def _start(self, stride: int) -> None:
         tuning, outputs, self.stride = self._tuning, self.limits.outputs, stride

@@ -35,7 +35,7 @@ _SENTENCES = {
     Diagnosis.UNSURE: "The effect of {input} is not yet known well enough: probing goes on.",
     Diagnosis.UNMOVED: "The effect of {input} is not yet known: move it or change a set point.",
     Diagnosis.BLIND: "Readings of {output} are missing or clipped: check the sensor and its range.",
-    Diagnosis.UNTESTED: "The model is new and waits for a move on which to prove itself.",
+    Diagnosis.UNTESTED: "The model has yet to prove itself on the coming moves.",
     Diagnosis.FINE: "The model's predictions are holding.",
     Diagnosis.REVERSED: "The plant moves {output} the opposite way to the model: check the wiring.",
     Diagnosis.STRONGER: "The plant moves {output} more than the model says: relearning it.",

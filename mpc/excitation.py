@@ -58,7 +58,7 @@ class Probe:
 
     @property
     def active(self) -> bool:
-        return self.needed or self._left > 0 or self.creep > 0
+        return self.needed or self._left > 0
 
     def adopt(self, design: Design | None, unexamined: int, dead_time: int, seen: Movement) -> None:
         """A fit has come, which has not seen the last samples."""
@@ -81,7 +81,9 @@ class Probe:
         self._largest = min(2 * tried, 1.0)
         impatience = self._answered / PATIENCE
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
-        self.needed = bool(short or design.doubt[i] > settings.enough**2 * (1 + impatience))
+        self.needed = bool(
+            short or self.creep or design.doubt[i] > settings.enough**2 * (1 + impatience)
+        )
 
     def advance(self, blind: bool, missing: bool, room: Array) -> float:
         """What to add to the input in this sample. `room` is from each output to a soft limit.

@@ -1,6 +1,7 @@
 """Keeps the tape, and decides when to study it."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -83,3 +84,12 @@ class Learner:
         self._bridge, self._before = 1 if (gains != 1).any() else BRIDGE, self.tape.total - since
         self._curves, self._study = straight(self.tape.rows.shape[1]), None
         self.changed, self._due, self._fresh = True, 0.0, FEWEST
+
+
+@cache
+def rehearse() -> None:
+    """Study a made-up plant, so that nothing is left to compile or to load inside a loop."""
+    u, tape = np.sign(np.sin(np.arange(100.0) ** 1.2)), Tape(1, 0, 1)
+    tape.extend(np.column_stack([u, np.convolve(u, [0, 0.3, 0.2])[: len(u)]]), 1.0)
+    known, wishes = Known(np.zeros(1), 0, 20, None), Wishes(np.ones(1), 1.0, 10)
+    Learner(tape, known, wishes, Settings()).settle(2)

@@ -40,12 +40,12 @@ class Settings(NamedTuple):
     foresight: float = 2.0  # response times, for which a coming or moving set point is heeded
     approach: float = 0.2  # the share of the way to a soft limit that is always kept clear
     detour: float = 0.27  # how far a plan may take an output off the way to its set point
-    reach: float = 0.25  # an input may leave its tried span by this over its relative error
-    sustain: float = 0.35  # of the horizon: for so long it must have stood, to count as tried
+    reach: float = 0.21  # an input may leave its tried span by this over its relative error
+    sustain: float = 0.42  # of the horizon: for so long it must have stood, to count as tried
     # The probe
     first_probe: float = 0.01
     probe_time: float = 16.0  # after which a probe with no answer is twice as large
-    urgency: float = 70.0  # how much faster that time runs, for each unit of an output's drift
+    urgency: float = 80.0  # how much faster that time runs, for each unit of an output's drift
     probe_width: float = 0.24  # of the time gone
     probe_effect: float = 0.055  # the most that a doublet may move an output
     enough: float = 0.23  # the relative error of a model that needs no more probing

@@ -20,6 +20,7 @@ from .settings import Settings
 WINDOW, SPAN = 64, 6  # entries that the gain is judged by, and the response times that they cover
 SHORTEST_MEMORY = 20  # samples that the whiteness is judged by
 LOUDEST = 5.0  # deviations; no one error counts for more there
+HARMLESS = 1.7  # deviations; errors below this count for less, however alike they are
 CHANCE = 5.0  # squared correlations of white noise stay below this, over the samples in them
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
 SOONEST = 2  # entries after an onset, before it is judged
@@ -149,6 +150,8 @@ def _check(
             )
         patience = settings.persistence * pace * (1 if state.gain else memory / SHORTEST_MEMORY + 1)
         changed |= state.failing > patience and abs(1 + state.gain) > STUCK
+        if CANCELLING < state.gain < 0:  # as after a load, until more moves bear it out
+            error = math.hypot(state.gain * min(state.failing / memory, 1.0), state.missed)
         worst, tested = max(worst, error), tested + state.tested
     return worst, min(tested / (4 * settings.significance), 1.0), changed
 
@@ -193,7 +196,7 @@ def _judge_whiteness(checks: Records, o: int, surprise: float, memory: int) -> N
     state.once += (surprise * state.last - state.once) / memory
     state.twice += (surprise * state.before - state.twice) / memory
     state.last, state.before = surprise, state.last
-    square = max(state.surprise, 1.0)
+    square = max(state.surprise, HARMLESS**2)
     once, twice = clip(state.once / square, -0.97, 0.97), state.twice / square
     share = min(
         (once**2 + twice**2 - 2 * once**2 * twice) / (1 - once**2), 1.0

@@ -22,6 +22,7 @@ from .regressors import add_filtered, running_sum
 
 MODES = 7  # of the kernel, which hold nearly all of its variance
 SIZES = np.array([0.01, 0.03, 0.1, 0.3, 1.0])  # of a curve's prior, from which the evidence picks
+RARITY = 3.0 * np.arange(len(SIZES))  # −2 log of the chance of each, before any data
 LONGEST_STEP, STEEPEST = 0.7, 4.0  # of a log slope
 PULL = 3.0  # the SVM's C, in deviations of the noise
 SLICE = 3e5  # multiply-adds
@@ -162,6 +163,6 @@ def _sizes(features: Array, target: Array) -> Work[Array]:
         left = np.maximum(target @ target - (weights * trials) @ along, 1e-9)
         spread = np.maximum(left / len(target), 1.0)  # what no curve explains is noise too
         misfit = left / spread + len(target) * np.log(spread)
-        sizes = trials[np.argmin(misfit + np.linalg.slogdet(precision)[1])]
+        sizes = trials[np.argmin(misfit + np.linalg.slogdet(precision)[1] + RARITY)]
         yield 100 + len(gram) ** 3 / 300
     return sizes

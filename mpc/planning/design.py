@@ -24,7 +24,7 @@ POINTS, MOVES = 32, 10  # along the horizon, of each output and each input
 CERTAIN = 2.0  # deviations, by which a response must differ from zero
 SETTLED = 0.1  # of a step response's peak
 TERMINAL = 0.3  # the weight of the horizon's end, over that of all before it
-STIFFNESS = 100.0  # of a soft limit or a rate limit, over the weight of an error
+STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an error
 
 
 class Wishes(NamedTuple):

@@ -1,7 +1,7 @@
 """Where the plan leads, and how far off that may be."""
 
 import numpy as np
-from scipy.signal import fftconvolve
+from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, Records
 from ..estimator import BANK, FORCED, OWN, Estimator
@@ -32,13 +32,13 @@ def forecast(
     path, width = np.empty((2, horizon, outputs))
     for o, (steps, bands) in enumerate(zip(design.steps, design.bands, strict=True)):
         shock, deviation = design.shocks[o, :horizon], estimator.sensors[o].deviation
-        forced = fftconvolve(moves, steps[:, :horizon], axes=1)[:, :horizon].sum(axis=0)
+        forced = _convolved(moves, steps, horizon).sum(axis=0)
         pending = estimator.pending[o, :, :horizon]
         coming = pending[OWN] + pending[FORCED] + estimator.chances[o] @ pending[BANK:]
-        path[:, o] = fftconvolve(coming, shock)[:horizon]
+        path[:, o] = _convolved(coming, shock, horizon)
         path[:, o] += (1 + checks[o].gain) * forced
         gains = np.insert(estimator.gains[o, :, :horizon], 0, 1.0, axis=1)
-        answers = fftconvolve(gains, shock[None], axes=1)[:, :horizon] ** 2
+        answers = _convolved(gains, shock, horizon) ** 2
         noise = (estimator.chances[o] * estimator.spreads[o]) @ answers.cumsum(axis=1)
         noise *= deviation**2 * max(checks[o].surprise, 1.0)
         errors = np.maximum.accumulate(bands + UNMODELLED * abs(steps), axis=1)[:, :horizon]
@@ -49,3 +49,8 @@ def forecast(
     )
     low, path, high = (straightened(curves, path + k * width, -outputs) for k in (-1, 0, 1))
     return ahead.astype(float), path, np.maximum(high - path, path - low)
+
+
+def _convolved(one: Array, other: Array, length: int) -> Array:
+    spectra = (rfft(each[..., :length], 2 * length) for each in (one, other))
+    return irfft(next(spectra) * next(spectra))[..., :length]

@@ -18,6 +18,7 @@ from ..trust import STUCK
 from .cost import Cost, empty_cost
 from .design import CERTAIN, MOVES, POINTS, Design
 
+FAR = 1e3  # stands in for no limit
 NEAR = 0.01  # an error that is beyond this and the noise is worth a word
 
 
@@ -219,10 +220,16 @@ def _set_goals(
         (ref[-1, o] - signal.centre) / signal.half,
     )
     floor, ceiling = signal.floor + output.noise, signal.ceiling - output.noise
-    low = min(min(output.origin, first, last) - detour, now)
-    high = max(max(output.origin, first, last) + detour, now)
-    low = bend(curves, channel, max(low, now + (1 - output.margin) * (floor - now))) - present
-    high = bend(curves, channel, min(high, now + (1 - output.margin) * (ceiling - now))) - present
+    low = bend(curves, channel, max(now + (1 - output.margin) * (floor - now), -FAR)) - present
+    high = bend(curves, channel, min(now + (1 - output.margin) * (ceiling - now), FAR)) - present
+    # A detour is on the way: where the plan ends is for the weights to settle.
+    end = problem.cost.values[(o + 1) * POINTS - 1] / factor
+    lowest = min(
+        bend(curves, channel, min(output.origin, first, last) - detour) - present, end, 0.0
+    )
+    highest = max(
+        bend(curves, channel, max(output.origin, first, last) + detour) - present, end, 0.0
+    )
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
         shock, pending = problem.backwards[o, LONGEST - t :], estimator.pending[o]
@@ -236,8 +243,10 @@ def _set_goals(
         wanted = clip((wanted - signal.centre) / signal.half, floor, ceiling)
         row.free, row.goal = factor * free, factor * (bend(curves, channel, wanted) - present)
         share = (t - ahead[0]) / max(ahead[-1] - ahead[0], 1)  # of the way back from beyond a limit
-        one, other = factor * min(low, share * low), factor * max(high, share * high)
-        row.low, row.high = min(one, other), max(one, other)
+        one, other = min(low, share * low), max(high, share * high)
+        if t <= problem.starts[-1] + ahead[0]:
+            one, other = max(one, min(lowest, other)), min(other, max(highest, one))
+        row.low, row.high = min(factor * one, factor * other), max(factor * one, factor * other)
 
 
 @portable

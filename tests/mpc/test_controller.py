@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -161,3 +163,17 @@ def test_a_wrong_argument_is_named(wrong):
 def test_a_wrong_sample_is_named(call, name):
     with pytest.raises(ValueError, match=f"^{name} "):
         SvmMpc((0, 1), [(0, 1), (0, 1)]).step(*call)
+
+
+def test_nothing_is_compiled_once_the_controller_is_made():
+    program = """
+import numba.core.event, numpy as np
+from svmpc.mpc import SvmMpc
+mpc, y = SvmMpc([(0, 1)] * 2, [(0, 1)] * 2, d_range=(0, 1)), np.zeros(2)
+with numba.core.event.install_recorder("numba:compiler_lock") as compiled:
+    for k in range(600):
+        y += 0.2 * (mpc.step(y, [0.3, 0.2 + k // 200 / 5], np.sin(k / 9)) ** 1.5 - y)
+    assert mpc.model_size and mpc.band is not None
+assert not compiled.buffer
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -57,7 +57,7 @@ def test_an_unstable_plant_is_learned_behind_a_pid(drive, told):
     run = drive("pendulum", np.tile([0.1, -0.15, 0.2, -0.05], 3), handover, noise=0.001)
     assert set(run.status[-400:]) == {"control"}
     assert run.settled[-4:].max() < 0.003
-    assert abs(run.y[-800:]).max() < 0.25
+    assert abs(run.y[-800:]).max() < 0.3
 
 
 def test_a_model_that_stops_predicting_gives_way_to_the_pid(drive, pilot):

@@ -133,11 +133,11 @@ def test_a_blind_probe_neither_moves_nor_grows(probe):
     assert abs(levels(probe, 12)).max() == DEFAULT.first_probe
 
 
-def test_a_swinging_output_stops_the_growth_and_a_drift_does_not(probe):
+def test_a_swinging_output_slows_the_growth_and_a_drift_does_not(probe):
     time, noise = np.arange(100)[:, None], np.array([NOISE])
     swinging, drifting = movement(0.2 * np.sin(time / 3), noise), movement(time / 200, noise)
     assert swinging.drift == drifting.swing == 0 < drifting.drift
-    assert abs(levels(probe, 400, seen=swinging)).max() <= DEFAULT.first_probe
+    assert abs(levels(probe, 400, seen=swinging)).max() < 0.07  # of 0.26
 
 
 def designed(error=0.02, noise=0.0, gain=1.0, smoothness=1.0, drive=B):
