@@ -14,7 +14,7 @@ from numpy.fft import irfft, rfft
 from scipy.fft import next_fast_len
 
 from .._native.jit import Array, Records, compiled, portable, records
-from .._native.vectors import add_scaled, assign, fill, finite
+from .._native.vectors import add_scaled, assign, dot, fill, finite
 from .model.curves import Curves, bend, slope, straight, unbend
 from .model.regression import Regression, Work
 from .model.regressors import LONGEST
@@ -58,6 +58,7 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         varied=bool,  # it has not always read the same
         innovation=float,  # of the regression, in its deviations
         effect=float,  # what the inputs added to its prediction, likewise
+        awaited=float,  # the squares of what they are still to add
         surprise=float,  # the error of the whole estimator, in its own
     )
     sensors[["memory", "deviation"]] = 1, SMALLEST_SPIKE / 2
@@ -216,6 +217,9 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
     _shift(pending[ECHO], memory, forced - pending[ECHO, 0] if used else 0.0, gains[best])
     unit = math.inf if sensor.unread else unit
     sensor.innovation, sensor.effect = innovation / unit, forced / unit
+    sensor.awaited = (
+        dot(pending[FORCED, :memory], pending[FORCED]) / (sensor.deviation * steepness) ** 2
+    )
     sensor.surprise = (innovation - load) / unit / math.sqrt(estimator.spreads[o, best])
     _interact(estimator, o, total, settings.switching)
 

@@ -26,6 +26,7 @@ CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look
 SOONEST = 2  # entries after an onset, before it is judged
 SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
 EARLIER = 20  # onsets before the window, ever farther apart
+BEGUN = 0.05  # of a move's effect must have come: its first trace says nothing of the rest
 STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
 
 
@@ -134,7 +135,7 @@ def _check(
         if state.pooled >= pace:
             state.pooled, state.tested = 0, state.tested + min(effects[-1] ** 2, LOUDEST**2)
             if state.gain or dot(innovations, innovations) > WINDOW + settings.significance:
-                age = pace * _judge_gain(recent, o, settings.significance)
+                age = pace * _judge_gain(recent, o, settings.significance, sensor.awaited)
             for k in range(WINDOW - 1):
                 innovations[k], effects[k] = innovations[k + 1], effects[k + 1]
             innovations[-1] = effects[-1] = 0.0
@@ -157,7 +158,7 @@ def _check(
 
 
 @portable
-def _judge_gain(recent: Recent, o: int, significance: float) -> int:
+def _judge_gain(recent: Recent, o: int, significance: float, awaited: float) -> int:
     """Set `gain`, which fades while the inputs move too little to tell. Return the onset's age."""
     total, state = dot(recent.innovations[o], recent.innovations[o]), recent.checks[o]
     by_load, by_gain, by_both = 0.0, _Fit(0.0, 0.0, 0.0, 0), _Fit(0.0, 0.0, 0.0, 0)
@@ -178,7 +179,7 @@ def _judge_gain(recent: Recent, o: int, significance: float) -> int:
     # A load that comes just as the input moves is unlikely, unless the move is to cancel it.
     if by_gain.explained > by_both.explained - chance and not CANCELLING < by_gain.gain < 0:
         found, explained = by_gain, by_gain.explained
-    if explained > chance and found.moved > significance:
+    if explained > chance and found.moved > significance + BEGUN * awaited:
         state.gain = found.gain * (1 - (chance / explained) ** 2)
     elif min(state.gain**2, 1.0) * found.moved > significance:
         state.gain = 0.0
