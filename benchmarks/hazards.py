@@ -12,7 +12,7 @@ from .awkward_plants import Design, advance, sampled
 from .awkward_plants import Path as Lags
 from .figure import Figure
 
-SEEDS = range(1000, 1020)
+SEEDS = range(3000, 3020)
 
 
 class Rig:

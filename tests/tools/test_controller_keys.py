@@ -115,3 +115,19 @@ def test_a_delay_holds_the_command_back(lab):
     samples = tools.run(path, fast=True).samples
     exact = 1 - np.exp(-np.maximum(samples["time"] - 0.03, 0) / 0.1)
     np.testing.assert_allclose(samples["level"], exact, atol=1e-4)
+
+
+def test_trip_limits_act_as_soft_limits_and_the_diagnosis_is_recorded(lab):
+    output = {"trip": [-2, 0.5], "setpoint": 0.6}
+    result = tools.run(lab.scenario(controller=LEARNS, duration=12, outputs=output), fast=True, out="run")
+    assert result.summary["stop_reason"] == "done"
+    assert result.samples["level"][-1] == pytest.approx(0.49, abs=0.005)
+    assert result.samples["confidence"][0] == 0 and result.samples["confidence"][-1] > 0.8
+    assert result.samples["diagnosis"][0].startswith("No effect of pump")
+    assert result.samples["diagnosis"][-1] == result.summary["diagnosis"]
+
+
+def test_a_channel_may_be_called_confidence(lab):
+    result = tools.run(lab.scenario(outputs={"name": "confidence"}), fast=True, out="run")
+    assert result.samples["confidence"][-1] > 0.3
+    assert np.isnan(result.samples["controller_confidence"]).all()

@@ -45,7 +45,7 @@ def command(
         validate_outputs: Likewise, the outputs' columns.
         validate_disturbances: Likewise, the disturbances' columns.
         hold_out: Without validation data, the share of the log's end to test on.
-        window: Samples that the model holds. Give the scenario the same.
+        window: Samples that the SVM holds.
         stride: Samples in a model step. Default: chosen.
         dead_time: Samples before an input has any effect. Default: chosen.
         out: The folder for the model, the summary and the plot. Default: a new one in runs/.
