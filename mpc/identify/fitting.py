@@ -15,7 +15,7 @@ from ..limits import MAX_CHANNELS
 from ..model.tape import CAPACITY, pooled
 from ..tuning import Tuning
 from . import arx as identify_arx
-from .record import WARM_UP, Model, Record, rms, without_spikes
+from .record import WARM_UP, Model, Record, only_feedback, rms, without_spikes
 from .search import Search
 
 FEWEST_SAMPLES = 120
@@ -113,6 +113,11 @@ def identify(
     centre, half = ranges.mean(axis=1), np.diff(ranges).ravel() / 2
     record.rows[:] = (record.rows - centre) / half
 
+    if steered := only_feedback(record):
+        raise ValueError(
+            f"nothing but feedback moved input {steered[0] + 1}, so the plant cannot be learned from"
+            " this log: record one in which the set point, or the input itself, is stepped"
+        )
     search = Search(record, settings)
     best = search.best(lambda share: progress(0.9 * share))
     d_range = ranges[inputs:-outputs] if d is not None else None

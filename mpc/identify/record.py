@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
@@ -18,7 +19,10 @@ LONGEST_GAP = 10  # samples over which unknown inputs are taken to have held
 PAST = 64  # model steps before a sample, more than any model looks back
 FARTHEST = 10.0  # scaled; where a free run that diverges is held
 SPIKE = 10.0  # times the distance from the running median that 95% of the readings keep within
+CODES, FEWEST_VALUES = 3, 20  # of failure, that a sensor may have; values that show its true span
 SMALLEST_SPIKE = 0.05  # of the range
+CONTROLLER_LAGS, MOST_ROWS = 5, 200_000  # of a controller that may have made a log
+FOLLOWS = 0.1  # of an input's surprises: if the latest readings leave less, they alone move it
 
 Indices = NDArray[np.int64]
 
@@ -123,9 +127,21 @@ def steps(history: History, newest: int, count: int, stride: int) -> Array:
 
 
 def without_spikes(y: Array) -> Array:
-    """The readings, with NaN for each that stands far and alone from its neighbours."""
+    """The readings, with NaN for each that stands far and alone from its neighbours.
+
+    So too for a failed sensor's code, such as −127: one value, far from all the others.
+    """
     y = y.copy()
     for column in y.T:
+        values = np.unique(column[np.isfinite(column)])
+        for _ in range(CODES if len(values) > FEWEST_VALUES else 0):
+            gaps, span = (
+                (values[1] - values[0], values[-1] - values[-2]),
+                values[-CODES - 1] - values[CODES],
+            )
+            if max(gaps) > span:
+                column[column == values[-int(gaps[1] > gaps[0])]] = math.nan
+                values = values[:-1] if gaps[1] > gaps[0] else values[1:]
         read = np.flatnonzero(np.isfinite(column))
         if len(read):
             median = median_filter(column[read], 5, mode="mirror")
@@ -145,3 +161,27 @@ def _excerpt(record: Record, span: Span, stride: int) -> tuple[Array, int]:
     """A copy of the span's rows and of the past that matters, and the length of that past."""
     first = max(span.origin, span.start - PAST * stride)
     return record.rows[first : span.stop].copy(), span.start - first
+
+
+def only_feedback(record: Record) -> list[int]:
+    """The inputs that are a fixed function of the readings up to the present one.
+
+    A regression then finds the inverse of that controller, and not the plant.
+    """
+    rows, inputs, outputs = record.rows[:MOST_ROWS], record.inputs, record.outputs
+    lagged = sliding_window_view(rows, CONTROLLER_LAGS + 1, axis=0)
+    lagged, found = lagged[np.isfinite(lagged).all(axis=(1, 2))], []
+    for i in range(inputs):
+        u = lagged[:, i]
+        free = ((u > np.nanmin(rows[:, i])) & (u < np.nanmax(rows[:, i]))).all(axis=1)
+        if free.sum() < max(0.8 * len(u), 10 * CONTROLLER_LAGS * (outputs + 1)):
+            continue
+        y = lagged[free, -outputs:]
+        past = np.column_stack([np.ones(len(y)), u[free, :-1], y[..., :-2].reshape(len(y), -1)])
+        both = np.column_stack([past, y[..., -2:].reshape(len(y), -1)])
+        without, given = (
+            np.std(u[free, -1] - x @ np.linalg.lstsq(x, u[free, -1])[0]) for x in (past, both)
+        )
+        if given + 1e-9 < FOLLOWS * without:
+            found.append(i)
+    return found

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 from svmpc.mpc import SvmMpc
 from svmpc.mpc.identify import identify
-from svmpc.mpc.identify.record import Model, Record, Span
+from svmpc.mpc.identify.record import Model, Record, Span, only_feedback, without_spikes
 from svmpc.mpc.narx.rollout import empty_narx
 
 NOISE = 0.01
@@ -109,3 +109,27 @@ def test_bad_arrays_are_refused():
             identify(*arguments)
     with pytest.raises(ValueError, match="usable steps"):
         identify(u, y, stride=64)
+
+
+def test_a_sensors_failure_codes_are_not_learned():
+    y = 20 + 40 * bent(0)[1]
+    y[100:110], y[300:305] = -127, 32767
+    assert np.flatnonzero(np.isnan(without_spikes(y[:, None]))).tolist() == [
+        *range(100, 110),
+        *range(300, 305),
+    ]
+
+
+@pytest.mark.parametrize("steps", [0, 0.2])
+def test_a_loop_teaches_only_if_its_set_point_moved(steps):
+    random, x, integral, load, rows = np.random.default_rng(0), 0.0, 0.0, 0.0, []
+    for k in range(500):
+        y, load = x + random.normal(0, 0.002), load + random.normal(0, 0.003)
+        error = steps * (k // 80 % 2) - y
+        integral += 0.2 * error
+        rows.append((round(2 * error + integral, 4), y))
+        x += (rows[-1][0] + load - x) / 15
+    assert only_feedback(Record(np.array(rows), 1, 1)) == ([] if steps else [0])
+    if not steps:
+        with pytest.raises(ValueError, match="nothing but feedback"):
+            identify(*np.transpose(rows))

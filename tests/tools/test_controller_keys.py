@@ -119,7 +119,9 @@ def test_a_delay_holds_the_command_back(lab):
 
 def test_trip_limits_act_as_soft_limits_and_the_diagnosis_is_recorded(lab):
     output = {"trip": [-2, 0.5], "setpoint": 0.6}
-    result = tools.run(lab.scenario(controller=LEARNS, duration=12, outputs=output), fast=True, out="run")
+    result = tools.run(
+        lab.scenario(controller=LEARNS, duration=12, outputs=output), fast=True, out="run"
+    )
     assert result.summary["stop_reason"] == "done"
     assert result.samples["level"][-1] == pytest.approx(0.49, abs=0.005)
     assert result.samples["confidence"][0] == 0 and result.samples["confidence"][-1] > 0.8

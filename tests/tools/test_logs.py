@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.io import savemat
 from svmpc.tools.logs.signals import Columns, read_log
 from svmpc.tools.logs.table import numbers, pick, read_table
 
@@ -114,9 +115,9 @@ def test_columns_by_name_or_number(saved):
     [
         ("", "no rows of numbers"),
         ("time,u,y\n", "no rows of numbers"),
-        (CLEAN.encode("utf-16"), "neither UTF-8"),
+        (CLEAN.encode("utf-16"), "neither UTF-8.* --encoding"),
         (CLEAN.replace("4.75", "#DIV/0!"), "line 5 of column 'u' holds '#DIV/0!'"),
-        (GERMAN.replace("4,75", "Bad"), "line 5 of column 'u' holds 'Bad'"),
+        (GERMAN.replace("4,75", "4 V"), "line 5 of column 'u' holds '4 V'"),
         (CLEAN.replace("4.75", "inf"), "line 5 of column 'u'"),
         (GERMAN.replace(";", ","), "more cells than the header"),
         ("u\ty\n1,234\t2\n5,678\t3\n", "decimal or a thousands"),
@@ -200,3 +201,82 @@ def test_another_period_averages_the_inputs_and_samples_the_outputs(saved):
 def test_a_gap_of_years_takes_no_memory(saved):
     _, _, y = timed(saved, [*range(20), *range(10**9, 10**9 + 20)])
     assert len(y) < 100 and y[np.isfinite(y)].tolist() == [*range(40)]
+
+
+ROWS = [(2 * k, 10 * (k // 7 % 3), 20.5 + k) for k in range(40)]
+START = pd.Timestamp("2026-10-25 02:59:20")
+
+
+def lines(pattern="{},{},{}", rows=ROWS, clock=None):
+    stamped = (
+        ((START + pd.Timedelta(seconds=t)).strftime(clock) if clock else t, *x) for t, *x in rows
+    )
+    return "".join(pattern.format(*row) + "\n" for row in stamped)
+
+
+NAMES, ISO = "time,u,y\n", "%Y-%m-%d %H:%M:%S"
+LOGS = {
+    "units under the names": "x-axis,u,y\nsecond,Volt,Volt\n" + lines(),
+    "milliseconds in a row of units": NAMES + "ms,%,K\n" + lines("{}000,{},{}"),
+    "an increment": "X,u,y,Start,Increment\nSequence,Volt,Volt,0,2e0\n" + lines("0,{1},{2},"),
+    "settings above": "Version\t2\nSamples\t40\t40\nX0\t0\t0\n***\t\t\nX_Value\tu\ty\n" + lines("{}\t{}\t{}"),
+    "descriptions": NAMES + "s,%,K\nElapsed time,Heater power,Oven air\n" + lines(),
+    "a footer": NAMES + lines() + "\nRows: 40\nEnd of report\n",
+    "a repeated header": NAMES + lines(rows=ROWS[:25]) + NAMES + lines(rows=ROWS[25:]),
+    "tags": "Tag;Time;Value\n" + lines("u;{0};{1}\ny;{0};{2}", clock=ISO),
+    "one tag after the other": "t,Tag,Quality,Value\n" + lines("{0},U,Good,{1}") + lines("{0},Y,Good,{2}"),
+    "on change": NAMES + lines(rows=[(t, u if t % 14 == 0 else "", y) for t, u, y in ROWS]),
+    "alternate rows": NAMES + lines("{0},,{2}\n{0}.01,{1},"),
+    "epoch ms": NAMES + lines(rows=[(1772445120000 + 1000 * t, *x) for t, *x in ROWS]),
+    "epoch ns": NAMES + lines(rows=[((1772445120 + t) * 10**9, *x) for t, *x in ROWS]),
+    "minutes past the hour": NAMES + lines(clock="%M:%S.0"),
+    "summer time ends": NAMES + lines(rows=[(t - 3600 * (t >= 40), *x) for t, *x in ROWS], clock=ISO),
+    "a serial monitor": "5,y:1\nReady\n" + lines("{} -> u:{}, y:{}", clock="%H:%M:%S.000"),
+}  # fmt: skip
+
+
+def assert_clean(log):
+    assert log.period == pytest.approx(2, rel=1e-6)
+    np.testing.assert_allclose(np.hstack(log.arrays()[:2]), np.array(ROWS)[:, 1:])
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_log_reads_the_same_whoever_wrote_it(name, saved):
+    assert_clean(read_log(saved(LOGS[name]), Columns("u", "y")))
+
+
+def test_matlab_parquet_and_other_encodings(tmp_path, saved):
+    table = pd.DataFrame(ROWS, columns=["time", "u", "y"])
+    table.set_index("time").to_parquet(tmp_path / "log.parquet")
+    savemat(
+        tmp_path / "log.mat",
+        {"note": "rig 2", "gain": 3, **{k: x.to_numpy() for k, x in table.items()}},
+    )
+    for path in tmp_path.glob("log.*"):
+        assert_clean(read_log(path, Columns("u", "y")))
+        path.write_bytes(b"damaged")
+        with pytest.raises(ValueError, match=path.name):
+            read_log(path, Columns("u", "y"))
+    assert_clean(
+        read_log(saved((NAMES + lines()).encode("utf-16")), Columns("u", "y", encoding="utf-16"))
+    )
+
+
+def test_channels_that_are_named_by_numbers(saved):
+    assert_clean(read_log(saved("x-axis,1,2\nsecond,Volt,Volt\n" + lines()), Columns("1", "2")))
+
+
+def test_a_status_is_a_missing_reading(saved):
+    text = (NAMES + lines()).replace("23.5", "Bad").replace(",", ";").replace(".", ",")
+    y = read_log(saved(text), Columns("u", "y")).y["y"]
+    assert y[2:5].tolist() == pytest.approx([22.5, np.nan, 24.5], nan_ok=True)
+
+
+def test_a_logger_that_restarts_its_clock_leaves_a_gap(saved):
+    y = read_log(saved((NAMES + lines()) * 2), Columns("u", "y")).y["y"]
+    assert y.count() == 80 and y[40:55].isna().all()
+
+
+def test_a_step_between_two_rows_at_time_zero(saved):
+    period, u, _ = timed(saved, [0, 0, 1, 2, 3], values=[0, 5, 5, 5, 5])
+    assert (period, u.tolist()) == (1, [0, 5, 5, 5, 5])

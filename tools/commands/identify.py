@@ -18,6 +18,7 @@ def command(
     disturbances: str | None = None,
     time: str | None = None,
     period: float | None = None,
+    encoding: str | None = None,
     validate: Path | None = None,
     validate_inputs: str | None = None,
     validate_outputs: str | None = None,
@@ -29,17 +30,18 @@ def command(
     out: Path | None = None,
     as_json: Json = False,
 ) -> None:
-    """Fit the controller's model to a log, test it beside a linear ARX, and save it for a run.
+    """Fit a model to a log, test it beside a linear ARX, and save it for a run.
 
     Columns are given by name, or by number from 1, and separated by commas.
 
     Args:
-        log: A text or .xlsx table, with a row for each sample.
+        log: A table, as text or in an .xlsx, .mat or .parquet file.
         inputs: The inputs' columns, in the scenario's order.
         outputs: The outputs' columns, in the scenario's order.
         disturbances: The columns of measured disturbances.
         time: The time's column, or "none" for evenly spaced rows. Default: found by its name.
         period: Seconds between the samples of the runs to come. Default: as in the log.
+        encoding: Of a text file, such as utf-16 or cp1252. Default: UTF-8.
         validate: Another log to test on, in place of the end of this one.
         validate_inputs: The inputs' columns to test on, in that log or else in this one.
         validate_outputs: Likewise, the outputs' columns.
@@ -75,10 +77,10 @@ def command(
             bar.update(task, description="fitting", total=1, completed=share)
 
         try:
-            estimation, validation = read_log(log, Columns(*own, time), period), hold_out
+            estimation, validation = read_log(log, Columns(*own, time, encoding), period), hold_out
             if validate or any(others):
                 names = (other or each for other, each in zip(others, own, strict=True))
-                columns = Columns._make([*names, time])
+                columns = Columns._make([*names, time, encoding])
                 validation = read_log(validate or log, columns, estimation.period)
             summary = identify_log(estimation, validation, folder, log.name, advance, **tuning)
         except ValueError as error:

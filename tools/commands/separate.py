@@ -17,6 +17,7 @@ def command(
     *,
     label: str | None = None,
     columns: str | None = None,
+    encoding: str | None = None,
     upper: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     beta: float | None = None,
     low: float | None = None,
@@ -34,6 +35,7 @@ def command(
         file: A text or Excel table, with a row for each individual.
         label: The column of groups. Default: the one with repeated text, or else the last.
         columns: The columns to weigh, as A,B,C. Default: all that hold numbers.
+        encoding: Of a text file, such as utf-16 or cp1252. Default: UTF-8.
         upper: The group to put above all the others. Default: any order will do.
         beta: The threshold. Default: it is found too, and the separation is strict.
         low: The least that a weight may be.
@@ -50,7 +52,7 @@ def command(
     if plot:
         check_picture(plot, "--plot")
     try:
-        groups = read_groups(file, label, columns)
+        groups = read_groups(file, label, columns, encoding)
         limits = read_constraints(constraint or [], groups.columns)
         bounds = None if low is None and high is None else (low, high)
         splits = separate_table(

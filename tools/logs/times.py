@@ -13,11 +13,15 @@ from .table import numbers
 
 MAX_SAMPLES = 5_000_000
 JITTER = 0.3  # of a period; when most rows keep to this, each is one sample
+SPARSE = 0.7  # of the rows; a signal in fewer is not logged in each
 LONG_GAP = 20  # samples, to which a longer gap is shortened
-DAY = 86_400.0
+HOUR, DAY = 3600.0, 86_400.0
 SECONDS = {"ms": 1e-3, "millis": 1e-3, "us": 1e-6, "µs": 1e-6, "micros": 1e-6, "ns": 1e-9}
 SECONDS |= {"milliseconds": 1e-3, "min": 60, "minutes": 60, "h": 3600, "hours": 3600, "days": DAY}
-TIME = re.compile(r"t|(elapsed|date)? ?(time|stamp|date|elapsed|seconds|millis)( ?stamp)?( .*)?")
+EPOCH = 1e9  # s: a count of this order, in any unit, is from 1970
+TIME = re.compile(
+    r"t|(elapsed|date)? ?(time|stamp|date|elapsed|seconds?|millis|x value)( ?stamp)?( .*)?"
+)
 
 
 def time_columns(table: pd.DataFrame, signals: list[str]) -> pd.DataFrame:
@@ -27,8 +31,24 @@ def time_columns(table: pd.DataFrame, signals: list[str]) -> pd.DataFrame:
     if "date" in words and "time" in words:
         return rest.iloc[:, [words.index("date"), words.index("time")]]
     named = [c for c, name in enumerate(words) if TIME.fullmatch(name) and rest.columns[c] != "T"]
+    named += [c for c, name in enumerate(rest.columns) if "second" in _header(table, name)]
     stamps = [c for c, cell in enumerate(rest.iloc[0]) if re.search(r"\d:\d\d", str(cell))]
     return rest.iloc[:, (named or stamps)[:1]]
+
+
+def increment(table: pd.DataFrame) -> float | None:
+    """The period, where an oscilloscope states it in the header of an empty column."""
+    for aliases in table.attrs["aliases"]:
+        if len(aliases) > 1 and aliases[0].lower() == "increment":
+            with suppress(ValueError):
+                return float(aliases[1]) if 0 < float(aliases[1]) < np.inf else None
+    return None
+
+
+def _header(table: pd.DataFrame, name: str) -> list[str]:
+    """The words of a column's name, and then of its unit if that has a cell of its own."""
+    aliases = next((each for each in table.attrs["aliases"] if name in each), [])
+    return _words(name) + [words[0] for words in map(_words, aliases) if len(words) == 1]
 
 
 def seconds(columns: pd.DataFrame) -> Array:
@@ -36,7 +56,11 @@ def seconds(columns: pd.DataFrame) -> Array:
     name, column = str(columns.columns[-1]), columns.iloc[:, -1]
     if columns.shape[1] == 1 and _is_number(column):
         time = numbers(columns)[:, 0]
-        unit = next((SECONDS[word] for word in _words(name) if word in SECONDS), None)
+        unit = next((SECONDS[word] for word in _header(columns, name) if word in SECONDS), None)
+        if unit is None and np.nanmin(time, initial=np.inf) > 100 * EPOCH < np.nanmax(
+            time, initial=0
+        ):
+            unit = 1e-3 ** round(np.log10(np.nanmin(time) / EPOCH) / 3)
         return time * (unit or (DAY if _is_serial_date(time) else 1.0))
     text = column.astype("string").str.strip()
     if columns.shape[1] > 1:
@@ -51,17 +75,22 @@ def seconds(columns: pd.DataFrame) -> Array:
         place = f"line {bad.index[0]} holds {bad.iloc[0][:40]!r}" if len(bad) else "it is empty"
         raise ValueError(f"column {name!r} is not all times: {place}; see --time")
     time = min(readings, key=lambda each: np.nansum(abs(np.diff(each))))  # 1/2 or 2/1: no leaps
-    if re.fullmatch(r"[\d:.]+( ?[AP]M)?", first, re.IGNORECASE):  # no date, so it wraps at midnight
-        time[np.isfinite(time)] = np.unwrap(time[np.isfinite(time)], period=DAY)
+    if re.fullmatch(r"[\d:.]+( ?[AP]M)?", first, re.IGNORECASE):  # no date, so it wraps
+        turn = HOUR if re.fullmatch(r"\d+:\d\d\.\d+", first) and np.nanmax(time) < HOUR else DAY
+        time[np.isfinite(time)] = np.unwrap(time[np.isfinite(time)], period=turn)
+    if len(steps := np.diff(known := time[np.isfinite(time)])) and np.median(steps) >= 0:
+        repeated = abs(steps + HOUR) <= 3 * np.median(steps) + 1  # the end of summer time
+        time[np.isfinite(time)] = known + HOUR * np.r_[0, np.cumsum(repeated & (steps < 0))]
     return time
 
 
 def on_grid(
-    rows: Array, inputs: int, time: pd.Series, period: float | None = None
+    rows: Array, inputs: int, time: pd.Series, period: float | None, restarts: list[int]
 ) -> tuple[Array, float]:
     """Rows at even times, and their period, which by default is the log's own.
 
     The first `inputs` columns hold from row to row, and the others are interpolated. Gaps are NaN.
+    The log's own rate is that of its most frequent signal. Time may start anew at the `restarts`.
     """
     kept = time.notna().to_numpy() & np.isfinite(rows).any(axis=1)
     rows, time = rows[kept], time.loc[kept]
@@ -69,9 +98,15 @@ def on_grid(
         raise ValueError("its time never advances; see --time")
     if time.iloc[0] > time.iloc[-1] and (time.diff() > 0).mean() < 0.1:
         rows, time = rows[::-1], time.iloc[::-1]
+    for line in restarts:
+        before, after = time[time.index < line], time.index > line
+        if len(before) and after.any() and time[after].iloc[0] < before.iloc[-1]:
+            gap = 2 * LONG_GAP * time.diff().median()
+            time = time + after * (before.iloc[-1] + gap - time[after].iloc[0])
     if (back := time.diff() < 0).any():
         raise ValueError(f"time runs backwards at line {back.idxmax()}: sort or split the log")
-    places, own, reach = _places(time.to_numpy())
+    rows, stamps = _merged(rows, inputs, time.to_numpy())
+    places, own, reach = _places(stamps)
     ratio = own / (period or own)
     ratio = 1.0 if abs(ratio - 1) < 0.005 else ratio
     shortened = np.minimum(np.diff(places), LONG_GAP * max(1, 1 / ratio))
@@ -81,6 +116,30 @@ def on_grid(
     grid = np.arange(int(places[-1] + 1e-6) + 1.0)
     columns = [_resample(places, x, grid, reach * ratio, c < inputs) for c, x in enumerate(rows.T)]
     return np.column_stack(columns), period or own
+
+
+def _merged(rows: Array, inputs: int, time: Array) -> tuple[Array, Array]:
+    """Signals that have rows of their own go to the nearest row of the most frequent one.
+
+    An input that is logged only when it changes holds until it does.
+    """
+    known = np.isfinite(rows)
+    main = known[:, inputs + known[:, inputs:].sum(axis=0).argmax()]
+    if 1 < main.sum() < SPARSE * len(rows) and len(np.unique(time[main])) > SPARSE * main.sum():
+        own, merged = time[main], np.full((main.sum(), rows.shape[1]), np.nan)
+        nearest = np.searchsorted((own[1:] + own[:-1]) / 2, time)
+        for c in range(rows.shape[1]):
+            merged[nearest[known[:, c]], c] = rows[known[:, c], c]
+        rows, time = merged, own
+    for column in rows.T[:inputs]:
+        values = column[np.isfinite(column)]
+        if len(values) < SPARSE * len(column) and (np.diff(values) != 0).sum() >= SPARSE * (
+            len(values) - 1
+        ):
+            column[:] = pd.Series(column).ffill()
+    if time[0] == time[1] < time[-1] and (np.diff(time[1:]) > 0).all():  # a step, at the very start
+        time = np.r_[2 * time[1] - time[2], time[1:]]
+    return rows, time
 
 
 def _places(time: Array) -> tuple[Array, float, float]:

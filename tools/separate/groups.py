@@ -22,8 +22,10 @@ class Groups(NamedTuple):
     lines: np.ndarray  # of the file, for each row
 
 
-def read_groups(path: Path, label: str | None, columns: str | None) -> Groups:
-    table = read_table(path)
+def read_groups(
+    path: Path, label: str | None, columns: str | None, encoding: str | None = None
+) -> Groups:
+    table = read_table(path, encoding)
     marks = pick(table, [label or _label_column(table)]).iloc[:, 0]
     chosen = pick(table, columns) if columns else _measurements(table.drop(columns=marks.name))
     if marks.name in chosen.columns:
