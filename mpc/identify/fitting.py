@@ -115,8 +115,8 @@ def identify(
 
     if steered := only_feedback(record):
         raise ValueError(
-            f"nothing but feedback moved input {steered[0] + 1}, so the plant cannot be learned from"
-            " this log: record one in which the set point, or the input itself, is stepped"
+            f"nothing but feedback moved input {steered[0] + 1}, so the plant cannot be learned"
+            " from this log: record one in which the set point, or the input itself, is stepped"
         )
     search = Search(record, settings)
     best = search.best(lambda share: progress(0.9 * share))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._native.jit import Array, Records, bind, compiled, records
+from ..._native.jit import Array, bind, compiled
 from ..._native.vectors import assign, clip
 from ...optim import Optimiser, Stop
 from ..limits import Limits
@@ -12,24 +12,8 @@ from .cost import Cost
 from .history import History, gather
 from .rollout import output_index, predict, row_start
 
-TREND_STEPS = 12  # for which a steadily moving set point is taken to go on
 PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 APPROACH = 0.75  # the share of the way to a soft limit that one plan may go: the model may be off
-JUMP = 0.01  # of an output's range; a set point that moves more has jumped
-
-
-@compiled
-def _follow(trends: Records, limits: Limits, ref: Array) -> bool:
-    """Track the set points' slopes. Return whether one has jumped."""
-    jumped = False
-    for o in range(len(trends)):
-        trend, move = trends[o], ref[0, o] - trends[o].last
-        steady = move * trend.move > 0 and abs(move - trend.move) < 0.5 * abs(move + trend.move)
-        trend.streak = trend.streak + 1 if steady else 0
-        trend.slope = move if trend.streak >= 2 else 0.0
-        jumped |= not steady and abs(move) > JUMP * 2 * limits.outputs[o].half
-        trend.last, trend.move = ref[0, o], move
-    return jumped
 
 
 @compiled
@@ -63,7 +47,6 @@ def _prepare(
     history: History,
     limits: Limits,
     ref: Array,
-    trends: Records,
     bounds: Array,
     sample: int,
     stride: int,
@@ -78,8 +61,7 @@ def _prepare(
         for k in range(steps):
             total = 0.0
             for row in range(k * stride + 1, (k + 1) * stride + 1):
-                beyond = clip(row - rows + 1, 0, TREND_STEPS * stride) if rows == 1 else 0
-                total += ref[min(row, rows - 1), o] + beyond * trends[o].slope
+                total += ref[min(row, rows - 1), o]
             goal = cost.goals[k, o]
             goal.low, goal.high = low, high
             goal.reference = clip(
@@ -103,15 +85,13 @@ class Planner:
     def __init__(
         self, cost: Cost, optimiser: Optimiser, history: History, limits: Limits, ref: Array
     ) -> None:
-        self.cost, self.stride, self.reach = cost, 1, len(ref)
+        self.cost, self.stride = cost, 1
         self.plan = np.zeros(len(cost.moves))
         self.moves = self.plan.reshape(-1, history.inputs)
         self.bounds = np.zeros((2, len(self.plan)))
         self.expected = np.zeros(len(limits.outputs))
-        trends = records(len(limits.outputs), last=float, move=float, slope=float, streak=int)
-        problem = cost, history, limits, ref, trends, self.bounds
+        problem = cost, history, limits, ref, self.bounds
         self._prepare = bind(_prepare, *problem, rest=(int, int, int))
-        self.follow = bind(_follow, trends, limits, ref)
         self._forecast = bind(_forecast, cost, history, self.expected, rest=(int, int))
         self._solve = bind(solve, cost, optimiser, self.plan, *self.bounds)
         self._good, self._made = self.plan.copy(), -(1 << 40)

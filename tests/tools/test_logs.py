@@ -219,20 +219,24 @@ LOGS = {
     "units under the names": "x-axis,u,y\nsecond,Volt,Volt\n" + lines(),
     "milliseconds in a row of units": NAMES + "ms,%,K\n" + lines("{}000,{},{}"),
     "an increment": "X,u,y,Start,Increment\nSequence,Volt,Volt,0,2e0\n" + lines("0,{1},{2},"),
-    "settings above": "Version\t2\nSamples\t40\t40\nX0\t0\t0\n***\t\t\nX_Value\tu\ty\n" + lines("{}\t{}\t{}"),
+    "settings above": "Version\t2\nSamples\t40\t40\nX0\t0\t0\n***\t\t\nX_Value\tu\ty\n"
+    + lines("{}\t{}\t{}"),
     "descriptions": NAMES + "s,%,K\nElapsed time,Heater power,Oven air\n" + lines(),
     "a footer": NAMES + lines() + "\nRows: 40\nEnd of report\n",
     "a repeated header": NAMES + lines(rows=ROWS[:25]) + NAMES + lines(rows=ROWS[25:]),
     "tags": "Tag;Time;Value\n" + lines("u;{0};{1}\ny;{0};{2}", clock=ISO),
-    "one tag after the other": "t,Tag,Quality,Value\n" + lines("{0},U,Good,{1}") + lines("{0},Y,Good,{2}"),
+    "one tag after the other": "t,Tag,Quality,Value\n"
+    + lines("{0},U,Good,{1}")
+    + lines("{0},Y,Good,{2}"),
     "on change": NAMES + lines(rows=[(t, u if t % 14 == 0 else "", y) for t, u, y in ROWS]),
     "alternate rows": NAMES + lines("{0},,{2}\n{0}.01,{1},"),
     "epoch ms": NAMES + lines(rows=[(1772445120000 + 1000 * t, *x) for t, *x in ROWS]),
     "epoch ns": NAMES + lines(rows=[((1772445120 + t) * 10**9, *x) for t, *x in ROWS]),
     "minutes past the hour": NAMES + lines(clock="%M:%S.0"),
-    "summer time ends": NAMES + lines(rows=[(t - 3600 * (t >= 40), *x) for t, *x in ROWS], clock=ISO),
+    "summer time ends": NAMES
+    + lines(rows=[(t - 3600 * (t >= 40), *x) for t, *x in ROWS], clock=ISO),
     "a serial monitor": "5,y:1\nReady\n" + lines("{} -> u:{}, y:{}", clock="%H:%M:%S.000"),
-}  # fmt: skip
+}
 
 
 def assert_clean(log):

@@ -49,9 +49,8 @@ def _by_tag(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
         if not found.keys() & set(wanted):
             continue
         if lacking := [name for name in wanted if name not in found]:
-            raise ValueError(
-                f"there is no tag {lacking[0]!r}; the tags are {', '.join(list(found.values())[:40])}"
-            )
+            some = ", ".join(list(found.values())[:40])
+            raise ValueError(f"there is no tag {lacking[0]!r}; the tags are {some}")
         stamps = pick(table, columns.time) if columns.time else time_columns(table, [str(label)])
         rest = table.columns.difference([label, *stamps.columns], sort=False)
         if len(rest) > 1 or not stamps.shape[1]:
@@ -79,7 +78,7 @@ def read_log(path: Path, columns: Columns, period: float | None = None) -> Log:
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} names two signals")
         rows = numbers(signals, words=True)
-        used = np.isfinite(rows).any(axis=1)  # not a footer, say
+        used = np.isfinite(rows).sum(axis=1) > 0  # not a footer, say
         if empty := [name for name, x in zip(names, rows.T, strict=True) if np.isnan(x).all()]:
             raise ValueError(f"column {empty[0]!r} is empty")
         stamps = table.iloc[:, :0]

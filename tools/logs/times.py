@@ -99,10 +99,10 @@ def on_grid(
     if time.iloc[0] > time.iloc[-1] and (time.diff() > 0).mean() < 0.1:
         rows, time = rows[::-1], time.iloc[::-1]
     for line in restarts:
-        before, after = time[time.index < line], time.index > line
-        if len(before) and after.any() and time[after].iloc[0] < before.iloc[-1]:
+        before, after = time.loc[time.index < line], time.index > line
+        if len(before) and after.any() and time.loc[after].iloc[0] < before.iloc[-1]:
             gap = 2 * LONG_GAP * time.diff().median()
-            time = time + after * (before.iloc[-1] + gap - time[after].iloc[0])
+            time = time + after * (before.iloc[-1] + gap - time.loc[after].iloc[0])
     if (back := time.diff() < 0).any():
         raise ValueError(f"time runs backwards at line {back.idxmax()}: sort or split the log")
     rows, stamps = _merged(rows, inputs, time.to_numpy())
