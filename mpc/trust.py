@@ -26,7 +26,7 @@ CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look
 SOONEST = 2  # entries after an onset, before it is judged
 SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
 EARLIER = 20  # onsets before the window, ever farther apart
-BEGUN = 0.05  # of a move's effect must have come: its first trace says nothing of the rest
+BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
 STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
 
 
