@@ -118,7 +118,7 @@ def test_a_delay_holds_the_command_back(lab):
 
 
 def test_trip_limits_act_as_soft_limits_and_the_diagnosis_is_recorded(lab):
-    output = {"trip": [-2, 0.5], "setpoint": 0.6}
+    output = {"trip": [-2, 0.5], "setpoint": 0.499}
     result = tools.run(
         lab.scenario(controller=LEARNS, duration=12, outputs=output), fast=True, out="run"
     )
