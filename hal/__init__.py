@@ -4,9 +4,10 @@
 `Server` is the other end of the wire: it makes a device of a simulation or an instrument.
 """
 
-from .device import Device, DeviceError, Identity
+from .device import HOLD, Device, DeviceError, Identity, UnsupportedError
 from .faults import Faults
 from .instrument import InstrumentDevice
+from .listener import Listener
 from .remote import SerialDevice, ZmqDevice
 from .rigs import Instrument
 from .server import Server
@@ -16,6 +17,7 @@ from .stepped import SteppedSimulation
 from .tclab import TclabDevice
 
 __all__ = [
+    "HOLD",
     "Device",
     "DeviceError",
     "Faults",
@@ -23,11 +25,13 @@ __all__ = [
     "Identity",
     "Instrument",
     "InstrumentDevice",
+    "Listener",
     "SerialDevice",
     "Server",
     "SimDevice",
     "SteppedSimulation",
     "TclabDevice",
+    "UnsupportedError",
     "ZmqDevice",
     "served",
 ]

@@ -64,6 +64,8 @@ class ConnectedDevice(Device, Generic[L]):
         try:
             self._open_link(deadline)
             if port := self._port:
+                if self.listening:
+                    port.give_way()
                 if not port.has_reset_line and (identity := self._glance()):
                     return identity
                 time.sleep(_BOOT)

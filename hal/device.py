@@ -3,12 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..plants import Signal
+
 Array = NDArray[np.float64]
+
+HOLD = math.nan  # as a safe value: leave the input where it is
 
 
 class DeviceError(Exception):
@@ -17,6 +22,13 @@ class DeviceError(Exception):
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+
+
+class UnsupportedError(DeviceError):
+    """The device lacks something optional."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("protocol", message)
 
 
 class Identity(NamedTuple):
@@ -33,6 +45,7 @@ class Device(ABC):
     """
 
     busy = False  # whether `open` found it armed by another host
+    listening = False  # set before `open`, if it is only to be read while another program drives it
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()  # troubles that were survived, by name
@@ -57,6 +70,17 @@ class Device(ABC):
     def stop(self, timeout: float) -> bool:
         """Apply the safe values and disarm. Return whether the device confirmed it."""
 
+    def read_inputs(self, timeout: float) -> Array | None:
+        """Optional: the inputs in force, whoever applied them, or None if no answer came in time.
+
+        It moves nothing, and needs no arming. NaN stands for an input that is unknown.
+        """
+        raise UnsupportedError(f"{type(self).__name__} has no method `read_inputs`")
+
+    def can_hold(self) -> bool:
+        """Whether the open device takes `HOLD` as a safe value, also when its watchdog fires."""
+        return False
+
     def write_time(self, read: float) -> float:
         """The seconds that a write is expected to take, where a read takes `read`."""
         return read
@@ -70,6 +94,20 @@ def finite_inputs(u: Array, count: int) -> list[float]:
     if len(values) != count or not all(map(math.isfinite, values)):
         raise DeviceError("protocol", f"expected {count} finite inputs, not {u}")
     return values
+
+
+def checked_safe(safe: Array, inputs: Sequence[Signal]) -> list[float]:
+    """Each is within its input's bounds, or `HOLD`."""
+    values = np.asarray(safe, float).tolist()
+    outside = (x < each.low or x > each.high for x, each in zip(values, inputs, strict=True))
+    if len(values) != len(inputs) or any(outside):
+        raise DeviceError("protocol", f"the safe values {safe} are outside the bounds")
+    return values
+
+
+def held_at(safe: Iterable[float], present: Iterable[float]) -> list[float]:
+    """The safe values, with the present one in place of each `HOLD`."""
+    return [now if math.isnan(x) else x for x, now in zip(safe, present, strict=True)]
 
 
 def finite_or_nan(y: list[float]) -> list[float]:

@@ -11,7 +11,7 @@ import numpy as np
 from ..plants import Signal
 from .clock import uptime
 from .connected import ConnectedDevice, L, SilenceError
-from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
+from .device import Array, DeviceError, Identity, checked_safe, finite_inputs, finite_or_nan
 
 T = TypeVar("T")
 
@@ -37,6 +37,13 @@ class Driver(ConnectedDevice[L]):
     def _write(self, u: list[float], deadline: float) -> list[float]:
         """Apply `u`, which is finite and within the bounds, and return what was applied."""
 
+    @abstractmethod
+    def _read_inputs(self, deadline: float) -> list[float]: ...
+
+    @abstractmethod
+    def _go_safe(self, safe: list[float], deadline: float) -> None:
+        """Apply those that are not `HOLD`."""
+
     def _greet(self, deadline: float) -> int:
         """Check the equipment, moving nothing. Return the number of readings."""
         return len(self._read(deadline))
@@ -44,18 +51,20 @@ class Driver(ConnectedDevice[L]):
     def _silence(self) -> SilenceError:
         return SilenceError(self, "check that it is on and connected")
 
-    def _go_safe(self, safe: list[float], deadline: float) -> None:
-        self._write(safe, deadline)
+    def can_hold(self) -> bool:
+        return True
 
     def arm(self, safe: Array, watchdog: float | None) -> None:
-        if (values := self._clip(safe)) != np.asarray(safe).tolist():
-            raise DeviceError("protocol", f"the safe values {safe} are outside the bounds")
-        self._safe, self._armed = values, True
+        self._safe, self._armed = checked_safe(safe, self.inputs), True
         self._watchdog, self._fed = watchdog or math.inf, math.inf
 
     def read(self, timeout: float) -> Array | None:
         y = self._attempt(lambda: self._read(perf_counter() + timeout))
         return None if y is None else np.array(finite_or_nan(y))
+
+    def read_inputs(self, timeout: float) -> Array | None:
+        u = self._attempt(lambda: self._read_inputs(perf_counter() + timeout))
+        return None if u is None else np.array(finite_or_nan(u))
 
     def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
@@ -71,7 +80,11 @@ class Driver(ConnectedDevice[L]):
 
     def stop(self, timeout: float) -> bool:
         self._armed = False
-        return super().stop(timeout)
+        return self._at_rest() or super().stop(timeout)
+
+    def _at_rest(self) -> bool:
+        """Whether a stop has nothing to write. Reconnecting for it could restart a board."""
+        return all(map(math.isnan, self._safe))
 
     def _identify(self, deadline: float) -> Identity:
         if (readings := self._attempt(lambda: self._greet(deadline))) is None:

@@ -1,5 +1,6 @@
 """A PLC or an I/O module, over Modbus TCP or RTU."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
@@ -53,6 +54,7 @@ class ModbusDevice(Driver[Master]):
         check_map(inputs, outputs, heartbeat)
         beats = [] if heartbeat is None else [(_BEATS, Register(heartbeat, "uint16"))]
         self._actuators, self._sensors, self._blocks = inputs, outputs, _blocks(outputs)
+        self._input_blocks = _blocks([register for _, register in inputs])
         self._written = _blocks([register for _, register in (*inputs, *beats)])
         if isinstance(where, Tcp):
             self._master, self._redials = TcpMaster(where, device_id, self.counts), True
@@ -119,10 +121,15 @@ class ModbusDevice(Driver[Master]):
         )
 
     def _read(self, deadline: float) -> list[float]:
-        words: Words = {}
-        for block in self._blocks:
-            words |= self._fetch(block, deadline)
-        return [x.decode([words[x.table, at] for at in x.addresses]) for x in self._sensors]
+        return _decoded(self._sensors, self._fetch_all(self._blocks, deadline))
+
+    def _read_inputs(self, deadline: float) -> list[float]:
+        words = self._fetch_all(self._input_blocks, deadline)
+        self._held |= words
+        return _decoded([register for _, register in self._actuators], words)
+
+    def _at_rest(self) -> bool:
+        return super()._at_rest() and not any(each.torn for each in self._spans)
 
     def _write(self, u: list[float], deadline: float) -> list[float]:
         (words, applied), self._unstopped = self._encoded(u), []
@@ -134,8 +141,10 @@ class ModbusDevice(Driver[Master]):
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         """An attempt takes up where the last one ended, so that a slow device gets through."""
-        words, _ = self._encoded(safe)
-        waiting = self._unstopped = self._unstopped or self._spans.copy()
+        words = {at: word for each in self._spans for at, word in each.torn.items()}
+        words |= self._encoded(safe)[0]
+        spans = self._unstopped or [x for each in self._spans for x in each.within(words)]
+        waiting = self._unstopped = spans
         failures = 0
         while failures < len(waiting):
             share = time_left(deadline) / (len(waiting) - failures)
@@ -147,16 +156,26 @@ class ModbusDevice(Driver[Master]):
                 waiting[:1] = left
         if waiting:
             raise TimeoutError
+        for each in self._spans:
+            each.torn = {}
 
     def _encoded(self, u: list[float]) -> tuple[Words, list[float]]:
-        """The words to write, and the values that they stand for."""
+        """The words to write, and the values that they stand for. `HOLD` has none."""
         words, values = {}, []
         for (signal, register), value in zip(self._actuators, u, strict=True):
+            if math.isnan(value):
+                continue
             encoded, table = register.encode(value, signal), register.table
             for at, word in enumerate(encoded, register.address):
                 words[table, at] = word
             values.append(register.decode(encoded))
         return words, values
+
+    def _fetch_all(self, blocks: Sequence[Block], deadline: float) -> Words:
+        words: Words = {}
+        for block in blocks:
+            words |= self._fetch(block, deadline)
+        return words
 
     def _fetch(self, block: Block, deadline: float) -> Words:
         (table, addresses), answer = block, self._master.ask(_reading(*block), deadline)
@@ -170,6 +189,10 @@ class ModbusDevice(Driver[Master]):
         table, first = self._blocks[0]
         longer = table, range(first.start, first.stop + (8 if table in BITS else 1))
         return [_reading(*each) for each in (*self._blocks, *self._written, longer)]
+
+
+def _decoded(registers: Sequence[Register], words: Words) -> list[float]:
+    return [x.decode([words[x.table, at] for at in x.addresses]) for x in registers]
 
 
 def _reading(table: Bank, addresses: range) -> ModbusPDU:

@@ -31,6 +31,7 @@ class Span:
         self._addresses = [at for _, register in actuators for at in register.addresses]
         self._single = writes == "single" if writes else len(self._addresses) == 1
         self._proved = writes is not None
+        self.torn: Words = {}  # of a command that may have left a value part old, part new
 
     @property
     def requests(self) -> int:
@@ -40,6 +41,8 @@ class Span:
         # A value of several words is split only if the device says that it must be.
         whole = len(self._addresses) == len(self._actuators)
         for last in (False, True):
+            if self._single and not whole:
+                self.torn = {(self._table, at): words[self._table, at] for at in self._addresses}
             try:
                 for address, values in self._parts(words):
                     self._store(address, values, deadline)
@@ -51,7 +54,7 @@ class Span:
                     raise
                 self._single = not self._single
             else:
-                self._proved = True
+                self._proved, self.torn = True, {}
                 return
 
     def stop(self, words: Words, share: float, deadline: float) -> list["Span"]:
@@ -71,10 +74,18 @@ class Span:
             self._single ^= not self._proved
         if len(self._actuators) == 1 or (self._proved and not (refused or self._single)):
             return [self]
-        # A refused or slow value must not keep its neighbours on.
+        return self._pieces(self._proved and not refused)  # one must not keep its neighbours on
+
+    def within(self, words: Words) -> list["Span"]:
+        """Itself, or those of its actuators that `words` has values for."""
+        if all((self._table, at) in words for at in self._addresses):
+            return [self]
+        return [x for x in self._pieces(self._proved) if (x._table, x._addresses[0]) in words]
+
+    def _pieces(self, proved: bool) -> list["Span"]:
         pieces = [Span(self._master, [each], None, self._held) for each in self._actuators]
         for each in pieces:
-            each._single, each._proved = self._single, self._proved and not refused
+            each._single, each._proved = self._single, proved
         return pieces
 
     def _insist(self, words: Words, share: float, deadline: float) -> bool:

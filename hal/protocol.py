@@ -6,6 +6,7 @@ VERSION = 1
 MAX_FRAME = 512  # bytes, with the line feed
 MAX_SEQUENCE = 65535
 ARMED = b" [armed]"  # may end the answer to H
+HELD = b"hold"  # in a G, in place of a safe value
 MAX_CHANNELS = 19  # inputs, or outputs, that always fit one frame at full precision
 
 

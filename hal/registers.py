@@ -127,7 +127,8 @@ def check_map(
         if (table := register.table) not in ("holding", "coil"):
             raise ValueError(f"{signal.name} needs the table holding or coil: {table} is read-only")
         register.raw_bounds(signal)
-        if table == "coil" and (signal.start - register.offset) / register.scale not in (0, 1):
+        raw = (signal.start - register.offset) / register.scale
+        if table == "coil" and raw not in (0, 1) and not math.isnan(raw):
             raise ValueError(f"{signal.name} is a coil, so its safe value must be off or on")
         for address in register.addresses:
             if other := written.get((table, address)):

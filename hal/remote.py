@@ -8,12 +8,22 @@ from time import perf_counter
 import numpy as np
 
 from .connected import ConnectedDevice, SilenceError
-from .device import Array, DeviceError, Identity, finite_inputs, finite_or_nan
+from .device import Array, DeviceError, Identity, UnsupportedError, finite_inputs, finite_or_nan
 from .link import Link
-from .protocol import ARMED, MAX_FRAME, MAX_SEQUENCE, VERSION, decode, encode, numbers, template
+from .protocol import (
+    ARMED,
+    HELD,
+    MAX_FRAME,
+    MAX_SEQUENCE,
+    VERSION,
+    decode,
+    encode,
+    numbers,
+    template,
+)
 from .serial_link import Port
 
-_ANSWERS = {b"H": b"H", b"R": b"Y", b"G": b"G", b"W": b"A", b"S": b"S"}
+_ANSWERS = {b"H": b"H", b"R": b"Y", b"I": b"U", b"G": b"G", b"W": b"A", b"S": b"S"}
 _IDENTITY = re.compile(rb"%d (\d{1,3}) (\d{1,3}) (realtime|lockstep) ([ -~]+)" % VERSION)
 _REFUSALS = {
     b"unarmed": ("reset", "is no longer armed: it was reset, or another host stopped it"),
@@ -44,7 +54,9 @@ class RemoteDevice(ConnectedDevice[Link]):
 
     def arm(self, safe: Array, watchdog: float | None) -> None:
         milliseconds = max(round(watchdog * 1000), 1) if watchdog else 0
-        fields = b" %d%b" % (milliseconds, self._format(safe))
+        holds = np.isnan(safe)
+        numbered = zip(self._format(np.where(holds, 0.0, safe)).split(), holds, strict=True)
+        fields = b" %d %b" % (milliseconds, b" ".join(HELD if held else x for x, held in numbered))
         self._longest_wait = watchdog / 4 if watchdog else math.inf
         deadline = perf_counter() + self.patience
         failure = DeviceError("link", f"{self.address} did not answer while being armed")
@@ -55,7 +67,7 @@ class RemoteDevice(ConnectedDevice[Link]):
                     return
             except DeviceError as error:
                 if error.cause == "protocol":
-                    stated = ", ".join(f"{each:g}" for each in safe)
+                    stated = ", ".join(f"{each:g}" for each in safe).replace("nan", "hold")
                     raise DeviceError("protocol", f"{error}, when given safe = {stated}") from None
                 if error.cause != "stale":
                     raise
@@ -70,6 +82,28 @@ class RemoteDevice(ConnectedDevice[Link]):
         y = self._parse(fields, self._outputs)
         self._fresh = True
         return np.array(finite_or_nan(y))
+
+    def read_inputs(self, timeout: float) -> Array | None:
+        self._next()
+        self._round_trip[b"I"] = self._round_trip[b"R"]
+        try:
+            fields = self._exchange(b"I", b"", perf_counter() + timeout)
+        except UnsupportedError:
+            raise UnsupportedError(
+                f"{self.address} lacks the protocol's request I: update its firmware or server"
+            ) from None
+        return (
+            None if fields is None else np.array(finite_or_nan(self._parse(fields, self._inputs)))
+        )
+
+    def can_hold(self) -> bool:
+        """The protocol gives a device both I and `hold`, or neither."""
+        try:
+            if self.read_inputs(self.patience) is None:
+                raise SilenceError(self, "check that the device answers every request")
+        except UnsupportedError:
+            return False
+        return True
 
     def write(self, u: Array, timeout: float) -> Array | None:
         deadline = perf_counter() + timeout
@@ -178,6 +212,8 @@ class RemoteDevice(ConnectedDevice[Link]):
             self.counts["damaged" if b"*" in line[-7:] else "noise"] += 1
         elif body.startswith(refusal):
             reason = body[len(refusal) :]
+            if reason == b"command":
+                raise UnsupportedError(f"{self.address} refused a request as unknown")
             cause, text = _REFUSALS.get(reason, ("protocol", f"refused a request: {reason!r}"))
             raise DeviceError(cause, f"{self.address} {text}")
         elif body.startswith(b"E 0 "):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .device import Array, finite_or_nan
+from .device import HOLD, Array, finite_or_nan
 from .faults import Faults, FaultySensors
-from .protocol import ARMED, MAX_SEQUENCE, VERSION, numbers, template
+from .protocol import ARMED, HELD, MAX_SEQUENCE, VERSION, numbers, template
 from .rigs import Rig
 
 OnApply = Callable[[Array, str], object]
@@ -35,12 +35,13 @@ class Responder:
         self._commands = {
             b"H": self._hello,
             b"R": self._read,
+            b"I": self._report,
             b"G": self._arm,
             b"W": self._write,
             b"S": self._stop,
         }
         self._safe = self._rest = [float(each.start) for each in rig.inputs]
-        self._applied: list[float] | None = None
+        self._applied = [math.nan] * len(rig.inputs)
         self._refusal: bytes | None = b"unarmed"  # what a W is told; None while armed
         self.watchdog = math.inf  # s
         self.deadline = math.inf  # when the watchdog fires
@@ -64,7 +65,7 @@ class Responder:
         try:
             if command not in self._commands:
                 raise _RefusalError(b"command")
-            if fields and command in b"HRS":
+            if fields and command in b"HRIS":
                 raise _RefusalError(b"arity")
             return self._commands[command](number, fields, now)
         except _RefusalError as refusal:
@@ -83,14 +84,13 @@ class Responder:
         self.go_safe(reason)
 
     def go_safe(self, reason: str) -> None:
-        news = self._refusal is None or self._applied != self._safe
+        armed, before = self._refusal is None, self._applied
         self._refusal = b"watchdog" if reason == "watchdog" else b"unarmed"
         self.watchdog = self.deadline = math.inf
         self._reads, self._armed_by, self._written = {}, None, None
-        self._rig.apply(self._safe)
-        self._applied = self._safe
-        if news and self._on_apply:
-            self._on_apply(np.array(self._safe), reason)
+        self._applied = self._rig.go_safe(self._safe, before)
+        if self._on_apply and (armed or self._applied != before):
+            self._on_apply(np.array(self._applied), reason)
 
     def _hello(self, number: int, fields: bytes, now: float) -> bytes:
         return b"H %d%b%b" % (number, self._identity, b"" if self._refusal else ARMED)
@@ -105,12 +105,19 @@ class Responder:
             del reads[next(iter(reads))]
         return b"Y %d%b" % (number, self._sample or self._readings())
 
+    def _report(self, number: int, fields: bytes, now: float) -> bytes:
+        u = finite_or_nan(self._rig.read_inputs()) if self._rig.reports else self._applied
+        return b"U %d%b" % (number, self._inputs % tuple(u))
+
     def _arm(self, number: int, fields: bytes, now: float) -> bytes:
         if (number, fields) != self._armed_by:
             if self._refusal is None:
                 raise _RefusalError(b"busy")
-            milliseconds, *safe = self._values(fields, 1 + len(self._bounds))
-            if milliseconds < 0 or self._clip(safe) != safe:
+            if len(words := fields.split(b" ")) != 1 + len(self._bounds):
+                raise _RefusalError(b"arity")
+            milliseconds, *safe = (HOLD if x == HELD else self._number(x) for x in words)
+            bounded = zip(safe, self._bounds, strict=True)
+            if not milliseconds >= 0 or any(x < low or x > high for x, (low, high) in bounded):
                 raise _RefusalError(b"value")
             watchdog = milliseconds / 1000 or math.inf
             self._check_fresh(number, now - watchdog)
@@ -159,6 +166,9 @@ class Responder:
             if not low <= u[i] <= high:
                 clipped[i] = low if u[i] < low else high
         return clipped
+
+    def _number(self, field: bytes) -> float:
+        return self._values(field or b"?", 1)[0]  # an empty field is a bad value, and is counted
 
     @staticmethod
     def _values(fields: bytes, count: int) -> list[float]:

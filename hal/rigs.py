@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..plants import Signal, Simulation
-from .device import Array, release
+from .device import Array, UnsupportedError, finite_inputs, finite_or_nan, held_at, release
 from .protocol import MAX_CHANNELS
 from .sim import sense
 
@@ -18,7 +19,10 @@ _LONGEST_CATCH_UP = 0.5  # s; a slow simulation falls behind instead of starving
 
 
 class Instrument(Protocol):
-    """Real equipment. Each input's `rest` is the value that is safe before any host connects."""
+    """Real equipment. Each input's `rest` is the value that is safe before any host connects.
+
+    It may also have `read_inputs()`, which returns the inputs in force, whoever applied them.
+    """
 
     @property
     def inputs(self) -> Sequence[Signal]: ...
@@ -32,7 +36,7 @@ class Instrument(Protocol):
 
 
 class Rig(ABC):
-    lockstep = False
+    lockstep = reports = False  # the latter: whether it has `read_inputs`
 
     def __init__(self, name: str, inputs: Sequence[Signal], outputs: Sequence[Signal]) -> None:
         if not (0 < len(inputs) <= MAX_CHANNELS and 0 < len(outputs) <= MAX_CHANNELS):
@@ -58,6 +62,19 @@ class Rig(ABC):
     def apply(self, u: list[float]) -> None:
         """Apply `u` at once."""
 
+    def read_inputs(self) -> list[float]:
+        raise UnsupportedError(f"{self.name} has no method `read_inputs`")
+
+    def go_safe(self, safe: list[float], last: list[float]) -> list[float]:
+        """Apply the safe values, and return them. A held input is where it reads, or was `last`."""
+        if any(holds := [math.isnan(x) for x in safe]):
+            with suppress(Exception):  # nothing may keep the other inputs from going safe
+                last = held_at(finite_or_nan(self.read_inputs()), last)
+            safe = held_at(safe, last)
+        if not all(holds):
+            self.apply(finite_inputs(np.array(safe), len(self.inputs)))
+        return safe
+
     def write(self, u: list[float]) -> None:
         """Apply a host's command, at the next `tick` at the latest."""
         self.apply(u)
@@ -76,19 +93,27 @@ class InstrumentRig(Rig):
             if each.rest is None:  # the lower bound may well be full reverse
                 raise ValueError(f"state the safe value of {each.name}: Signal(..., rest=VALUE)")
         super().__init__(name, instrument.inputs, instrument.outputs)
-        self._instrument = instrument
+        self._instrument, self.reports = instrument, hasattr(instrument, "read_inputs")
 
     def read(self) -> list[float]:
-        y = np.asarray(self._instrument.read(), float).ravel().tolist()
-        if len(y) != len(self.outputs):
-            raise ValueError(f"{self.name}.read() gave {len(y)} values, not {len(self.outputs)}")
-        return y
+        return self._values("read", len(self.outputs))
+
+    def read_inputs(self) -> list[float]:
+        if not self.reports:
+            return super().read_inputs()
+        return self._values("read_inputs", len(self.inputs))
 
     def apply(self, u: list[float]) -> None:
         self._instrument.apply(np.array(u))
 
     def close(self) -> None:
         release(self._instrument)
+
+    def _values(self, method: str, count: int) -> list[float]:
+        values = np.asarray(getattr(self._instrument, method)(), float).ravel().tolist()
+        if len(values) != count:
+            raise ValueError(f"{self.name}.{method}() gave {len(values)} values, not {count}")
+        return values
 
 
 class _Simulated(Rig):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import time
 from abc import abstractmethod
@@ -16,6 +17,10 @@ from .link import Link
 from .protocol import Lines
 
 _CHUNK = 448  # bytes a read; Python allocates objects under 512 bytes fastest
+
+
+def is_pty(port: str) -> bool:
+    return bool(re.fullmatch(r"/dev/(pts/|ttys)\d+", os.path.realpath(port)))
 
 
 class _Stream(Link):
@@ -86,8 +91,28 @@ class PosixPort(_Descriptor):
             return self._port.cts is not None
         return False
 
+    def give_way(self) -> None:
+        """Free the lock, and fall silent if another program takes it: two would mix their bytes."""
+        send = self.send
+
+        def send_if_free(frame: bytes) -> None:
+            self._check_free()
+            send(frame)
+
+        self.send = send_if_free
+        self._check_free()
+
     def close(self) -> None:
         self._port.close()
+
+    def _check_free(self) -> None:
+        import fcntl
+
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the lock that pyserial takes
+        except BlockingIOError:
+            raise OSError("another program has opened it, and a port serves only one") from None
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
 
 
 class PolledPort(_Stream):
@@ -101,6 +126,9 @@ class PolledPort(_Stream):
         self._port = serial.Serial(
             port, baud, timeout=0.001, write_timeout=0.05, exclusive=True, **framing
         )
+
+    def give_way(self) -> None:
+        """Windows lets only one program open a port, whatever that asks for."""
 
     def send(self, frame: bytes) -> None:
         with suppress(serial.SerialTimeoutException):

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from ..plants import Simulation
-from .device import Array, Device, DeviceError, Identity, finite_inputs
+from .device import Array, Device, DeviceError, Identity, checked_safe, finite_inputs, held_at
 from .faults import Faults, FaultySensors
 from .stepped import SteppedSimulation
 
@@ -32,7 +32,7 @@ class SimDevice(Device):
         inputs = simulation.plant.inputs
         self._low = np.array([each.low for each in inputs], float)
         self._high = np.array([each.high for each in inputs], float)
-        self._safe = np.array([each.start for each in inputs], float)
+        self._safe = self._applied = np.array([each.start for each in inputs], float)
         self._reading: Array | None = None
         self._armed = False
 
@@ -41,9 +41,13 @@ class SimDevice(Device):
         return Identity(plant.name, len(plant.inputs), len(plant.outputs), lockstep=True)
 
     def arm(self, safe: Array, watchdog: float | None) -> None:
-        if not np.array_equal(self._clip(safe), safe):
-            raise DeviceError("protocol", f"the safe values {safe} are outside the plant's bounds")
-        self._safe, self._armed = np.array(safe, float), True
+        self._safe, self._armed = np.array(checked_safe(safe, self.simulation.plant.inputs)), True
+
+    def can_hold(self) -> bool:
+        return True
+
+    def read_inputs(self, timeout: float) -> Array | None:
+        return self._applied.copy()
 
     def read(self, timeout: float) -> Array | None:
         if self._reading is None:  # noise is drawn once a sample, however often it is read
@@ -61,7 +65,8 @@ class SimDevice(Device):
 
     def stop(self, timeout: float) -> bool:
         self._armed = False
-        self.simulation.advance(self._safe, 0.0)
+        self._applied = np.array(held_at(self._safe, self._applied))
+        self.simulation.advance(self._applied, 0.0)
         return True
 
     def close(self) -> None:
@@ -72,6 +77,7 @@ class SimDevice(Device):
         return sense(self.simulation)
 
     def _advance(self, u: Array) -> Array | None:
+        self._applied = u
         self.simulation.advance(u)
         return u
 
@@ -91,7 +97,6 @@ class FaultySimDevice(SimDevice):
         spans = [each.high - each.low for each in simulation.plant.outputs]
         self._faults, self._sensors = faults, FaultySensors(faults, spans)
         self._random = random.Random(f"link {faults.seed}")
-        self._held = self._safe
         self._in_flight: deque[tuple[float, Array]] = deque()  # when each command arrives
 
     @property
@@ -104,7 +109,6 @@ class FaultySimDevice(SimDevice):
 
     def stop(self, timeout: float) -> bool:
         self._in_flight.clear()
-        self._held = self._safe
         return super().stop(timeout)
 
     def _sense(self) -> Array:
@@ -120,9 +124,9 @@ class FaultySimDevice(SimDevice):
         confirmed, end = arrives and self._carries(), simulation.time + simulation.period
         while self._in_flight and self._in_flight[0][0] < end:
             due, command = self._in_flight.popleft()
-            simulation.advance(self._held, max(due - simulation.time, 0.0))
-            self._held = command
-        simulation.advance(self._held, end - simulation.time)
+            simulation.advance(self._applied, max(due - simulation.time, 0.0))
+            self._applied = command
+        simulation.advance(self._applied, end - simulation.time)
         return u if confirmed else None
 
     def _carries(self) -> bool:

@@ -64,8 +64,10 @@ class TclabDevice(Driver[Port]):
     def open(self) -> Identity:
         try:
             return super().open()
-        except SilenceError:
-            if self._version or not self._answers_at(_OLD_BAUD):
+        except (
+            SilenceError
+        ):  # bytes at a wrong rate are an unknown command, which stops the heaters
+            if self._version or self.listening or not self._answers_at(_OLD_BAUD):
                 raise
         raise DeviceError(
             "link",
@@ -122,6 +124,10 @@ class TclabDevice(Driver[Port]):
                 raise DeviceError("reset", f"{self.address} was reset: {change}")
         return [values[name] for name in self._sensors]
 
+    def _read_inputs(self, deadline: float) -> list[float]:
+        values = self._scan(deadline)
+        return [values[name] for name in self._heaters]
+
     def _write(self, u: list[float], deadline: float) -> list[float]:
         for name, value in zip(self._heaters, u, strict=True):
             self._applied.pop(name, None)
@@ -137,8 +143,12 @@ class TclabDevice(Driver[Port]):
 
     def _go_safe(self, safe: list[float], deadline: float) -> None:
         self._in_step = False
-        self._link.send(b"X\r\n")  # both heaters off at once, even if no answer can come back
-        self._write(safe, deadline)
+        stated = {k: x for k, x in zip(self._heaters, safe, strict=True) if not math.isnan(x)}
+        off = "X" if len(stated) == len(safe) else f"{next(iter(stated))} 0"  # X is both heaters
+        self._link.send(f"{off}\r\n".encode())  # at once, even if no answer can come back
+        self._applied = {}
+        for name, value in stated.items():
+            self._set(name, value, deadline)
 
     def _numbers(self, command: str, count: int, deadline: float) -> list[float]:
         values = list(map(_number, self._lines(command, count, deadline)))

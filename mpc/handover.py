@@ -22,6 +22,9 @@ class Handover:
         `fallback`, and with nothing left returns NaN. `fallback` also drives while a model that
         had proved itself is no longer trusted.
 
+    listen: another program drives. `decide` gives what `controller` would do, which is not to be
+        applied, and `observe` needs what was. It is for good: no change leads into it or out of it.
+
     With `take_over`, shadow turns into automatic once the model has proved itself.
     """
 
@@ -37,6 +40,7 @@ class Handover:
         self._inputs = controller.policy.limits.inputs
         self._last = self._inputs["start"].copy()
         self._driver, self._proved, self._easing = "", False, 0
+        self.modes = ("listen",) if mode == "listen" else MODES
         self.mode = mode
 
     @property
@@ -45,8 +49,8 @@ class Handover:
 
     @mode.setter
     def mode(self, mode: str) -> None:
-        if mode not in MODES:
-            raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+        if mode not in self.modes:
+            raise ValueError(f"mode must be one of {', '.join(self.modes)}, not {mode!r}")
         if mode != getattr(self, "_mode", None):
             self._mode, self.manual = mode, self._last.copy()
 
@@ -57,6 +61,10 @@ class Handover:
     @property
     def model_size(self) -> int:
         return self.controller.model_size
+
+    @property
+    def trusted(self) -> bool:
+        return self.controller.trusted
 
     @property
     def confidence(self) -> float:
@@ -81,6 +89,8 @@ class Handover:
         backup = self.fallback.decide(y, ref) if self.fallback else None
         if self._mode != "automatic":
             self.status, driver = self._mode, "pid"
+            if self._mode == "listen":
+                return u
             if self._mode == "manual" or backup is None:
                 backup, driver = np.resize(np.array(self.manual, float), len(u)), "person"
         elif doubted or self.status == "failed":
@@ -101,6 +111,8 @@ class Handover:
         return u
 
     def observe(self, applied: ArrayLike) -> None:
+        if self._mode == "listen":  # the best guess at an unknown input is the last, not our wish
+            self.controller._u[:] = self._last
         self.controller.observe(applied)
         self._last = self.controller.inputs
         if self.fallback:

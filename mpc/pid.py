@@ -39,7 +39,8 @@ class Pid(Manual):
     """Input i is kp e + ki ∫e dt − kd dy/dt, where e is output i's error and t is in seconds.
 
     The integral stops while it would push an input further than it could be applied, and follows
-    the input while something else drives the plant, so that taking over causes no bump.
+    the input while something else drives the plant, so that taking over causes no bump. A loop
+    that is `running` takes over at the start too: its first command is `u0`, whatever the error.
     """
 
     status = "pid"
@@ -52,6 +53,7 @@ class Pid(Manual):
         kd: ArrayLike,
         period: float,
         u0: ArrayLike | None = None,
+        running: ArrayLike = False,
     ) -> None:
         bounds = pairs("u_bounds", u_bounds)
         super().__init__(starting_inputs(bounds, u0))
@@ -64,6 +66,7 @@ class Pid(Manual):
             PID(*gain, sample_time=None, starting_output=start)
             for *gain, start in np.transpose([*gains, self.u]).tolist()
         ]
+        self._joining = each("running", running, False, len(bounds)).astype(bool).tolist()
         self._since = [1] * len(bounds)  # samples since each loop's last reading
         self._pushes = [(0.0, 0.0)] * len(bounds)  # the command wanted, and the integral's change
 
@@ -76,6 +79,9 @@ class Pid(Manual):
                 continue
             loop.setpoint, before = goals[i], loop.components[1]
             wanted = loop(readings[i], self._since[i] * self.period) or 0.0
+            if self._joining[i]:
+                _shift(loop, self.u[i] - wanted)
+                wanted, before, self._joining[i] = float(self.u[i]), loop.components[1], False
             self.u[i], self._since[i] = min(max(wanted, low), high), 1
             self._pushes[i] = wanted, loop.components[1] - before
         return self.u.copy()

@@ -16,7 +16,7 @@ class Input(NamedTuple):
     name: str
     low: float
     high: float
-    safe: float
+    safe: float  # or `hal.HOLD`
     start: float  # where the rate limit counts from
     max_step: float = math.inf  # per sample
 

@@ -100,20 +100,24 @@ class Loop:
             with Signals() as signals:
                 return self.run(watchdog, signals)
         safe = [each.safe for each in self.supervisor.inputs]
-        failure = None
+        # Until it is armed, a device would answer a stop with values of its own. So where an input
+        # is to be held, no signal cuts the arming short, and a failure to arm needs no stop.
+        failure, untouched = None, any(map(math.isnan, safe))
         try:
             try:
-                signals.urgent = True
-                if signals.received:
+                signals.urgent = not untouched
+                if signals.received and signals.urgent:
                     raise Interrupted
                 self.device.arm(np.array(safe, float), watchdog)
+                signals.urgent, untouched = True, False
                 self._control(signals)
             finally:
                 signals.urgent = False
         except BaseException as error:
             failure = error
         busy = isinstance(failure, DeviceError) and failure.cause == "busy"
-        confirmed = not busy and make_safe(self.device)  # a busy device is another host's to stop
+        # A busy device is another host's to stop.
+        confirmed = not busy and not untouched and make_safe(self.device)
         if isinstance(failure, Trip | DeviceError):
             self._publish_trip(safe, confirmed)
             return Outcome(failure.cause, str(failure), confirmed)

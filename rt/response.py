@@ -73,7 +73,7 @@ class ResponseWatch:
             _Bound(i, bound)
             for i, each in enumerate(inputs)
             for bound in (each.low, each.high)
-            if self._distance(i, each.safe, bound) > _HARD  # else a trip would change nothing
+            if not self._distance(i, each.safe, bound) <= _HARD  # or it is safe there; NaN is held
         ]
         # The last reading, and the level of the block means. For each: the inputs' swing since
         # it last changed, and for how many samples, or blocks, that swing has been wide.

@@ -85,7 +85,7 @@ class Supervisor:
         if confirmed and not self._since:
             return
         if self._lasts("write", not confirmed, self.thresholds.no_reading):
-            raise Trip("link", f"no command was confirmed for {self.thresholds.no_reading:g} s")
+            raise Trip("link", f"the inputs went unconfirmed for {self.thresholds.no_reading:g} s")
         if not confirmed:
             self.counts["unconfirmed_write"] += 1
 

@@ -45,13 +45,13 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         for name, error in summary["mean_abs_error"].items()
     ]
     real, count = summary["granted"] is not None, summary["samples"]
-    unconfirmed = "left alone" if summary["stop_reason"] == "busy" else "NOT CONFIRMED"
     rows = {
         "stopped": summary["message"],
-        "safe values": "confirmed" if summary["safe_confirmed"] else unconfirmed,
+        "safe values": _way_out(summary),
         "samples": f"{count:,} ({_counted(summary['statuses'])})" if count else 0,
         "mean error": ", ".join(errors) if count else None,
         "model size": summary["model_size"],
+        "verdict": _verdict(summary),
         "confidence": summary["confidence"] and f"{summary['confidence']:.2f}",
         "diagnosis": summary["diagnosis"],
         "missed deadlines": summary["missed_deadlines"] if real else None,
@@ -62,6 +62,20 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
     show(facts_table(rows))
     if real and count:
         show(percentiles_table(summary["timing_us"]))
+
+
+def _way_out(summary: dict[str, Any]) -> str:
+    if summary["mode"] == "listen":
+        return "none: nothing was written"
+    if not summary["safe_confirmed"]:
+        return "left alone" if summary["stop_reason"] == "busy" else "NOT CONFIRMED"
+    return f"confirmed, holding {', '.join(summary['held'])}" if summary["held"] else "confirmed"
+
+
+def _verdict(summary: dict[str, Any]) -> str | None:
+    if summary["mode"] == "automatic" or summary["ready"] is None:
+        return None
+    return f"the model is {'ready' if summary['ready'] else 'NOT ready'} to drive"
 
 
 def percentiles_table(times: dict[str, dict[str, float]]) -> Table:

@@ -74,7 +74,7 @@ struct Command {
   float values[1 + INPUTS];
 };
 
-float safe[INPUTS], applied[INPUTS];
+float safe[INPUTS], applied[INPUTS];  // a safe value of NAN holds its input
 const char *refusal;  // what a W is told; null while armed
 uint32_t watchdog, fedAt, readAt;  // ms; a watchdog of 0 never fires
 uint16_t readNumber;
@@ -87,19 +87,29 @@ void apply(const float *u) {
   applyInputs(applied);
 }
 
+bool armed() { return !refusal; }
+
 void goSafe(const char *reason) {
-  apply(safe);
+  float u[INPUTS];
+  for (int i = 0; i < INPUTS; i++) u[i] = isnan(safe[i]) ? applied[i] : safe[i];
+  apply(u);
   refusal = reason;
   watchdog = readNumber = armedBy.number = written.number = 0;
 }
 
 // The functions that return text return the reason for a refusal, or null.
 
-const char *parse(char *fields, Command &command, int count) {  // a space precedes each field
+// A space precedes each field. All but the first `numeric` may be "hold".
+const char *parse(char *fields, Command &command, int count, int numeric) {
   int spaces = 0;
   for (char *c = fields; *c; c++) spaces += *c == ' ';
   if (spaces != count) return "arity";
   for (int i = 0; i < count; i++) {
+    if (i >= numeric && !strncmp(fields, " hold", 5) && (!fields[5] || fields[5] == ' ')) {
+      command.values[i] = NAN;
+      fields += 5;
+      continue;
+    }
     char *start = fields + 1, *end = start + strspn(start, "0123456789+-.eE");
     float x = command.values[i] = strtod(start, &fields);
     if (end == start || fields != end || (*end && *end != ' ') || !isfinite(x)) return "value";
@@ -118,9 +128,9 @@ bool stale(uint16_t number, uint32_t limit) {
 
 const char *arm(uint16_t number, char *fields) {
   Command command = {number, {}};
-  const char *wrong = parse(fields, command, 1 + INPUTS);
+  const char *wrong = parse(fields, command, 1 + INPUTS, 1);
   if (wrong || !repeats(command, armedBy, 1 + INPUTS)) {
-    if (!refusal) return "busy";
+    if (armed()) return "busy";
     if (wrong) return wrong;
     const float ms = command.values[0], *values = command.values + 1;
     if (ms < 0 || ms > MAX_WATCHDOG) return "value";
@@ -140,7 +150,7 @@ const char *arm(uint16_t number, char *fields) {
 const char *drive(uint16_t number, char *fields) {
   if (refusal) return refusal;
   Command command = {number, {}};
-  if (const char *wrong = parse(fields, command, INPUTS)) return wrong;
+  if (const char *wrong = parse(fields, command, INPUTS, INPUTS)) return wrong;
   if (!repeats(command, written, INPUTS)) {
     if (stale(number, watchdog)) return "stale";
     apply(command.values);
@@ -154,7 +164,7 @@ const char *drive(uint16_t number, char *fields) {
 const char *act(char kind, uint16_t number, char *fields) {
   if (kind == 'G') return arm(number, fields);
   if (kind == 'W') return drive(number, fields);
-  if (kind != 'H' && kind != 'R' && kind != 'S') return "command";
+  if (kind != 'H' && kind != 'R' && kind != 'I' && kind != 'S') return "command";
   if (*fields) return "arity";
   if (kind == 'H') {
     Answer answer('H', number);
@@ -170,6 +180,8 @@ const char *act(char kind, uint16_t number, char *fields) {
     readNumber = number;
     readAt = millis();
     Answer('Y', number).numbers(y, OUTPUTS);
+  } else if (kind == 'I') {
+    Answer('U', number).numbers(applied, INPUTS);
   } else {
     goSafe("unarmed");
     Answer answer('S', number);

@@ -38,4 +38,5 @@ void setup() {
 
 void loop() {
   svmpc::poll();
+  // While !svmpc::armed(), a knob or a loop of your own may drive through svmpc::apply(u).
 }

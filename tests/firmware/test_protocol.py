@@ -230,6 +230,31 @@ def test_the_watchdog(wire):
     assert wire.applied("W 4 1") == 1
 
 
+def test_the_inputs_are_reported_without_touching_the_session(wire):
+    assert float(wire("I 9").removeprefix("U 9 ")) == 0
+    wire.arm(1)
+    wire("I 9")
+    wire.applied("W 1 0.6")
+    assert float(wire("I 10").removeprefix("U 10 ")) == pytest.approx(0.6)
+    assert wire("I 11 0") == "E 11 arity"
+
+
+def test_a_held_input_outlasts_the_stop_and_the_watchdog(wire):
+    wire("R 1")
+    for fields in ["hold 0", "0 holds", "0 Hold", "0 hol", "0 "]:
+        assert wire(f"G 1 {fields}") == "E 1 value", fields
+    wire.arm(1, safe="hold")
+    assert wire("G 1 0 hold") == "G 1"
+    assert wire("W 1 hold") == "E 1 value"
+    wire.applied("W 1 0.6")
+    assert wire("S 2") == "S 2"
+    wire.settles_at(0.6)
+    wire.arm(3, watchdog=200, safe="hold")
+    wire.applied("W 3 0.4")
+    wait_for(lambda: wire("W 3 0.4") == "E 3 watchdog")
+    wire.settles_at(0.4)
+
+
 def test_refusals(wire):
     wire("R 1")
     for fields in ["-1 0", "nan 0", "0 nan", "0 1.5", "x 0"]:
@@ -293,6 +318,11 @@ def test_the_sketch_with_several_channels_and_any_magnitude(build):
         expected = [0, -1.234567e-9, 6.02e23, np.nan, np.nan]
         np.testing.assert_allclose(device.read(PATIENCE), expected, rtol=2e-6)
         np.testing.assert_allclose(device.write(np.array([0.4, -20]), PATIENCE), [0.4, -9])
+        assert device.stop(PATIENCE) and device.can_hold()
+        device.arm(np.array([np.nan, 3]), None)
+        device.write(np.array([0.6, 1]), PATIENCE)
+        assert device.stop(PATIENCE)
+        np.testing.assert_allclose(device.read_inputs(PATIENCE), [0.6, 3])
 
 
 def test_a_hung_sketch_restarts_at_its_safe_values_even_behind_the_old_bootloader(build):

@@ -32,6 +32,9 @@ class Bench:
         self.log.write_text(str(u[0]))
         self.lag.step(u, 1)
 
+    def read_inputs(self):
+        return [float(self.log.read_text()) if self.log.exists() else 0.0]
+
 
 class Card(Device):
     def __init__(self, Log):

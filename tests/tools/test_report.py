@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
 from svmpc.tools.recording import csv_file, run_folder
-from svmpc.tools.report import curves
+from svmpc.tools.report import curves, digests
 from svmpc.tools.report.measures import Measures
+from svmpc.tools.report.windows import Window
 
 JOINT = tools.load("flexible-joint", period=0.001)
 
@@ -134,3 +135,28 @@ def test_thinning_keeps_extremes_and_direction(values, stride):
         thinned = curves.thin({"time": np.arange(len(y)), "y": y}, stride)["y"]
         assert (thinned.min(), thinned.max()) == (y.min(), y.max())
     assert (np.diff(thinned) <= 0).all()
+
+
+@pytest.mark.parametrize("pieces", [1, 3, 40])
+def test_each_mode_answers_for_its_own_steps(pieces):
+    """The PID overshoots by 50%, and the MPC, which takes over at that peak, by 10%."""
+    y = np.repeat([0, 1.5, 1.5, 1, 1, 0.45, 0.5, 0.5], 100)
+    status = np.repeat([b"shadow", b"control", b"manual"], [200, 500, 100])
+    status[150] = b"hold"
+    ref, u = np.repeat([1, 0.5], 400), np.repeat([0, 0.5, 0.75, 0.25], 200)
+    made = records(800, angle=y, angle_setpoint=ref, voltage=u, status=status)
+    parts = [csv_file.unpack(JOINT.layout, x.tobytes()) for x in np.array_split(made, pieces)]
+    digest = digests.digest(JOINT, "", None, parts, 800)
+    changes = [{"time": 0.2, "mode": "automatic"}, {"time": 0.7, "mode": "manual"}]
+    assert digest.measures["mode_changes"] == changes
+    rows = {label: value for label, (value,) in digests.table([digest]).items()}
+    for mode, overshoot, error, travel in (("shadow", 50, 0.75, 0), ("automatic", 10, 0.21, 1.25)):
+        assert rows[f"{mode}, angle: worst overshoot (%)"] == pytest.approx(overshoot)
+        assert rows[f"{mode}, angle: mean error"] == pytest.approx(error)
+        assert rows[f"{mode}, voltage: travel"] == travel
+    assert rows["manual, angle: worst overshoot (%)"] is None
+
+    window = Measures(JOINT, Window(0.3, 0.5))
+    for part in parts:
+        window.add(part)
+    assert window.result()["outputs"]["angle"]["mean_abs_error"] == pytest.approx(0.25)

@@ -35,6 +35,9 @@ def command(*runs: Path, out: Path | None = None, as_json: Json = False) -> None
     rows = [[label, *map(number, values)] for label, values in digests.table(shown).items()]
     show(columns_table("", [each.name for each in shown], rows))
     for each in shown:
+        if changes := each.measures["mode_changes"]:
+            listed = ", ".join(f"{x['mode']} at {x['time']:g} s" for x in changes)
+            print(f"{each.name}: changed to {listed}")
         if each.ending:
             print(f"{each.name}: {each.ending}")
     print(f"Wrote {out}.")

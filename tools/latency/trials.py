@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ... import rt
-from ...hal import Device, DeviceError, Identity
+from ...hal import DeviceError, Listener
 from ...hal.device import Array
 from ..parts import build
 from ..running import runner, wiring
@@ -36,20 +36,8 @@ class Trial(NamedTuple):
     stopped: str | None = None  # why, if it did not run to the end
 
 
-class ReadOnly(Device):
+class ReadOnly(Listener):
     """Never arms, writes or stops. A second read, drawn out to a write's time, stands for one."""
-
-    def __init__(self, device: Device) -> None:
-        self._device, self.counts = device, device.counts
-
-    def open(self) -> Identity:
-        return self._device.open()
-
-    def arm(self, safe: Array, watchdog: float | None) -> None:
-        pass
-
-    def read(self, timeout: float) -> Array | None:
-        return self._device.read(timeout)
 
     def write(self, u: Array, timeout: float) -> Array | None:
         start = perf_counter()
@@ -59,9 +47,6 @@ class ReadOnly(Device):
         if (longer := self._device.write_time(taken) - taken) > 0:
             sleep(longer)
         return u
-
-    def stop(self, timeout: float) -> bool:
-        return True
 
 
 def bare_scenario(period: float, zmq: str | None, serial: str | None, baud: int) -> Scenario:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ... import rt
 from ...hal import Device
@@ -15,14 +15,16 @@ from ...hal.driver import Driver
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from ..scenario.own_code import OwnController, find
-from ..scenario.tables import Modbus, Output, Python, Reading, Sim
-from .devices import device
-from .simulations import check_identity, faults, plant_of, simulation
+from ..scenario.tables import Modbus, Output, Python, Reading, Sim, Zmq
+from .devices import device, safe_values
+from .simulations import check_identity, faults, simulation
 
 if TYPE_CHECKING:
-    from ...mpc import SvmMpc
+    from ...mpc import Manual, Pid, SvmMpc
 
-__all__ = ["check_identity", "device", "faults", "simulation"]  # made in their own modules
+__all__ = ["check_identity", "device", "faults", "safe_values", "simulation"]  # made elsewhere
+
+Found = list[float | None] | None  # where each input stood, if the run starts from there
 
 _LOCKSTEP_WATCHDOG = 5.0  # s; under the virtual clock, a period says nothing about real time
 _TRIP_MARGIN = 0.01  # of an output's range
@@ -41,7 +43,11 @@ _TUNING = (
 def needs_guard(scenario: Scenario) -> bool:
     """Whether a killed loop may leave the device on. Nothing shows that a PLC heeds a heartbeat."""
     table = scenario.device
-    return isinstance(table, Modbus) or (table.watchdog == "none" and not isinstance(table, Sim))
+    if isinstance(table, Sim) or scenario.listens:
+        return False
+    if len(scenario.held) == len(scenario.inputs) and not isinstance(table, Zmq):
+        return False  # nothing is left to do, and opening a port again may restart a board
+    return isinstance(table, Modbus) or table.watchdog == "none"
 
 
 def rescuer(scenario: Scenario) -> Device:
@@ -50,7 +56,7 @@ def rescuer(scenario: Scenario) -> Device:
     if isinstance(scenario.device, Python) and not isinstance(made, Driver):
         with suppress(Exception):  # the stop is tried in any case
             made.open()
-            made.arm(np.array([each.safe for each in scenario.inputs], float), None)
+            made.arm(np.array(safe_values(scenario)), None)
     return made
 
 
@@ -61,21 +67,25 @@ def watchdog(scenario: Scenario, fast: bool) -> float | None:
     return None if stated == "none" else stated
 
 
-def inputs(scenario: Scenario) -> list[rt.Input]:
-    plant = plant_of(scenario) if any(each.safe is None for each in scenario.inputs) else None
+def with_safe_values(scenario: Scenario) -> Scenario:
+    """With those filled in that only the simulated plant knows."""
+    pairs = zip(scenario.inputs, safe_values(scenario), strict=True)
+    filled = [x if math.isnan(safe) else replace(x, safe=safe) for x, safe in pairs]
+    return replace(scenario, inputs=filled)
+
+
+def inputs(scenario: Scenario, found: Found = None) -> list[rt.Input]:
     made = []
-    for i, each in enumerate(scenario.inputs):
-        safe = each.safe
-        if safe is None:
-            assert plant
-            safe = float(min(max(plant.inputs[i].start, each.min), each.max))
-        start = safe if each.start is None else each.start
+    for i, (each, safe) in enumerate(zip(scenario.inputs, safe_values(scenario), strict=True)):
+        # Only a rehearsal gets as far as `min`: a run that has no start is refused.
+        choices = each.start, found[i] if found else None, safe, each.min
+        start = next(x for x in choices if x is not None and not math.isnan(x))
         step = (each.max_rate or math.inf) * scenario.period
         made.append(rt.Input(each.name, each.min, each.max, safe, start, step))
     return made
 
 
-def supervisor(scenario: Scenario) -> rt.Supervisor:
+def supervisor(scenario: Scenario, found: Found = None) -> rt.Supervisor:
     limits = rt.Thresholds.default(scenario.period)
     if isinstance(stated := scenario.device.watchdog, float):  # a longer one asks for patience
         limits = limits._replace(
@@ -85,7 +95,11 @@ def supervisor(scenario: Scenario) -> rt.Supervisor:
         if value is not None:
             limits = limits._replace(**{key: math.inf if value == "none" else value})
     outputs, disturbances = _sensors(scenario.outputs), _sensors(scenario.disturbances)
-    return rt.Supervisor(inputs(scenario), outputs, scenario.period, limits, disturbances)
+    driven = inputs(scenario, found)
+    if scenario.listens:  # one command does not follow from the last, and the plant answers none
+        driven = [each._replace(max_step=math.inf) for each in driven]
+        limits = limits._replace(no_response=math.inf)
+    return rt.Supervisor(driven, outputs, scenario.period, limits, disturbances)
 
 
 def _sensors(readings: Sequence[Reading]) -> list[rt.Output]:
@@ -97,8 +111,8 @@ def references(scenario: Scenario, lookahead: int) -> rt.References:
     return rt.References([each.steps for each in scenario.outputs], scenario.period, rows)
 
 
-def controller(scenario: Scenario) -> rt.Controller:
-    table, period, limits = scenario.controller, scenario.period, inputs(scenario)
+def controller(scenario: Scenario, found: Found = None) -> rt.Controller:
+    table, period, limits = scenario.controller, scenario.period, inputs(scenario, found)
     bounds, start = [(each.low, each.high) for each in limits], [each.start for each in limits]
     facts: dict[str, Any] = {
         "u_bounds": bounds,
@@ -114,21 +128,37 @@ def controller(scenario: Scenario) -> rt.Controller:
         assert table.source
         return OwnController(find(table.source, "controller.class"), facts, table.options)
 
-    from ...mpc import Handover, Manual, Pid
+    from ...mpc import Handover
 
-    held = np.full(len(start), start if table.value is None else table.value, float)
+    person, fallback = manual(scenario, limits), pid(scenario, limits, found)
     if table.kind == "manual":
-        return Manual(held)
-    pid = None
-    if table.gains:
-        kp, ki, kd = table.gains
-        pid = Pid(bounds, kp, ki, kd, period, start)
-        if table.kind == "pid":
-            return pid
-    handover = Handover(_learner(scenario, facts), pid, table.mode, table.take_over)
+        return person
+    if fallback and table.kind == "pid":
+        return fallback
+    fallback = None if scenario.listens else fallback
+    handover = Handover(_learner(scenario, facts), fallback, table.mode, table.take_over)
     if table.mode != "automatic" and table.value is not None:
-        handover.manual = held
+        handover.manual = person.u
     return handover
+
+
+def manual(scenario: Scenario, limits: Sequence[rt.Input]) -> "Manual":
+    from ...mpc import Manual
+
+    value = scenario.controller.value
+    return Manual(np.full(len(limits), [x.start for x in limits] if value is None else value))
+
+
+def pid(scenario: Scenario, limits: Sequence[rt.Input], found: Found) -> "Pid | None":
+    """An input that was found away from its safe value is running, so it gets no kick."""
+    from ...mpc import Pid
+
+    if not scenario.controller.gains:
+        return None
+    kp, ki, kd = scenario.controller.gains
+    bounds, start = [(x.low, x.high) for x in limits], [x.start for x in limits]
+    running = [bool(found) and found[i] not in (None, x.safe) for i, x in enumerate(limits)]
+    return Pid(bounds, kp, ki, kd, scenario.period, start, running)
 
 
 def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":

@@ -19,7 +19,22 @@ from ..scenario.tables import (
     Tclab,
     Zmq,
 )
-from .simulations import faults, refused, simulation
+from .simulations import faults, plant_of, refused, simulation
+
+
+def safe_values(scenario: Scenario) -> list[float]:
+    """As stated, or `HOLD`, or else the simulated plant's rest value."""
+    held, values = scenario.held, []
+    unstated = any(x.safe is None and x.name not in held for x in scenario.inputs)
+    plant = plant_of(scenario) if unstated else None
+    for i, each in enumerate(scenario.inputs):
+        if each.name in held:
+            values.append(hal.HOLD)
+        elif plant and each.safe is None:
+            values.append(float(min(max(plant.inputs[i].start, each.min), each.max)))
+        else:
+            values.append(each.safe)
+    return values
 
 
 def device(scenario: Scenario) -> hal.Device:
@@ -31,14 +46,15 @@ def device(scenario: Scenario) -> hal.Device:
         return hal.SerialDevice(table.port, table.baud)
     if isinstance(table, Zmq):
         return hal.ZmqDevice(table.endpoint)
-    inputs = [Signal(x.name, x.min, x.max, x.unit, x.safe) for x in scenario.inputs]
+    safe = safe_values(scenario)
+    inputs = [Signal(x.name, x.min, x.max, x.unit, safe[i]) for i, x in enumerate(scenario.inputs)]
     with refused("device"):
         if isinstance(table, Tclab):
             sensors = [each.name for each in scenario.readings]
             return hal.TclabDevice(table.port, inputs, sensors, table.power)
         if isinstance(table, Modbus):
             return _modbus(scenario, table, inputs)
-        return _own(table, inputs)
+        return _own(scenario, table, inputs)
 
 
 def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Device:
@@ -61,12 +77,12 @@ def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Devi
     return ModbusDevice(where, actuators, sensors, unit, heartbeat, writes=writes, pause=pause)
 
 
-def _own(table: Python, inputs: list[Signal]) -> hal.Device:
+def _own(scenario: Scenario, table: Python, inputs: list[Signal]) -> hal.Device:
     kind = find(table.source, "device.class")
     if isinstance(kind, type) and issubclass(kind, hal.Device):
         with blamed("device.class"):
             return kind(**table.options)
-    require_no_watchdog(table, "an instrument in the loop's process")
+    require_no_watchdog(scenario, "an instrument in the loop's process")
 
     def connect() -> hal.Instrument:
         try:

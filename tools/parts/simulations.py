@@ -130,7 +130,7 @@ def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:
     _check_order("inputs", scenario.layout.inputs, plant.inputs)
     _check_order("outputs", [each.name for each in scenario.readings], plant.outputs)
     for i, (ours, its) in enumerate(zip(scenario.inputs, plant.inputs, strict=True)):
-        inside = ours.safe is None or its.low <= ours.safe <= its.high
+        inside = not isinstance(ours.safe, float) or its.low <= ours.safe <= its.high
         require(inside, f"inputs[{i}].safe", f"{plant.name} takes {its.low:g} to {its.high:g}")
     return plant, stepper
 

@@ -1,7 +1,9 @@
 """The progress display, which the second process draws on standard error."""
 
 import math
+import sys
 import threading
+import time
 from contextlib import suppress
 
 from rich.console import Console, Group
@@ -10,11 +12,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from ...rt import Layout
 from ..scenario import Scenario
 from . import csv_file
 
 _WIDTH = 32  # of the bars
 _FRAME = 0.1  # s
+_QUIET = 1.0  # s between bulletins, at least
 
 
 class Display:
@@ -53,14 +57,36 @@ class Display:
             words = Text(f"{value:#.4g} {y.unit}, set point {ref:.4g}")
             grid.add_row(Text(y.name), _gauge(*y.range, value, ref), words)
         for u in scenario.inputs:
-            value = now[u.name]
-            grid.add_row(Text(u.name), _gauge(u.min, u.max, value), Text(f"{value:#.4g} {u.unit}"))
+            value, wish = now[u.name], math.nan
+            if scenario.listens:
+                value, wish = now[f"{u.name}_applied"], value
+            words = Text(f"{value:#.4g} {u.unit}" + f", would be {wish:.4g}" * scenario.listens)
+            grid.add_row(Text(u.name), _gauge(u.min, u.max, value, wish), words)
         missed = "" if self._fast else f" · {self._missed} deadlines missed"
         state = f"{now['status']} · model size {now['model_size']}{missed} · Ctrl-C stops safely"
         if math.isfinite(confidence := now[self._layout.confidence]):
             grid.add_row("confidence", _gauge(0, 1, confidence), f"{confidence:.2f}")
         diagnosis = Text(now[self._layout.diagnosis])
         return Group(Text(self._title, "bold"), grid, diagnosis, Text(state, "dim"))
+
+
+class Bulletins:
+    """For a log or a pipe: a line when the diagnosis has changed."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._said, self._due = layout, "", 0.0
+
+    def show(self, rows: bytes) -> None:
+        layout = self._layout
+        last = csv_file.unpack(layout, rows[-layout.row.size :])
+        now, confidence, said = (last[x][0] for x in ("time", layout.confidence, layout.diagnosis))
+        if said != self._said and time.monotonic() >= self._due:
+            self._said, self._due = said, time.monotonic() + _QUIET
+            with suppress(OSError):
+                print(f"{now:g} s: confidence {confidence:.2f}. {said}", file=sys.stderr)
+
+    def close(self) -> None:
+        pass
 
 
 def _gauge(low: float, high: float, value: float, target: float = math.nan) -> Text:

@@ -28,6 +28,7 @@ class Job(msgspec.Struct):
     csv: str | None
     title: str | None  # of the progress display, if there is to be one
     fast: bool
+    bulletins: bool  # whether, with no display, changes of diagnosis are printed
 
 
 def hidden(scenario: Scenario) -> bool:
@@ -38,7 +39,14 @@ def hidden(scenario: Scenario) -> bool:
 class Recorder:
     """Hand rows to `ring.put`. In a `fast` run it waits for room; in real time, never."""
 
-    def __init__(self, scenario: Scenario, csv: Path | None, title: str | None, fast: bool) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        csv: Path | None,
+        title: str | None,
+        fast: bool,
+        bulletins: bool = False,
+    ) -> None:
         memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         handle, name = tempfile.mkstemp(prefix="svmpc-", dir=memory)
         os.close(handle)
@@ -49,7 +57,7 @@ class Recorder:
         if fast:
             self.ring.patient = self._working
         self._process = start_child(f"{__package__}.second_process", "main", hidden(scenario))
-        job = Job(scenario, name, str(csv) if csv else None, title, fast)
+        job = Job(scenario, name, str(csv) if csv else None, title, fast, bulletins)
         self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
 
     def __enter__(self) -> Self:

@@ -31,18 +31,24 @@ class Origin(msgspec.Struct):
     svmpc: str
     own_controller: str | None  # the class of an object that replaced the scenario's controller
     controller: int = 1  # the version of the default controller
+    found: list[float | None] | None = None  # where the device had the inputs with no `start`
 
 
 def check_free(folder: Path) -> None:
     check_folder(folder, (*FILES, START, COMMANDS))
 
 
-def claim(folder: Path, scenario: Scenario, title: str, own_controller: str | None) -> None:
+def claim(
+    folder: Path,
+    scenario: Scenario,
+    title: str,
+    own_controller: str | None,
+    found: build.Found = None,
+) -> None:
     """Write what a replay needs, so that it depends on neither the plant's file nor the model's."""
-    model, limits = scenario.controller.model, build.inputs(scenario)
+    model = scenario.controller.model
     stored = replace(
-        scenario,
-        inputs=[replace(x, safe=its.safe) for x, its in zip(scenario.inputs, limits, strict=True)],
+        build.with_safe_values(scenario),
         controller=replace(scenario.controller, model=model and START),
     )
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,7 +56,7 @@ def claim(folder: Path, scenario: Scenario, title: str, own_controller: str | No
         file.write(dump(stored))
     if model and Path(model).is_file():
         shutil.copyfile(model, folder / START)
-    origin = Origin(VERSION, title, version("svmpc"), own_controller, CONTROLLER)
+    origin = Origin(VERSION, title, version("svmpc"), own_controller, CONTROLLER, found)
     write_json(folder / "run.json", msgspec.to_builtins(origin))
 
 
@@ -65,6 +71,9 @@ class StoredRun:
         self.origin: Origin = self._json("run.json", Origin)
         require(self.origin.version <= VERSION, str(folder), "was written by a later svmpc")
         self.scenario = load(folder / "scenario.toml")
+        found, inputs = self.origin.found, self.scenario.inputs
+        fits = found is None or len(found) == len(inputs)
+        require(fits, str(folder / "run.json"), "is damaged: `found` needs a value for each input")
         self.samples = folder / "samples.csv"
 
     @cached_property

@@ -100,6 +100,10 @@ def main() -> None:
         from .display import Display
 
         display = Display(job.title, job.scenario, job.fast)
+    elif job.bulletins:
+        from .display import Bulletins
+
+        display = Bulletins(layout)
     threading.Thread(target=guard, args=(job.scenario, ended)).start()
     if sys.platform == "linux" and not job.fast:
         os.nice(_NICENESS)  # of this thread alone, so not of the guard

@@ -13,11 +13,13 @@ from ..recording.csv_file import Columns
 from ..recording.run_folder import COMMANDS, StoredRun
 from ..scenario import Scenario
 from . import curves
-from .measures import Measures
+from .measures import ByMode
+from .windows import with_modes
 
 MOST_RUNS = 30
 _POINTS = 4000  # per curve, roughly
 _SAMPLED = 1 << 16  # bytes, from which the number of rows is estimated
+_NOTHING = {"outputs": {}, "travel": {}}  # the measures of a mode that a run never had
 _TRACKING = {
     "mean_abs_error": "mean error",
     "overshoot_percent": "worst overshoot (%)",
@@ -45,9 +47,9 @@ def digest(
     count: int,
 ) -> Digest:
     """Of about `count` samples, which come in `chunks` so that a long run fits in memory."""
-    parts, measures, diagnoses = [], Measures(scenario), [(0.0, "")]
+    parts, measures, diagnoses = [], ByMode(scenario), [(0.0, "")]
     column = scenario.layout.diagnosis
-    for chunk in chunks:
+    for chunk in with_modes(scenario, chunks):
         measures.add(chunk)
         step = count // _POINTS + 1
         for time, said in zip(chunk["time"][::step], chunk[column][::step], strict=True):
@@ -88,15 +90,30 @@ def of_folders(paths: Sequence[str | Path]) -> list[Digest]:
     ]
 
 
-def table(runs: Sequence[Digest]) -> dict[str, list[float | None]]:
-    """For each measure, the value in each run; None where a run has none."""
+def control_rows(measures: Sequence[dict[str, Any]]) -> dict[str, list[float | None]]:
+    """How well the outputs were held, and at what travel."""
     rows: dict[str, list[float | None]] = {}
-    all_measures = [run.measures for run in runs]
-    for name in dict.fromkeys(name for each in all_measures for name in each["outputs"]):
+    for name in dict.fromkeys(name for each in measures for name in each["outputs"]):
         for key, words in _TRACKING.items():
-            rows[f"{name}: {words}"] = [x["outputs"].get(name, {}).get(key) for x in all_measures]
-    for name in dict.fromkeys(name for each in all_measures for name in each["travel"]):
-        rows[f"{name}: travel"] = [each["travel"].get(name) for each in all_measures]
+            rows[f"{name}: {words}"] = [x["outputs"].get(name, {}).get(key) for x in measures]
+    for name in dict.fromkeys(name for each in measures for name in each["travel"]):
+        rows[f"{name}: travel"] = [each["travel"].get(name) for each in measures]
+    return rows
+
+
+def table(runs: Sequence[Digest]) -> dict[str, list[float | None]]:
+    """For each measure, the value in each run; None where a run has none.
+
+    If a run changed its mode, or only listened, those of control are given for each mode apart.
+    """
+    all_measures = [run.measures for run in runs]
+    if any(len(run.measures["modes"]) > 1 or run.scenario.listens for run in runs):
+        rows = {}
+        for mode in dict.fromkeys(mode for each in all_measures for mode in each["modes"]):
+            apart = control_rows([each["modes"].get(mode, _NOTHING) for each in all_measures])
+            rows |= {f"{mode}, {label}": values for label, values in apart.items()}
+    else:
+        rows = control_rows(all_measures)
     for key in ("p50", "p99"):
         rows[f"delay {key} (µs)"] = [each["delay_us"][key] for each in all_measures]
     return rows | {"missed deadlines": [each["missed_deadlines"] for each in all_measures]}

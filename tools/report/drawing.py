@@ -1,22 +1,27 @@
 """Draws a run, or several side by side."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from textwrap import fill, shorten
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.transforms import Bbox
 
 from ..figures import Picture, legend, log_scale, styled
 from ..printing import number
 from ..scenario.tables import Input, Reading
 from .curves import BUSY, DELAY, ERROR
-from .digests import Digest, of_folders, table
+from .digests import Digest, control_rows, of_folders, table
 
 _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4
 _SAID = 6  # diagnoses
+_SHADES = {"listen": "C9", "manual": "C7", "shadow": "C8", "automatic": "C2"}
+_ROW = 0.24  # inches, in the table of modes
 
 
 def draw_report(*runs: str | Path) -> Figure:
@@ -38,15 +43,22 @@ def _single(run: Digest) -> Figure:
     channels = [*scenario.outputs, *scenario.inputs, *scenario.disturbances]
     heights = [2.6] * len(scenario.outputs) + [1.7] * (len(channels) - len(scenario.outputs) + 2)
     heights += [1.2] if run.diagnoses else []
-    drawn = Picture(
-        figsize=(11, sum(heights) + 0.8 + 0.6 * bool(run.diagnoses)), layout="constrained"
-    )
+    modes, height = run.measures["modes"], sum(heights) + 0.8 + 0.6 * bool(run.diagnoses)
+    rows = control_rows(list(modes.values())) if len(modes) > 1 else {}
+    extra = _ROW * (len(rows) + 1) if rows else 0.0
+    area = drawn = Picture(figsize=(11, height + extra), layout="constrained")
+    if rows:
+        area, below = np.ravel(np.asarray(drawn.subfigures(2, height_ratios=(height, extra))))
+        _table_of_modes(below.add_subplot(), list(modes), rows)
     drawn.suptitle("\n".join(fill(line, 110) for line in (run.title, run.ending) if line))
-    *signals, model, timing = drawn.subplots(len(heights), sharex=True, height_ratios=heights)
+    *signals, model, timing = area.subplots(len(heights), sharex=True, height_ratios=heights)
     if run.diagnoses:
         _confidence(run, signals.pop())
     for axes, each in zip(signals, channels, strict=True):
         axes.set_ylabel(_label(each))
+        if rows:
+            _shade_modes(run, axes, named=axes is signals[0])
+            _mark_changes(run, axes, "k")
         if run.commands:
             style = {"colors": "C5", "linestyles": ":", "label": "operator's command"}
             axes.vlines(run.commands, 0, 1, transform=axes.get_xaxis_transform(), **style)
@@ -54,12 +66,45 @@ def _single(run: Digest) -> Figure:
             axes.step(time, curves[f"{each.name}_setpoint"], "k--", where="post", label="set point")
             axes.plot(time, curves[each.name], label="measured")
             legend(axes)
+        elif scenario.listens and each in scenario.inputs:
+            style = {"where": "post", "linewidth": 0.8, "label": "svmpc would have applied"}
+            axes.step(time, curves[each.name], "C4", **style)
+            axes.step(time, curves[f"{each.name}_applied"], "C1", where="post", label="applied")
+            legend(axes)
         else:
             axes.step(
                 time, curves[each.name], "C1" if each in scenario.inputs else "C7", where="post"
             )
     _model_and_timing(run, model, timing)
     return drawn
+
+
+def _mark_changes(run: Digest, axes: Axes, colour: str) -> None:
+    if times := [each["time"] for each in run.measures["mode_changes"]]:
+        axes.vlines(times, 0, 1, colour, "-.", transform=axes.get_xaxis_transform(), linewidth=1)
+
+
+def _shade_modes(run: Digest, axes: Axes, named: bool) -> None:
+    time, modes, changes = run.curves["time"], run.measures["modes"], run.measures["mode_changes"]
+    edges = [time[0], *(each["time"] for each in changes), time[-1]]
+    order = [next(iter(modes)), *(each["mode"] for each in changes)]
+    for mode in modes:
+        spans = [(a, b - a) for (a, b), x in zip(pairwise(edges), order, strict=True) if x == mode]
+        style = {"color": _SHADES[mode], "alpha": 0.15, "label": mode if named else None}
+        axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), linewidth=0, **style)
+
+
+def _table_of_modes(axes: Axes, modes: list[str], rows: dict[str, list[float | None]]) -> None:
+    cells = [[shorten(label, 60), *map(number, values)] for label, values in rows.items()]
+    widths = [0.45, *[0.15] * len(modes)]
+    drawn = axes.table(cells, colLabels=["", *modes], colWidths=widths, bbox=Bbox.unit())
+    drawn.auto_set_font_size(False)
+    for (row, column), cell in drawn.get_celld().items():
+        cell.set_edgecolor("0.85")
+        cell.set_text_props(horizontalalignment="right" if column else "left")
+        if column and not row:
+            cell.set_facecolor(to_rgba(_SHADES[modes[column - 1]], 0.15))
+    axes.set_axis_off()
 
 
 def _confidence(run: Digest, axes: Axes) -> None:
@@ -120,7 +165,9 @@ def _comparison(runs: Sequence[Digest]) -> Figure:
             if (setpoint := run.curves.get(f"{name}_setpoint")) is not None:
                 axes.step(time, setpoint, "k--", where="post", linewidth=0.8, zorder=3)
             steps = "default" if name in outputs else "steps-post"
-            (lines[i],) = axes.plot(time, run.curves[name], drawstyle=steps, alpha=0.85, **style)
+            values = run.curves[run.scenario.column_of(name)]
+            (lines[i],) = axes.plot(time, values, drawstyle=steps, alpha=0.85, **style)
+            _mark_changes(run, axes, f"C{i}")
     panels[-1].set_xlabel("time (s)")
     labels = [
         f"{i + 1}: {run.name}{' (cut short)' * bool(run.ending)}" for i, run in enumerate(runs)

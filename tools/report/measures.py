@@ -13,6 +13,7 @@ from ..recording.csv_file import Columns
 from ..scenario import Scenario
 from ..scenario.tables import Output
 from .curves import thin
+from .windows import MODE, MODES, WHOLE, Mask, Window
 
 _BAND = 0.05  # of a step, within which the output has settled
 _JUDGED = 0.8  # of a hold: with preview, a controller leaves early for the next set point
@@ -21,7 +22,10 @@ _BLOCKS = 1000  # to which each piece of a hold is thinned
 
 
 class Tracking:
-    """One output's error, and its answer to each step of the set point."""
+    """One output's error, and its answer to each step of the set point.
+
+    A step counts if it comes inside the window, and only until the samples first leave that.
+    """
 
     def __init__(self, output: Output) -> None:
         self._name, self._smallest = output.name, _SMALLEST * (output.range[1] - output.range[0])
@@ -29,14 +33,15 @@ class Tracking:
         self._overshoots: list[float] = []
         self._settling: list[float] = []
         self._level: float | None = None  # of the present hold
-        self._step = self._began = 0.0
+        self._step = self._began = self._length = 0.0
+        self._following = False  # whether the present step counts
         self._pieces: list[Columns] = []
 
-    def add(self, chunk: Columns) -> None:
+    def add(self, chunk: Columns, inside: Mask) -> None:
         time, y, ref = chunk["time"], chunk[self._name], chunk[f"{self._name}_setpoint"]
         error = y - ref
         read = np.isfinite(error)
-        counted = read & (chunk["status"] != "trip")  # as in the run's summary
+        counted = inside & read & (chunk["status"] != "trip")  # as in the run's summary
         self._error += float(abs(error[counted]).sum())
         self._readings += int(counted.sum())
         if self._level is None:  # the first step is from the first reading
@@ -46,8 +51,12 @@ class Tracking:
             if ref[first] != self._level:
                 self._judge()
                 self._begin(ref[first], ref[first] - self._level, time[first])
-            if abs(self._step) >= self._smallest:
-                kept = np.flatnonzero(read[first:end]) + first
+            kept = np.flatnonzero(read[first:end]) + first
+            if len(kept):
+                self._length = time[kept[-1]] - self._began
+            if self._following:
+                if not inside[first:end].all():
+                    kept, self._following = kept[kept < first + inside[first:end].argmin()], False
                 piece = {"time": time[kept] - self._began, "error": error[kept] / self._step}
                 self._pieces.append(thin(piece, len(kept) // _BLOCKS))
 
@@ -64,13 +73,14 @@ class Tracking:
 
     def _begin(self, level: float, step: float, time: float) -> None:
         self._level, self._step, self._began = level, step, time
+        self._following = abs(step) >= self._smallest
 
     def _judge(self) -> None:
         pieces, self._pieces = self._pieces, []
         if sum(len(each["time"]) for each in pieces) < _SHORTEST:
             return
         time, error = (np.concatenate([x[key] for x in pieces]) for key in ("time", "error"))
-        error = error[: max(int(np.searchsorted(time, _JUDGED * time[-1], "right")), 1)]
+        error = error[: max(int(np.searchsorted(time, _JUDGED * self._length, "right")), 1)]
         self._overshoots.append(max(float(error.max()), 0.0))
         settled = int(np.flatnonzero(abs(error) > _BAND).max(initial=-1)) + 1
         if settled < len(error):
@@ -78,7 +88,10 @@ class Tracking:
 
 
 class Measures:
-    def __init__(self, scenario: Scenario) -> None:
+    """Of the samples in `window`. Add those outside it too: they show where a step began."""
+
+    def __init__(self, scenario: Scenario, window: Window = WHOLE) -> None:
+        self._window, self._column_of = window, scenario.column_of
         self._outputs = {each.name: Tracking(each) for each in scenario.outputs}
         self._travel = dict.fromkeys(scenario.layout.inputs, 0.0)
         self._last: dict[str, Array] = {name: np.empty(0) for name in self._travel}
@@ -86,15 +99,19 @@ class Measures:
         self._edges = np.array([Histogram.edge(i) for i in range(len(self._delay.counts) - 1)])
 
     def add(self, chunk: Columns) -> None:
+        inside, decided = self._window.covers(chunk), chunk["status"] != "trip"
         for each in self._outputs.values():
-            each.add(chunk)
-        for name in self._travel:
-            u = np.concatenate([self._last[name], chunk[name][chunk["status"] != "trip"]])
-            self._travel[name] += float(np.nansum(abs(np.diff(u))))
-            self._last[name] = u[-1:]
-        self._samples += len(chunk["time"])
-        self._missed += int(chunk["skipped"].sum() + chunk["late"].sum())
-        delay = (chunk["read_us"] + chunk["solve_us"] + chunk["write_us"]) / 1e6
+            each.add(chunk, inside)
+        for name, last in self._last.items():
+            u = chunk[self._column_of(name)]
+            known = decided & ~np.isnan(u)
+            if len(u := u[known]):
+                moves = abs(np.diff(u, prepend=last if len(last) else u[0]))
+                self._travel[name] += float(moves[inside[known]].sum())
+                self._last[name] = u[-1:]
+        self._samples += int(inside.sum())
+        self._missed += int((chunk["skipped"] + chunk["late"])[inside].sum())
+        delay = (chunk["read_us"] + chunk["solve_us"] + chunk["write_us"])[inside] / 1e6
         delay, histogram = np.sort(delay[np.isfinite(delay)]), self._delay
         counts = np.diff(np.searchsorted(delay, self._edges), prepend=0, append=len(delay))
         histogram.counts = (counts + histogram.counts).tolist()
@@ -108,3 +125,30 @@ class Measures:
             "delay_us": self._delay.microseconds((50, 99)),
             "missed_deadlines": self._missed,
         }
+
+
+class ByMode:
+    """The measures of a whole run and of each of its modes, from the chunks of `with_modes`."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, self._whole = scenario, Measures(scenario)
+        self._modes: dict[str, Measures] = {}
+        self._changes: list[dict[str, Any]] = []  # the first is into the mode at the start
+        self._before: Columns | None = None
+
+    def add(self, chunk: Columns) -> None:
+        modes, before = chunk[MODE], self._before
+        for at in np.flatnonzero(np.diff(modes, prepend=before[MODE][-1] if before else -1)):
+            mode = MODES[modes[at]]
+            self._changes.append({"time": float(chunk["time"][at]), "mode": mode})
+            if mode not in self._modes:
+                self._modes[mode] = Measures(self._scenario, Window(mode=mode))
+                if before:
+                    self._modes[mode].add(before)
+        for each in (self._whole, *self._modes.values()):
+            each.add(chunk)
+        self._before = chunk
+
+    def result(self) -> dict[str, Any]:
+        modes = {name: each.result() for name, each in self._modes.items()}
+        return self._whole.result() | {"modes": modes, "mode_changes": self._changes[1:]}

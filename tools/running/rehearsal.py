@@ -7,11 +7,12 @@ from time import perf_counter
 import numpy as np
 
 from ... import rt
-from ...hal import Device, DeviceError, Identity, SimDevice
+from ...hal import Device, DeviceError, Identity
 from ...hal.device import Array
 from ..errors import ScenarioError
 from ..parts import build
 from ..scenario import Scenario
+from ..scenario.tables import Sim
 
 _SAMPLES, _SECONDS = 400, 0.4  # the most that the controller is rehearsed for
 _READS, _READ_PATIENCE = 15, 2.0
@@ -69,8 +70,9 @@ def controller_time(scenario: Scenario) -> tuple[float, float]:
 
 def exchange_time(scenario: Scenario, device: Device) -> float:
     """Typical seconds for a read and a write. Only reads are timed."""
-    spare = build.device(scenario) if isinstance(device, SimDevice) else None
-    safe = np.array([each.safe for each in build.inputs(scenario)])
+    spare = build.device(scenario) if isinstance(scenario.device, Sim) else None
+    safe = np.array(build.safe_values(scenario))
+    u = np.array([each.start for each in build.inputs(scenario)])
     if spare:
         spare.arm(safe, None)
     times, end = [], perf_counter() + _SECONDS
@@ -79,7 +81,7 @@ def exchange_time(scenario: Scenario, device: Device) -> float:
         if (spare or device).read(_READ_PATIENCE) is None:
             raise DeviceError("link", f"the device gave no readings in {_READ_PATIENCE:g} s")
         if spare:
-            spare.write(safe, 0.0)
+            spare.write(u, 0.0)
         times.append(perf_counter() - start)
     # The lower quartile: lost frames and a busy machine come and go, and the loop rides them out.
     typical = median(sorted(times)[: len(times) // 2 + 1])

@@ -115,8 +115,9 @@ def replay(
             f" {CONTROLLER}), which gives other commands: replay it with the svmpc that made it"
         )
         require(stored.origin.controller == CONTROLLER, where, reason)
-    controller = controller or build.controller(scenario)
-    supervisor, recording = build.supervisor(scenario), _Recording(stored, until)
+    found = stored.origin.found
+    controller = controller or build.controller(scenario, found)
+    supervisor, recording = build.supervisor(scenario, found), _Recording(stored, until)
     references = build.references(scenario, controller.lookahead)
     steering = Steering(scenario, controller, references, supervisor.command)
     recorded = orders.read(stored.folder / COMMANDS, scenario, steering.modes)

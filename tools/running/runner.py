@@ -18,6 +18,7 @@ from ..scenario.tables import ControllerKind
 from . import rehearsal
 from .claims import Taken
 from .result import Result, keep
+from .start import found_inputs, hold_warning
 from .summary import settings_of, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
 
@@ -86,25 +87,36 @@ def execute(
                 device, lockstep = Taken(error), True
             ours = not isinstance(device, Taken)
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
-            own, controller = controller, controller or build.controller(scenario)
+            own = controller
             if ours and not fast:
+                if own is None:  # compile now, so that the inputs are read as late as can be
+                    build.controller(scenario)
                 rehearsal.check_period(wired, device, rehearse=own is None)
-            supervisor = build.supervisor(scenario)
+            found = found_inputs(scenario, device) if ours else None
+            controller = own or build.controller(scenario, found)
+            supervisor = build.supervisor(scenario, found)
             references = build.references(scenario, controller.lookahead)
+        if say and (warning := hold_warning(scenario)):
+            say(warning)
         own_name = type(own).__name__ if own else None
         title = f"{name} under {own_name or scenario.controller.kind}"
+        title += ", listening" * scenario.listens
         shown = title if say and sys.stderr.isatty() and not hidden(wired) else None
         page, steering = None, None
         if listen:
             references = steering = Steering(scenario, controller, references, supervisor.command)
+            if scenario.listens:
+                steering.modes = ["listen"]
             page = stack.enter_context(bridge.Bridge(scenario, steering, title, listen))
         if folder:
-            run_folder.claim(folder, scenario, title, own_name)
+            run_folder.claim(folder, scenario, title, own_name, found)
         recorder, watchdog = None, build.watchdog(scenario, fast)
         guarded = ours and build.needs_guard(wired)
         if folder or guarded:
             csv = folder / "samples.csv" if folder else None
-            recorder = stack.enter_context(Recorder(as_found(wired, device), csv, shown, fast))
+            told = bool(say) and scenario.controller.mode in ("listen", "shadow")
+            recorder = Recorder(as_found(wired, device), csv, shown, fast, told)
+            stack.enter_context(recorder)
             if guarded:
                 recorder.tell(ARMED)
         publish = recorder.ring.put if recorder and folder else rows.extend

@@ -32,11 +32,14 @@ def summarise(
     else:
         status = int(not orderly or not outcome.safe_confirmed or bool(failed))
     confidence = float(getattr(loop.controller, "confidence", math.nan))
+    trusted = getattr(loop.controller, "trusted", None)
     return {
         "version": 1,
         "stop_reason": outcome.reason,
         "message": outcome.message,
         "safe_confirmed": outcome.safe_confirmed,
+        "mode": scenario.controller.mode,
+        "held": scenario.held,
         "exit_status": status,
         "signal": received,
         "samples": loop.samples,
@@ -45,6 +48,7 @@ def summarise(
         "failed_requirements": failed,
         "statuses": dict(loop.statuses),
         "model_size": int(loop.controller.model_size),
+        "ready": None if trusted is None else bool(trusted),
         "confidence": confidence if math.isfinite(confidence) else None,
         "diagnosis": getattr(loop.controller, "diagnosis", "") or None,
         "troubles": dict(loop.supervisor.counts + loop.device.counts),

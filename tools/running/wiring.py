@@ -15,6 +15,8 @@ from ..parts import build
 from ..scenario import Scenario
 from ..scenario.tables import Modbus, Serial, Sim, Zmq
 from .claims import busy, claimed
+from .listening import listener
+from .start import check_device
 
 Link = Literal["zmq", "serial"]
 
@@ -29,6 +31,7 @@ def connected(
         yield scenario
         return
     require(isinstance(scenario.device, Sim), "--link", 'needs a device of kind "sim"')
+    require(not scenario.listens, "--link", "cannot listen: nothing would drive the served plant")
     factory, watchdog = partial(build.simulation, scenario), scenario.device.watchdog
     factory()  # its errors are the scenario's, so they should come from this process
     faults = faults or build.faults(scenario) or Faults()
@@ -36,22 +39,20 @@ def connected(
         if not fast and server.process.pid:
             rt.prioritise(server.process.pid, scenario.timing.priority)
         kind = Zmq if link == "zmq" else Serial
-        inputs = zip(scenario.inputs, build.inputs(scenario), strict=True)
-        yield replace(
-            scenario,
-            device=kind(server.address, watchdog=watchdog),
-            inputs=[replace(each, safe=limits.safe) for each, limits in inputs],
-        )
+        table = kind(server.address, watchdog=watchdog)
+        yield replace(build.with_safe_values(scenario), device=table)
 
 
 @contextmanager
 def opened(scenario: Scenario, link: Link | None) -> Iterator[tuple[Device, bool]]:
     """The device, checked against the scenario, and whether it is lock-step."""
-    with nullcontext() if link else claimed(scenario), closing(build.device(scenario)) as device:
+    claim = nullcontext() if link or scenario.listens else claimed(scenario)
+    with claim, closing((listener if scenario.listens else build.device)(scenario)) as device:
         identity = device.open()
         if device.busy:
             raise busy(identity.name)
         build.check_identity(scenario, identity)
+        check_device(scenario, device)
         yield device, identity.lockstep
 
 

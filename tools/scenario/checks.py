@@ -6,7 +6,7 @@ from unicodedata import category
 
 from ...hal.registers import BITS
 from ..errors import require
-from .tables import DeviceTable, Input, Modbus, Numbers, Output, Reading, Scenario, Sim, Tclab
+from .tables import Input, Modbus, Numbers, Output, Reading, Scenario, Sim, Tclab
 
 _FAR = 10  # spans outside its range, beyond which a set point is a slip
 
@@ -15,7 +15,7 @@ def check(scenario: Scenario) -> None:
     simulated, period = isinstance(scenario.device, Sim), scenario.period
     require(scenario.duration or not simulated, "duration", "must be stated for a simulation")
     require((scenario.duration or period) >= period, "duration", "is shorter than the period")
-    _check_channels(scenario, simulated)
+    _check_channels(scenario, simulated or scenario.listens)
     column, uses = Counter(scenario.layout.columns).most_common(1)[0]
     require(uses == 1, "name", f"{column!r} would name two columns of samples.csv")
     for name in scenario.require.mean_abs_error:
@@ -30,15 +30,16 @@ def check(scenario: Scenario) -> None:
     if isinstance(scenario.device, Modbus):
         _check_modbus(scenario, scenario.device)
     if isinstance(scenario.device, Tclab):
-        require_no_watchdog(scenario.device, "a TCLab")
+        require_no_watchdog(scenario, "a TCLab")
 
 
-def _check_channels(scenario: Scenario, simulated: bool) -> None:
+def _check_channels(scenario: Scenario, harmless: bool) -> None:
+    """A run is `harmless` if it moves nothing real."""
     modbus = isinstance(scenario.device, Modbus)
     for group in ("inputs", "outputs", "disturbances"):
         for i, each in enumerate(getattr(scenario, group)):
             key = f"{group}[{i}]"
-            (_check_input if group == "inputs" else _check_reading)(each, key, simulated)
+            (_check_input if group == "inputs" else _check_reading)(each, key, harmless)
             if group == "outputs":
                 check_setpoint(each, key)
             plain = all(category(letter) != "Cc" for letter in each.name)
@@ -49,17 +50,17 @@ def _check_channels(scenario: Scenario, simulated: bool) -> None:
             require(typed, f"{key}.register.type", "is missing")
 
 
-def _check_input(table: Input, key: str, simulated: bool) -> None:
+def _check_input(table: Input, key: str, harmless: bool) -> None:
     require(table.min < table.max, f"{key}.min", f"{table.min:g} is not below max, {table.max:g}")
-    stated = simulated or table.safe is not None
+    stated = harmless or table.safe is not None
     require(stated, f"{key}.safe", "must be stated for a real device")
     for name, value in (("safe", table.safe), ("start", table.start)):
-        inside = value is None or table.min <= value <= table.max
+        inside = not isinstance(value, float) or table.min <= value <= table.max
         require(inside, f"{key}.{name}", f"{value} is outside [{table.min:g}, {table.max:g}]")
 
 
-def _check_reading(table: Reading, key: str, simulated: bool) -> None:
-    stated = simulated or table.trip is not None
+def _check_reading(table: Reading, key: str, harmless: bool) -> None:
+    stated = harmless or table.trip is not None
     require(stated, f"{key}.trip", 'must be stated for a real device: [low, high], or "none"')
     for name in ("range", "trip", "soft_limits"):
         if isinstance(pair := getattr(table, name, None), tuple):
@@ -85,9 +86,10 @@ def _check_controller(scenario: Scenario) -> None:
     require(square or not table.gains, "controller.kp", "a PID needs one output for each input")
     own = table.kind == "python"
     require(table.source or not own, "controller.class", 'must be stated: "FILE.py:NAME"')
-    waits = table.mode != "automatic" or not table.take_over
+    waits = table.mode not in ("automatic", "listen") or not table.take_over
     require(waits, "controller.take_over", 'needs mode = "shadow"')
     heeded = table.mode == "automatic" or not (own or (table.kind, table.mode) == ("pid", "manual"))
+    heeded &= table.learns or not scenario.listens
     require(heeded, "controller.mode", f"{table.mode} is for svm-mpc and classic")
     blind = table.kind == "classic" and scenario.disturbances
     require(not blind, "disturbances", "classic cannot feed them forward")
@@ -118,16 +120,16 @@ def _check_modbus(scenario: Scenario, table: Modbus) -> None:
         require(isinstance(table.port, str), "device", "needs a host, or a serial port")
         require(0 < table.device_id < 248, "device.device_id", "must be from 1 to 247 for RTU")
     if table.heartbeat is None:
-        require_no_watchdog(table, "without a heartbeat register, a Modbus device")
+        require_no_watchdog(scenario, "without a heartbeat register, a Modbus device")
     for i, each in enumerate(scenario.inputs):
         if each.register and "float" not in (each.register.type or "") and each.max_rate:
             moves = each.max_rate * scenario.period >= abs(each.register.scale)
             require(moves, f"inputs[{i}].max_rate", "is under one count of its register a sample")
 
 
-def require_no_watchdog(table: DeviceTable, what: str) -> None:
+def require_no_watchdog(scenario: Scenario, what: str) -> None:
     reason = f'{what} has none, so a frozen host leaves it running. Accept that with "none"'
-    require(table.watchdog == "none", "device.watchdog", reason)
+    require(scenario.device.watchdog == "none" or scenario.listens, "device.watchdog", reason)
 
 
 def _check_count(value: Numbers | None, count: int, key: str) -> None:

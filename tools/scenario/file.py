@@ -22,7 +22,7 @@ _MAX_BYTES, _MAX_DEPTH, _LARGEST = 2_000_000, 8, 1e15
 _USERS_KEYS = ("parameters", "mean_abs_error")  # tables whose keys are names, and keep their case
 _KEYWORDS = (  # keys whose text is a keyword
     *("kind", "trip", "watchdog", "no_response", "mode", "optimiser", "line_search"),
-    *("type", "table", "word_order", "parity", "writes"),
+    *("type", "table", "word_order", "parity", "writes", "safe"),
 )
 FILES = (("device", "plant"), ("device", "class"), ("controller", "class"), ("controller", "model"))
 _CHOICES = {
@@ -31,7 +31,8 @@ _CHOICES = {
     "device.word_order": "big or little",
     "device.writes": "single or multiple",
     "controller.kind": "svm-mpc, classic, pid, manual or python",
-    "controller.mode": "automatic, shadow or manual",
+    "controller.mode": "automatic, shadow, manual or listen",
+    ".safe": 'a number, or "hold"',
     ".type": "int16, uint16, int32, uint32, float32, float64 or bool",
     ".table": "holding, input, coil or discrete",
     ".word_order": "big or little",
@@ -153,7 +154,9 @@ def _explain(error: str) -> str:
         elsewhere = match[2] in _keys(Table)
         hint = " in this table" if elsewhere else f"; did you mean {guess[0]}?" if guess else ""
         return f"{key}: unknown key{hint}"
-    if reason.startswith("Invalid") and (known := _CHOICES.get(re.sub(r".*\.register", "", key))):
+    if reason.startswith("Invalid") and (
+        known := _CHOICES.get(re.sub(r".*(\.register|\])", "", key))
+    ):
         return f"{key}: must be {known}"
     if reason == "Expected `str` of length >= 1":
         return f"{key}: is empty: fill it in"

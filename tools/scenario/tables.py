@@ -20,6 +20,7 @@ Byte = Annotated[int, Meta(ge=0, le=255)]
 Pair = tuple[float, float]
 Numbers = float | list[float]  # one for all the channels, or one for each
 Never = Literal["none"]
+Mode = Literal["listen", "manual", "shadow", "automatic"]
 ControllerKind = Literal["svm-mpc", "classic", "pid", "manual", "python"]
 
 MAX_CHANNELS, MAX_STEPS = 16, 20_000
@@ -63,6 +64,7 @@ class Fmu(Sim, tag="fmu"):
 class Serial(DeviceTable, tag="serial"):
     port: Text
     baud: Annotated[int, Meta(gt=0)] = 115200
+    spare_port: bool = False  # nothing else talks on it, and opening it restarts nothing
 
 
 class Zmq(DeviceTable, tag="zmq"):
@@ -72,6 +74,7 @@ class Zmq(DeviceTable, tag="zmq"):
 class Tclab(DeviceTable, tag="tclab"):
     port: Text
     power: tuple[Byte, Byte] = POWER
+    spare_port: bool = False
 
 
 class Modbus(DeviceTable, tag="modbus"):
@@ -85,6 +88,7 @@ class Modbus(DeviceTable, tag="modbus"):
     heartbeat: Address | None = None
     writes: Writes | None = None  # default: whichever the device takes
     pause: Annotated[float, Meta(ge=0, le=1)] | None = None  # s; default: found while opening
+    spare_port: bool = False
 
 
 class Python(DeviceTable, tag="python"):
@@ -105,7 +109,7 @@ class Input(Table):
     name: Name
     min: float
     max: float
-    safe: float | None = None
+    safe: float | Literal["hold"] | None = None
     start: float | None = None
     unit: str = ""
     max_rate: Positive | None = None  # per second
@@ -149,7 +153,7 @@ class Controller(Table):
     kd: Numbers | None = None
     value: Numbers | None = None  # of manual; default: each input's start
     classic: Classic = field(default_factory=Classic)
-    mode: Literal["automatic", "shadow", "manual"] = "automatic"
+    mode: Mode = "automatic"
     take_over: bool = False
     model: Text | None = None
     smoothness: NonNegative | None = None  # from here to line_search: see `Tuning`
@@ -215,6 +219,20 @@ class Scenario(Table, kw_only=True):
     def layout(self) -> Layout:
         channels = self.inputs, self.outputs, self.disturbances
         return Layout(*([each.name for each in group] for group in channels))
+
+    @property
+    def listens(self) -> bool:
+        return self.controller.mode == "listen"
+
+    @property
+    def held(self) -> list[str]:
+        """The inputs that are left where they are on the way out."""
+        return [each.name for each in self.inputs if self.listens or each.safe == "hold"]
+
+    def column_of(self, name: str) -> str:
+        """The column of samples.csv that shows what a channel did."""
+        heard = self.listens and any(each.name == name for each in self.inputs)
+        return f"{name}_applied" if heard else name
 
     @property
     def readings(self) -> list[Reading]:

@@ -168,7 +168,8 @@ def measure(result: "Result") -> Row:
         row[f"{name}_error"] = summary["mean_abs_error"][name]
         row[f"{name}_late_error"] = float(late.mean()) if len(late) else None
     for name in layout.inputs:
-        row[f"{name}_travel"] = float(abs(np.diff(samples[name][decided])).sum())
+        u = samples[result.scenario.column_of(name)][decided]
+        row[f"{name}_travel"] = float(abs(np.diff(u[np.isfinite(u)])).sum())
     return row
 
 
