@@ -40,7 +40,7 @@ class Pid(Manual):
 
     The integral stops while it would push an input further than it could be applied, and follows
     the input while something else drives the plant, so that taking over causes no bump. A loop
-    that is `running` takes over at the start too: its first command is `u0`, whatever the error.
+    with `ki` that is `running` takes over at the start too: its first command is `u0`.
     """
 
     status = "pid"
@@ -66,7 +66,8 @@ class Pid(Manual):
             PID(*gain, sample_time=None, starting_output=start)
             for *gain, start in np.transpose([*gains, self.u]).tolist()
         ]
-        self._joining = each("running", running, False, len(bounds)).astype(bool).tolist()
+        # With no integral, the shift would leave the first error there for good.
+        self._joining = np.logical_and(each("running", running, 0, len(bounds)), gains[1]).tolist()
         self._since = [1] * len(bounds)  # samples since each loop's last reading
         self._pushes = [(0.0, 0.0)] * len(bounds)  # the command wanted, and the integral's change
 
@@ -80,8 +81,9 @@ class Pid(Manual):
             loop.setpoint, before = goals[i], loop.components[1]
             wanted = loop(readings[i], self._since[i] * self.period) or 0.0
             if self._joining[i]:
-                _shift(loop, self.u[i] - wanted)
-                wanted, before, self._joining[i] = float(self.u[i]), loop.components[1], False
+                start, self._joining[i] = float(self.u[i]), False
+                _shift(loop, start - wanted)
+                wanted, before = start, loop.components[1]
             self.u[i], self._since[i] = min(max(wanted, low), high), 1
             self._pushes[i] = wanted, loop.components[1] - before
         return self.u.copy()

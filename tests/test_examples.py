@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_a_scenario(name):
     summary = tools.run(EXAMPLES / name, fast=True).summary
     assert summary["exit_status"] == 0, summary
-    assert summary["statuses"]["control"]
+    assert summary["statuses"].get("control") or summary["ready"]
 
 
 @pytest.mark.parametrize("name", sorted(each.name for each in EXAMPLES.glob("*.py")))

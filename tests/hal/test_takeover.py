@@ -113,6 +113,7 @@ def test_a_listener_gives_a_serial_port_up_and_never_barges_in(rig):
         ({}, {"kind": "manual"}, 40),
         ({}, {"mode": "shadow"}, 40),
         ({}, {"mode": "shadow", "kp": 1, "ki": 0.1}, 40),
+        ({}, {"kind": "pid", "kp": 1}, 85),
         ({"max_rate": 20}, {"kind": "manual", "value": 0}, 39),
         ({"start": 25}, {"kind": "manual"}, 25),
     ],

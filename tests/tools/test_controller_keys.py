@@ -29,7 +29,7 @@ def test_every_field_of_tuning_has_a_key(lab):
         ({"controller": LEARNS | {"window": 3}}, "controller: window must be"),
         ({"controller": LEARNS | {"optimiser": "best"}}, "controller: optimiser must be one of"),
         ({"controller": LEARNS | {"noise": [1, 2]}}, "controller.noise: needs 1"),
-        ({"controller": LEARNS | {"mode": "auto"}}, "must be automatic, shadow or manual"),
+        ({"controller": LEARNS | {"mode": "auto"}}, "must be automatic, shadow, manual or listen"),
         ({"controller": LEARNS | {"take_over": True}}, 'needs mode = "shadow"'),
         ({"controller": LEARNS | {"model": "gone.npz"}}, "controller.model: no file"),
         ({"controller": LEARNS | {"model": "rig.toml"}}, "controller.model: "),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from svmpc import tools
 from svmpc.mpc import Handover, SvmMpc
+from svmpc.tools.live.client import Client, LiveError
 from svmpc.tools.recording import display
 
 STEPS = [[i, level] for i, level in enumerate([0.3, 0.7, 0.4, 0.8, 0.2, 0.6])]
@@ -72,3 +73,13 @@ def test_an_unknown_input_is_not_taken_to_be_the_listeners_wish():
 def test_refusals(lab, keys, options, words):
     status, _, errors = lab.svmpc("run", lab.scenario(**keys), "--fast", *options)
     assert status == 2 and words in errors
+
+
+def test_the_page_cannot_make_a_listener_write(lab):
+    scenario = lab.scenario(controller=LISTEN, duration=600, timing={"priority": 0})
+    lab.spawn("run", scenario, "--live", "--out", "heard")
+    page = Client("heard", patience=120)
+    for mode in ("automatic", "manual"):
+        with pytest.raises(LiveError, match="this controller has listen"):
+            page.set_mode(mode)
+    assert page.stop()["reason"] == "operator"

@@ -149,7 +149,12 @@ def test_each_mode_answers_for_its_own_steps(pieces):
     digest = digests.digest(JOINT, "", None, parts, 800)
     changes = [{"time": 0.2, "mode": "automatic"}, {"time": 0.7, "mode": "manual"}]
     assert digest.measures["mode_changes"] == changes
-    rows = {label: value for label, (value,) in digests.table([digest]).items()}
+    modes = digests.parts_of([digest])
+    rows = {
+        f"{part.mode}, {label}": value
+        for label, values in digests.table(modes).items()
+        for part, value in zip(modes, values, strict=True)
+    }
     for mode, overshoot, error, travel in (("shadow", 50, 0.75, 0), ("automatic", 10, 0.21, 1.25)):
         assert rows[f"{mode}, angle: worst overshoot (%)"] == pytest.approx(overshoot)
         assert rows[f"{mode}, angle: mean error"] == pytest.approx(error)

@@ -32,8 +32,9 @@ def command(*runs: Path, out: Path | None = None, as_json: Json = False) -> None
         measured = [{"name": x.name, "ending": x.ending or None} | x.measures for x in shown]
         print(json.dumps({"file": str(out), "runs": measured}))
         return
-    rows = [[label, *map(number, values)] for label, values in digests.table(shown).items()]
-    show(columns_table("", [each.name for each in shown], rows))
+    parts = digests.parts_of(shown)
+    rows = [[label, *map(number, values)] for label, values in digests.table(parts).items()]
+    show(columns_table("", [f"{shown[x.run].name}\n{x.mode}".strip() for x in parts], rows))
     for each in shown:
         if changes := each.measures["mode_changes"]:
             listed = ", ".join(f"{x['mode']} at {x['time']:g} s" for x in changes)

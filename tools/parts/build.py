@@ -12,10 +12,11 @@ from msgspec.structs import asdict, replace
 from ... import rt
 from ...hal import Device
 from ...hal.driver import Driver
+from ...hal.serial_link import is_pty
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from ..scenario.own_code import OwnController, find
-from ..scenario.tables import Modbus, Output, Python, Reading, Sim, Zmq
+from ..scenario.tables import Modbus, Output, Python, Reading, Serial, Sim
 from .devices import device, safe_values
 from .simulations import check_identity, faults, simulation
 
@@ -45,8 +46,9 @@ def needs_guard(scenario: Scenario) -> bool:
     table = scenario.device
     if isinstance(table, Sim) or scenario.listens:
         return False
-    if len(scenario.held) == len(scenario.inputs) and not isinstance(table, Zmq):
-        return False  # nothing is left to do, and opening a port again may restart a board
+    board = isinstance(table, Serial) and not is_pty(table.port)
+    if board and len(scenario.held) == len(scenario.inputs):
+        return False  # opening its port again may restart it
     return isinstance(table, Modbus) or table.watchdog == "none"
 
 

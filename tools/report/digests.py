@@ -19,7 +19,6 @@ from .windows import with_modes
 MOST_RUNS = 30
 _POINTS = 4000  # per curve, roughly
 _SAMPLED = 1 << 16  # bytes, from which the number of rows is estimated
-_NOTHING = {"outputs": {}, "travel": {}}  # the measures of a mode that a run never had
 _TRACKING = {
     "mean_abs_error": "mean error",
     "overshoot_percent": "worst overshoot (%)",
@@ -37,6 +36,12 @@ class Digest(NamedTuple):
     measures: dict[str, Any]
     commands: Sequence[float] = ()  # the times of the operator's
     diagnoses: Sequence[tuple[float, str]] = ()  # each with the time from which it held
+
+
+class Part(NamedTuple):
+    run: int  # its place among those compared
+    mode: str  # empty for the whole run
+    measures: dict[str, Any]
 
 
 def digest(
@@ -90,30 +95,25 @@ def of_folders(paths: Sequence[str | Path]) -> list[Digest]:
     ]
 
 
-def control_rows(measures: Sequence[dict[str, Any]]) -> dict[str, list[float | None]]:
-    """How well the outputs were held, and at what travel."""
+def parts_of(runs: Sequence[Digest]) -> list[Part]:
+    """Each run whole or, if it changed its mode or only listened, each of its modes apart."""
+    made = []
+    for i, run in enumerate(runs):
+        modes = run.measures["modes"]
+        apart = modes if len(modes) > 1 or run.scenario.listens else {"": run.measures}
+        made += [Part(i, mode, measures) for mode, measures in apart.items()]
+    return made
+
+
+def table(columns: Sequence[Part]) -> dict[str, list[float | None]]:
+    """For each measure, the value in each part; None where a part has none."""
     rows: dict[str, list[float | None]] = {}
-    for name in dict.fromkeys(name for each in measures for name in each["outputs"]):
+    all_measures = [each.measures for each in columns]
+    for name in dict.fromkeys(name for each in all_measures for name in each["outputs"]):
         for key, words in _TRACKING.items():
-            rows[f"{name}: {words}"] = [x["outputs"].get(name, {}).get(key) for x in measures]
-    for name in dict.fromkeys(name for each in measures for name in each["travel"]):
-        rows[f"{name}: travel"] = [each["travel"].get(name) for each in measures]
-    return rows
-
-
-def table(runs: Sequence[Digest]) -> dict[str, list[float | None]]:
-    """For each measure, the value in each run; None where a run has none.
-
-    If a run changed its mode, or only listened, those of control are given for each mode apart.
-    """
-    all_measures = [run.measures for run in runs]
-    if any(len(run.measures["modes"]) > 1 or run.scenario.listens for run in runs):
-        rows = {}
-        for mode in dict.fromkeys(mode for each in all_measures for mode in each["modes"]):
-            apart = control_rows([each["modes"].get(mode, _NOTHING) for each in all_measures])
-            rows |= {f"{mode}, {label}": values for label, values in apart.items()}
-    else:
-        rows = control_rows(all_measures)
+            rows[f"{name}: {words}"] = [x["outputs"].get(name, {}).get(key) for x in all_measures]
+    for name in dict.fromkeys(name for each in all_measures for name in each["travel"]):
+        rows[f"{name}: travel"] = [each["travel"].get(name) for each in all_measures]
     for key in ("p50", "p99"):
         rows[f"delay {key} (µs)"] = [each["delay_us"][key] for each in all_measures]
     return rows | {"missed deadlines": [each["missed_deadlines"] for each in all_measures]}

@@ -15,7 +15,7 @@ from ..figures import Picture, legend, log_scale, styled
 from ..printing import number
 from ..scenario.tables import Input, Reading
 from .curves import BUSY, DELAY, ERROR
-from .digests import Digest, control_rows, of_folders, table
+from .digests import Digest, Part, of_folders, parts_of, table
 
 _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4
@@ -44,7 +44,7 @@ def _single(run: Digest) -> Figure:
     heights = [2.6] * len(scenario.outputs) + [1.7] * (len(channels) - len(scenario.outputs) + 2)
     heights += [1.2] if run.diagnoses else []
     modes, height = run.measures["modes"], sum(heights) + 0.8 + 0.6 * bool(run.diagnoses)
-    rows = control_rows(list(modes.values())) if len(modes) > 1 else {}
+    rows = table(parts_of([run])) if len(modes) > 1 else {}
     extra = _ROW * (len(rows) + 1) if rows else 0.0
     area = drawn = Picture(figsize=(11, height + extra), layout="constrained")
     if rows:
@@ -149,9 +149,10 @@ def _comparison(runs: Sequence[Digest]) -> Figure:
     outputs = {y.name: y for run in runs for y in run.scenario.outputs}
     channels = outputs | {u.name: u for run in runs for u in run.scenario.inputs}
     heights = [2.6 if name in outputs else 1.7 for name in channels]
-    measures, columns = table(runs), min(_BAR_COLUMNS, len(runs))
+    bars = parts_of(runs)
+    measures, columns = table(bars), min(_BAR_COLUMNS, len(runs))
     rows = -(-len(measures) // _BAR_COLUMNS)
-    parts = sum(heights) + 0.5 + 0.25 * -(-len(runs) // columns), rows * (0.8 + 0.28 * len(runs))
+    parts = sum(heights) + 0.5 + 0.25 * -(-len(runs) // columns), rows * (0.8 + 0.28 * len(bars))
     drawn = Picture(figsize=(11, sum(parts)), layout="constrained")
     above, below = np.ravel(np.asarray(drawn.subfigures(2, height_ratios=parts)))
     panels = above.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
@@ -175,18 +176,21 @@ def _comparison(runs: Sequence[Digest]) -> Figure:
     handles = [lines[i] for i in range(len(runs))]
     fitting = max(min(columns, 130 // (max(map(len, labels)) + 6)), 1)
     above.legend(handles, labels, loc="outside upper center", ncols=fitting)
-    _bars(below, rows, measures)
+    _bars(below, rows, bars, measures)
     return drawn
 
 
-def _bars(area: FigureBase, rows: int, measures: dict[str, list[float | None]]) -> None:
+def _bars(
+    area: FigureBase, rows: int, parts: Sequence[Part], measures: dict[str, list[float | None]]
+) -> None:
+    labels = [f"{each.run + 1} {each.mode}".strip() for each in parts]
     for place, (name, values) in enumerate(measures.items(), 1):
         axes, numbers = area.add_subplot(rows, _BAR_COLUMNS, place), range(1, len(values) + 1)
         lengths = [each or 0.0 for each in values]
-        bars = axes.barh(numbers, lengths, color=[f"C{i - 1}" for i in numbers])
+        bars = axes.barh(numbers, lengths, color=[f"C{each.run}" for each in parts])
         axes.bar_label(bars, [number(each) for each in values], padding=3, fontsize=9)
         axes.set_title(fill(shorten(name, 90), 30), fontsize=10, loc="left")
-        axes.set(yticks=numbers, xticks=[], xlim=(0, 1.35 * max(lengths) or 1))
+        axes.set(yticks=numbers, yticklabels=labels, xticks=[], xlim=(0, 1.35 * max(lengths) or 1))
         axes.spines[["bottom", "right"]].set_visible(False)
         axes.invert_yaxis()
         axes.grid(False)
