@@ -74,6 +74,7 @@ class Loop:
         self.timing = Timing(scheduler.lateness, *(Histogram() for _ in Timing._fields[1:]))
         self.statuses: dict[str, int] = defaultdict(int)
         self.late = 0
+        self.left_alone = False  # the device was not armed, and must not be stopped
         real = scheduler.clock.real
         self._read_timeout = _READ_SHARE * self.deadline if real else _UNHURRIED
         self._write_timeout = _WRITE_SHARE * self.deadline if real else _UNHURRIED
@@ -116,8 +117,8 @@ class Loop:
         except BaseException as error:
             failure = error
         busy = isinstance(failure, DeviceError) and failure.cause == "busy"
-        # A busy device is another host's to stop.
-        confirmed = not busy and not untouched and make_safe(self.device)
+        self.left_alone = busy or untouched  # a busy device is another host's to stop
+        confirmed = not self.left_alone and make_safe(self.device)
         if isinstance(failure, Trip | DeviceError):
             self._publish_trip(safe, confirmed)
             return Outcome(failure.cause, str(failure), confirmed)

@@ -3,6 +3,7 @@
 import os
 import struct
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -150,6 +151,14 @@ def test_a_device_without_the_new_request(rig, monkeypatch):
     with pytest.raises(ScenarioError, match="cannot hold u"):
         tools.run(from_tables(tables))
     assert rig.applied() == 12.5
+
+
+@on("wire-zmq")
+def test_a_device_that_refuses_to_hold_gets_no_stop(rig, monkeypatch):
+    device = driving(rig, 40, safe=12.5)
+    monkeypatch.setattr(device, "arm", Mock(side_effect=DeviceError("protocol", "refused")))
+    rig.scenario.inputs[0].safe = "hold"
+    assert run(rig, device).reason == "protocol" and rig.applied() == 40
 
 
 @on("wire-zmq")

@@ -148,7 +148,7 @@ def execute(
         if page:
             page.finish(outcome)
         device.close()
-        if recorder and (outcome.safe_confirmed or outcome.reason == "busy"):
+        if recorder and (outcome.safe_confirmed or loop.left_alone):
             recorder.tell(SAFE)
         summary = summarise(scenario, loop, outcome, granted, signals.received)
         summary["recording"] = recorder.finish() if recorder else {"dropped": 0, "error": None}
