@@ -7,15 +7,18 @@ SVMPC_LOGS is the folder that holds them. Without it, only the simulated cases r
 import json
 import os
 import tempfile
+import zlib
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 from svmpc.mpc import SvmMpc
 from svmpc.mpc.identify import identify
 from svmpc.plants import Simulation, noise_at_snr
 
-from . import suite
+from . import awkward_plants, suite
 from .figure import Figure
 from .processes import SVMPC, cost
 
@@ -25,6 +28,10 @@ OTHERS = {
     "tclab_apm_multistep_1s.txt": "--inputs 2,3 --outputs 4,5",
     "tclab_nd_sine.csv": "--inputs Q1 --outputs T1,T2",
 }
+SHORT_KINDS = [
+    getattr(awkward_plants, name)
+    for name in ("many_lags", "overshooting", "recycle", "ill_conditioned", "swelling_level")
+]
 ROWS, LOGGED, START, SEEDS = 1_000_000, 1500, 200, 3
 
 
@@ -40,12 +47,12 @@ def against_arx(name, summary):
     for output, error in summary["free_run_rmse"].items():
         arx = summary["arx"]["free_run_rmse"][output]
         title = f"{name}, {output}: free-run RMSE / ARX's"
-        yield Figure(title, error / arx, f"{error:.3g} and {arx:.3g}", at_most=1)
+        yield Figure(title, error / arx, f"{error:.3g} and {arx:.3g}", at_most=1.05)
 
 
 def measured(folder):
     summary, seconds, _ = command(folder / "cascaded_tanks.csv", TANKS)
-    yield Figure("cascaded tanks: free-run RMSE, V", summary["free_run_rmse"]["yEst"], at_most=0.35)
+    yield Figure("cascaded tanks: free-run RMSE, V", summary["free_run_rmse"]["yEst"], at_most=0.3)
     yield Figure("cascaded tanks: seconds", seconds, at_most=30)
     yield from against_arx("cascaded tanks", summary)
     for name, options in OTHERS.items():
@@ -76,9 +83,36 @@ def million_rows(folder):
     table = pd.DataFrame({"time": stamps, "pump": u[:, 0], "level": y[:, 0]})
     table.to_csv(folder / "long.csv", index=False, float_format="%.4f")
     summary, seconds, megabytes = command(folder / "long.csv", "--inputs pump --outputs level")
-    yield Figure("a million rows: seconds", seconds, at_most=60)
-    yield Figure("a million rows: peak MB", megabytes, at_most=1000)
+    yield Figure("a million rows: seconds", seconds, at_most=20)
+    yield Figure("a million rows: peak MB", megabytes, at_most=500)
     yield from against_arx("a million rows", summary)
+
+
+def short_log(kind, seed):
+    """200 to 500 noisy rows of a linear plant, under random steps."""
+    draw = awkward_plants.Draw(seed, zlib.crc32(kind.__name__.encode()))
+    design, random, rows = kind(draw, draw(2, 15)), draw.random, int(draw(200, 500))
+    system = awkward_plants.sampled(design)
+    holds = random.integers(3, 4 + design.time, (system.past.shape[1], rows))
+    u = np.column_stack([random.uniform(-1, 1, rows).repeat(each)[:rows] for each in holds])
+    y = np.empty((rows, len(system.y)))
+    for k in range(rows):
+        y[k] = system.y
+        awkward_plants.advance(system, u[k], 0 * u[k])
+    return u, y + y.std(axis=0) * draw(0.003, 0.1) * random.normal(size=y.shape)
+
+
+def short_logs(kinds=SHORT_KINDS, seeds=range(100, 105)):
+    ratios = []
+    for kind, seed in product(kinds, seeds):
+        u, y = short_log(kind, seed)
+        stop = round(0.7 * len(u))
+        result = identify(u[:stop], y[:stop]).assess(u, y, start=stop)
+        ratios.extend(result.svm.free_run_rmse / result.arx.free_run_rmse)
+    title = f"{len(ratios)} outputs of short logs: free-run RMSE / ARX's"
+    yield Figure(title, gmean(ratios), at_most=1)
+    above = f"{sum(each > 1.05 for each in ratios)} above"
+    yield Figure("the same, worst", max(ratios), above, at_most=1.05)
 
 
 def first_error(case, seed, model):
@@ -113,6 +147,7 @@ def warm_start(folder):
 def run():
     with tempfile.TemporaryDirectory() as scratch:
         figures = [*warm_start(Path(scratch)), *million_rows(Path(scratch))]  # the first compiles
+    figures += short_logs()
     if logs := os.environ.get("SVMPC_LOGS"):
         figures += measured(Path(logs))
     return figures

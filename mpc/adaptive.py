@@ -15,6 +15,7 @@ from .learner import Learner, rehearse
 from .limits import Limits, each
 from .model.learning import Known
 from .model.regressors import LONGEST
+from .model.storage import checked_tape
 from .model.tape import CAPACITY, Tape
 from .planning.design import MOVES, Wishes
 from .planning.forecast import forecast
@@ -22,7 +23,7 @@ from .planning.planner import Planner
 from .policy import Policy
 from .study import Findings
 from .trust import Trust
-from .tuning import MAX_STRIDE, Tuning
+from .tuning import Tuning
 
 ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # of Box, from the last plan; the share of the cost worth a step
 WORK = 4e3  # multiply-adds in a microsecond
@@ -167,6 +168,10 @@ class Adaptive(Policy):
         )
 
     @property
+    def modelled(self) -> bool:
+        return self.planner.design is not None
+
+    @property
     def model_size(self) -> int:
         return self.learner.support
 
@@ -222,16 +227,9 @@ class Adaptive(Policy):
         return {"rows": rows, "weights": weights, "stride": self.stride}
 
     def restore(self, stored: Mapping[str, Array]) -> None:
-        rows, weights, stride = stored["rows"], stored["weights"], int(stored["stride"])
-        shaped = rows.ndim == 2 and weights.shape == (len(rows), len(self.prediction))
-        if (
-            not shaped
-            or not 0 < stride <= MAX_STRIDE
-            or not 0 <= weights.min() <= weights.max() <= 1
-        ):
-            raise ValueError("its settings are out of range")
+        *tape, stride = checked_tape(stored, len(self.prediction))
         self.tape.length = 0
-        self.tape.extend(rows[-CAPACITY:], weights[-CAPACITY:])
+        self.tape.extend(*tape)
         self._start(stride)
         self.learner.settle()
         assert self.learner.findings

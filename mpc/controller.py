@@ -13,6 +13,7 @@ from .._native.copying import dumps
 from .._native.jit import Array, Records, bind, compiled, is_cached, portable
 from .._native.vectors import clip, finite
 from .adaptive import Adaptive
+from .analysis.model import TWIN, Model
 from .classic import Classic
 from .diagnosis import Diagnosis, sentence
 from .limits import Limits, checked_limits
@@ -90,6 +91,7 @@ class SvmMpc:
         self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
         self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD * len(limits.outputs))
         self._period, self._sample = period, 0
+        self.twin: dict[str, Array] = {}  # which `identify` adds to what is stored
         self._started = self._decided = False
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
         self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
@@ -114,6 +116,13 @@ class SvmMpc:
     def prediction(self) -> Array:
         """What the model expected of the latest readings."""
         return self.policy.prediction * self._half + self._centre
+
+    @property
+    def model(self) -> Model | None:
+        """A snapshot of what it has learned, if anything. Taking one is quick; using it is not."""
+        if not self.policy.modelled and not self.twin:
+            return None
+        return Model(self.stored(), self.input_names, self.output_names)
 
     @property
     def model_size(self) -> int:
@@ -236,7 +245,12 @@ class SvmMpc:
 
         names: of the inputs, the disturbances and the outputs, for `load` to check.
         """
-        storage.save(self.policy, self._period, path, names)
+        storage.write(self.stored(names), path)
+
+    def stored(self, names: Sequence[str] = ()) -> storage.Stored:
+        """A copy of the arrays that `save` writes."""
+        twin = {} if self._started else {TWIN + name: each for name, each in self.twin.items()}
+        return storage.contents(self.policy, self._period, names) | twin
 
     def load(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
         """Start from a stored model of the same plant, with no probing.

@@ -43,6 +43,11 @@ class Policy(ABC):
         """Spend about `budget` multiply-adds."""
 
     @property
+    def modelled(self) -> bool:
+        """Whether it has learned anything."""
+        return self.model_size > 0
+
+    @property
     @abstractmethod
     def model_size(self) -> int: ...
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._native.jit import Array
+from ..analysis.recurrence import Recurrence
 from ..narx.rollout import empty_narx
-from .record import PAST, Model, Span, steps
+from .record import PAST, Span, steps
 from .search import Search
 from .survey import Survey
 
@@ -16,11 +18,12 @@ MOST_ROWS = 20_000
 
 
 class Arx(NamedTuple):
-    model: Model
+    model: Recurrence
     output_lags: int
     input_lags: int
     delay: int  # steps
     error: float  # cross-validated
+    runs: Array  # over the folds
 
 
 def candidates(search: Search, found: Survey) -> Iterator[Arx]:
@@ -48,12 +51,13 @@ def _fit(search: Search, stride: int, delay: int, output_lags: int, input_lags: 
     y = rows[now, -outputs:]
     gram, moments = x.T @ x, x.T @ y
 
-    def without(span: Span) -> Model:
+    def without(span: Span) -> Recurrence:
         out = (ends >= span.start) & (ends < span.stop)
         weights = np.linalg.lstsq(gram - x[out].T @ x[out], moments - x[out].T @ y[out])[0]
         narx = empty_narx(channels, outputs, depth, 0, 0)
         narx.size["depth"] = depth
         narx.linear[:, used.ravel()], narx.bias[:] = weights[:-1].T, weights[-1]
-        return Model(narx, stride)
+        return Recurrence(narx, stride, search.record.inputs)
 
-    return Arx(without(Span(0, 0, 0)), output_lags, input_lags, delay, search.error(without))
+    runs = search.runs(without)
+    return Arx(without(Span(0, 0, 0)), output_lags, input_lags, delay, search.error(runs), runs)

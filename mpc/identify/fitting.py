@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from ..._native.jit import Array
+from ..analysis.model import Model
+from ..analysis.recurrence import Recurrence
+from ..analysis.twin import Twin
 from ..controller import SvmMpc
 from ..limits import MAX_CHANNELS
 from ..model.tape import CAPACITY, pooled
 from ..tuning import Tuning
 from . import arx as identify_arx
-from .record import WARM_UP, Model, Record, only_feedback, rms, without_spikes
+from . import blend
+from .record import WARM_UP, Record, free_run, one_step, only_feedback, rms, without_spikes
 from .search import Search
 
 FEWEST_SAMPLES = 120
@@ -44,13 +49,18 @@ class Identified:
     """`mpc` is a controller that has learned from the log, whose extremes are its bounds."""
 
     mpc: SvmMpc
-    svm: Model
+    twin: Twin  # runs freely
+    svm: Recurrence  # predicts one step
+    support: int  # its vectors
     arx: identify_arx.Arx
     centre: Array  # of each channel
     half: Array
     spikes: int  # readings that were left out
-    dead_times: list[int]  # samples before `svm` looks for each input and disturbance
-    support: int  # vectors of `svm`
+
+    @cached_property
+    def model(self) -> Model:
+        """The twin, in the log's units."""
+        return Model(self.mpc.stored())
 
     def assess(
         self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, start: int = 0
@@ -66,15 +76,15 @@ class Identified:
         record.rows[:] = (record.rows - self.centre) / self.half
         if not any(np.isfinite(record.y[a:b]).any() for _, a, b in record.spans(start)):
             raise ValueError(f"the validation data need more than {WARM_UP} readings in a row")
-        svm, arx = (self._errors(model, record, start) for model in (self.svm, self.arx.model))
-        return Assessment(readings, svm, arx)
+        svm = self._errors(self.twin, self.svm, record, start)
+        return Assessment(readings, svm, self._errors(self.arx.model, self.arx.model, record, start))
 
-    def _errors(self, model: Model, record: Record, start: int) -> Errors:
+    def _errors(self, twin: Twin | Recurrence, model: Recurrence, record: Record, start: int) -> Errors:
         stride, outputs = self.svm.stride, record.outputs
         free, stepped = np.full((2, *record.y.shape), math.nan)
         for span in record.spans(start):
-            free[span.start : span.stop] = model.free_run(record, span)
-            ahead = model.one_step(record, span, stride)
+            free[span.start : span.stop] = free_run(twin, record, span)
+            ahead = one_step(model, record, span, stride)
             stop = span.start + len(ahead) * stride
             read = record.y[span.start : stop].reshape(-1, stride, outputs).mean(axis=1)
             stepped[span.start + stride - 1 : stop : stride] = ahead - read
@@ -119,18 +129,20 @@ def identify(
             " from this log: record one in which the set point, or the input itself, is stepped"
         )
     search = Search(record, settings)
-    best = search.best(lambda share: progress(0.9 * share))
+    best, *_ = ranked = search.ranked(lambda share: progress(0.8 * share))
+    tape = _tape(search, settings.stride, best.found.stride)
     d_range = ranges[inputs:-outputs] if d is not None else None
     mpc = SvmMpc(ranges[:inputs], ranges[-outputs:], period=period, d_range=d_range, **tuning)
-    mpc.policy.restore(_tape(search, settings.stride, best.found.stride))
+    mpc.policy.restore(tape._asdict())
     with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
+        twin = blend.twin(search, tape, ranked, arx)
+    mpc.twin = twin.packed()
     progress(1.0)
-    (svm, support), delays = search.model(best), [best.found.stride * k for k in best.found.delays]
-    return Identified(mpc, svm, arx, centre, half, spikes, delays, support)
+    return Identified(mpc, twin, *search.model(best), arx, centre, half, spikes)
 
 
-def _tape(search: Search, stride: int | None, coarsest: int) -> dict[str, Any]:
+def _tape(search: Search, stride: int | None, coarsest: int) -> blend.Excerpt:
     """The log as the controller stores it: as finely as fits, and else its liveliest part."""
     record, room = search.record, CAPACITY - 1
     stride = stride or min(-(-len(record.rows) // room), coarsest)
@@ -141,7 +153,7 @@ def _tape(search: Search, stride: int | None, coarsest: int) -> dict[str, Any]:
         read[start:stop] = np.isfinite(record.y[start:stop])
     rows, weights = pooled(search.history.rows[part], read[part], record.inputs, stride)
     rows, weights = np.vstack([rows[:1], rows]), np.vstack([0 * weights[:1], weights])
-    return {"rows": rows, "weights": weights, "stride": stride}
+    return blend.Excerpt(rows, weights, stride, part.start)
 
 
 def moves(signals: Array) -> Flags:

@@ -1,6 +1,7 @@
 """A log of a plant, made ready for fitting, and what a model predicts of it."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from scipy.ndimage import median_filter
 
 from ..._native.jit import Array, compiled
 from ..._native.vectors import assign, clip
+from ..analysis.process import FARTHEST
+from ..analysis.recurrence import Recurrence
+from ..analysis.twin import Member, Twin
 from ..narx.history import History, empty_history, gather
 from ..narx.rollout import Narx, Trace, empty_trace, output_index, predict, row_start
 from ..tuning import MAX_STRIDE
@@ -17,7 +21,7 @@ from ..tuning import MAX_STRIDE
 WARM_UP = 50  # readings that a free run starts from
 LONGEST_GAP = 10  # samples over which unknown inputs are taken to have held
 PAST = 64  # model steps before a sample, more than any model looks back
-FARTHEST = 10.0  # scaled; where a free run that diverges is held
+LONGEST_PAST = 20_000  # samples of the inputs that a free run is given
 SPIKE = 10.0  # times the distance from the running median that 95% of the readings keep within
 CODES, FEWEST_VALUES = 3, 20  # of failure, that a sensor may have; values that show its true span
 SMALLEST_SPIKE = 0.05  # of the range
@@ -48,42 +52,33 @@ class Record:
         runs = np.split(known, np.flatnonzero(np.diff(known) > LONGEST_GAP + 1) + 1)
         self.pieces = [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
 
+    @cached_property
+    def drivers(self) -> Array:
+        """The inputs and disturbances, held over their gaps."""
+        return np.column_stack([_held(each) for each in self.rows.T[: -self.outputs]])
+
     def spans(self, start: int = 0, stop: float = math.inf) -> list[Span]:
         """The parts of this stretch that a free run can cover."""
         spans = (Span(a, max(a + WARM_UP, start), int(min(b, stop))) for a, b in self.pieces)
         return [span for span in spans if span.start < span.stop]
 
 
-class Model(NamedTuple):
-    narx: Narx
-    stride: int  # samples in each of its steps
+def free_run(model: Member | Twin, record: Record, span: Span) -> Array:
+    """The outputs over the span, from the inputs and the `WARM_UP` readings before it."""
+    first = max(span.origin, span.start - LONGEST_PAST)
+    before, after = np.split(record.drivers[first : span.stop - 1], [span.start - 1 - first])
+    return model.after(before, record.y[span.start - WARM_UP : span.start])(after)
 
-    def free_run(self, record: Record, span: Span) -> Array:
-        """The outputs over the span, from the inputs and the `WARM_UP` readings before it."""
-        stride, rows, lead = self.stride, *_excerpt(record, span, self.stride)
-        rows[: lead - WARM_UP, -record.outputs :] = rows[lead:, -record.outputs :] = math.nan
-        history = history_of(rows, record.inputs, record.outputs)
-        means = np.empty((len(rows) + stride - lead + 1, record.outputs))
-        means[:1] = steps(history, lead - 1, 1, stride)[:, -record.outputs :]
-        for phase in range(stride):
-            own = means[1 + phase :: stride]
-            own[:] = self._simulate(history, lead + phase, len(own), len(own))
-        centres, samples = np.arange(len(means)) - (stride + 1) / 2, np.arange(len(rows) - lead)
-        return np.column_stack([np.interp(samples, centres, each) for each in means.T])
 
-    def one_step(self, record: Record, span: Span, stride: int) -> Array:
-        """The mean of each `stride` readings in the span, from all the readings before them."""
-        rows, lead = _excerpt(record, span, self.stride)
-        count, each = (len(rows) - lead) // stride, stride // self.stride
-        history = history_of(rows, record.inputs, record.outputs)
-        means = self._simulate(history, lead + self.stride - 1, count * each, each)
-        return means.reshape(count, each, record.outputs).mean(axis=1)
-
-    def _simulate(self, history: History, first: int, count: int, every: int) -> Array:
-        rows = steps(history, first + (count - 1) * self.stride, PAST + count, self.stride)
-        out = np.empty((count, len(self.narx.bias)))
-        _simulate(self.narx, empty_trace(self.narx, 1, 0), rows.ravel(), out, every)
-        return out
+def one_step(model: Recurrence, record: Record, span: Span, stride: int) -> Array:
+    """The mean of each `stride` readings in the span, from all the readings before them."""
+    first, each = max(span.origin, span.start - PAST * model.stride), stride // model.stride
+    history = history_of(record.rows[first : span.stop], record.inputs, record.outputs)
+    means = np.empty(((span.stop - span.start) // stride * each, record.outputs))
+    newest = span.start - first + len(means) * model.stride - 1
+    rows = steps(history, newest, PAST + len(means), model.stride)
+    _simulate(model.narx, empty_trace(model.narx, 1, 0), rows.ravel(), means, each)
+    return means.reshape(-1, each, record.outputs).mean(axis=1)
 
 
 @compiled
@@ -108,15 +103,17 @@ def history_of(rows: Array, inputs: int, outputs: int) -> History:
     """A history of these rows, steady before and after them. Inputs hold over their gaps."""
     history = empty_history(len(rows) + (PAST + 4) * MAX_STRIDE, rows.shape[1], inputs)
     end = len(rows) + 2 * MAX_STRIDE
-    samples = np.arange(end)
     for c, column in enumerate(rows.T):
-        known = np.flatnonzero(np.isfinite(column))
-        if len(known):
-            held = known[np.maximum(np.searchsorted(known, samples, "right") - 1, 0)]
-            at = samples if c >= rows.shape[1] - outputs else held
-            history.rows[:end, c] = np.interp(at, known, column[known])
+        column = column if c >= rows.shape[1] - outputs else _held(column)
+        if len(known := np.flatnonzero(np.isfinite(column))):
+            history.rows[:end, c] = np.interp(np.arange(end), known, column[known])
     history.rows[end:] = history.rows[0]
     return history
+
+
+def _held(column: Array) -> Array:
+    known = np.isfinite(column)
+    return column[np.maximum.accumulate(np.where(known, np.arange(len(column)), known.argmax()))]
 
 
 def steps(history: History, newest: int, count: int, stride: int) -> Array:
@@ -155,12 +152,6 @@ def rms(errors: Array) -> Array:
     """Of each column, leaving out NaN. NaN if that leaves nothing."""
     with np.errstate(invalid="ignore"):
         return np.sqrt(np.nansum(errors**2, axis=0) / np.isfinite(errors).sum(axis=0))
-
-
-def _excerpt(record: Record, span: Span, stride: int) -> tuple[Array, int]:
-    """A copy of the span's rows and of the past that matters, and the length of that past."""
-    first = max(span.origin, span.start - PAST * stride)
-    return record.rows[first : span.stop].copy(), span.start - first
 
 
 def only_feedback(record: Record) -> list[int]:

@@ -15,6 +15,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from ..._native.jit import Array
+from ..analysis.recurrence import Recurrence
+from ..analysis.twin import Member
 from ..model.learning import MEDIAN_BEND, QUANTUM_NOISE
 from ..narx.kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
 from ..narx.learner import Learner
@@ -22,7 +24,7 @@ from ..narx.rollout import empty_narx
 from ..tuning import Tuning
 from .evidence import Evidence
 from .features import DEPTH, feature_counts, write_maps, write_prior
-from .record import Indices, Model, Record, Span, history_of, rms, steps
+from .record import Indices, Record, Span, free_run, history_of, rms, steps
 from .survey import MAX_DELAY, ROWS, Survey, survey
 
 STRIDES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64
@@ -53,6 +55,7 @@ class Candidate(NamedTuple):
     drift: float = 0.0  # how far the load's clock runs in a step
     freedom: float = 1.0
     error: float = math.inf
+    runs: Array = np.zeros(0)  # over the folds
 
 
 class Search:
@@ -75,9 +78,10 @@ class Search:
             len(record.rows),
         ]
         self.folds = [self._test(start, stop) for start, stop in pairwise(edges)]
+        self._readings = np.vstack([record.y[start:stop] for _, start, stop in self.folds])
 
-    def best(self, advance: Callable[[float], None]) -> Candidate:
-        """`advance` is told the share of the work that is done."""
+    def ranked(self, advance: Callable[[float], None]) -> list[Candidate]:
+        """The best of each stride, and first the best of all. `advance` is told the share of the work that is done."""
         strides = [self.tuning.stride] if self.tuning.stride else STRIDES
         tried: list[Candidate] = []
         for k, stride in enumerate(strides):
@@ -88,20 +92,17 @@ class Search:
                 break
         if not tried:
             raise ValueError(f"the log has fewer than {FEWEST_STEPS} usable steps to learn from")
-        finalists = []
-        for candidate in sorted(tried, key=_error)[:FINALISTS]:
-            finalists += candidate, self._vet(self._refine(candidate))
-            advance(0.7 + 0.3 * len(finalists) / 2 / FINALISTS)
-        return min(finalists, key=_error)
+        for k, candidate in enumerate(sorted(tried, key=_error)[:FINALISTS]):
+            tried.append(self._vet(self._refine(candidate)))
+            advance(0.7 + 0.3 * (k + 1) / FINALISTS)
+        return sorted(tried, key=_error)
 
-    def model(self, candidate: Candidate) -> tuple[Model, int]:
+    def model(self, candidate: Candidate) -> tuple[Recurrence, int]:
         """The candidate's model of the whole record, and the number of its support vectors."""
         for afresh in (True, False, False):
             self._learn(candidate, afresh=afresh)
-        narx = self._learner.model
-        return Model(
-            narx._make(each.copy() for each in narx), candidate.found.stride
-        ), self._learner.support
+        narx = self._learner.model._make(each.copy() for each in self._learner.model)
+        return self._learned(candidate)._replace(narx=narx), self._learner.support
 
     def samples(self, candidate: Candidate, after: int = 0) -> tuple[Array, Array, Array]:
         """What `Learner.hold` takes, as if the log began at the sample `after` and came round."""
@@ -113,14 +114,21 @@ class Search:
         clocks[STEP_CLOCK], clocks[LOAD_CLOCK] = kept // stride, ages // stride * candidate.drift
         return rows, np.tile(self._step_noise(stride), (len(kept), 1)), clocks
 
-    def error(self, models: Callable[[Span], Model]) -> float:
-        """The free-run error: its mean over the folds, and geometric mean over the outputs."""
-        record = self.record
-        errors = [
-            rms(models(span).free_run(record, span) - record.y[span.start : span.stop])
-            for span in self.folds
-        ]
+    def runs(self, models: Callable[[Span], Member]) -> Array:
+        """Each fold, run freely by its own model, one after another."""
+        return np.vstack([free_run(models(span), self.record, span) for span in self.folds])
+
+    def error(self, runs: Array) -> float:
+        """Its mean over the folds, and geometric mean over the outputs."""
+        ends = np.cumsum([span.stop - span.start for span in self.folds[:-1]], dtype=int)
+        errors = [*map(rms, np.split(runs - self._readings, ends))]
         return float(np.exp(np.log(np.nanmean(errors, axis=0) + QUIETEST).mean()))
+
+    def runs_away(self, model: Member) -> bool:
+        """The folds of a short log end before a slight instability shows."""
+        span = self._test(0, len(self.record.rows))
+        errors = free_run(model, self.record, span) - self.record.y[span.start : span.stop]
+        return bool((rms(errors) > 1).any())
 
     def usable(self, stride: int, delay: int) -> Indices:
         """The samples that end a step, where it and the steps just before it were read."""
@@ -174,22 +182,23 @@ class Search:
         return best
 
     def _judge(self, candidate: Candidate) -> Candidate:
-        def model(span: Span) -> Model:
+        def model(span: Span) -> Recurrence:
             kept = candidate.kept
             rest = kept[(kept < span.start) | (kept >= span.stop + candidate.found.stride)]
             self._learn(candidate._replace(kept=rest if len(rest) else kept[:1]), span.stop)
-            return Model(self._learner.model, candidate.found.stride)
+            return self._learned(candidate)
 
         self._learn(candidate, afresh=True)
-        return candidate._replace(error=self.error(model))
+        runs = self.runs(model)
+        return candidate._replace(error=self.error(runs), runs=runs)
+
+    def _learned(self, candidate: Candidate) -> Recurrence:
+        return Recurrence(self._learner.model, candidate.found.stride, self.record.inputs)
 
     def _vet(self, candidate: Candidate) -> Candidate:
-        """The folds of a short log end before a slight instability shows."""
         self._learn(candidate, afresh=True)
         self._learn(candidate)
-        span = self._test(0, len(self.record.rows))
-        free = Model(self._learner.model, candidate.found.stride).free_run(self.record, span)
-        runs_away = (rms(free - self.record.y[span.start : span.stop]) > 1).any()
+        runs_away = self.runs_away(self._learned(candidate))
         return candidate._replace(error=candidate.error * (RUNAWAY if runs_away else 1))
 
     def _tune(self, candidate: Candidate) -> Candidate:

@@ -1,13 +1,14 @@
 """A learned model on disk: an .npz file of plain arrays, with a version.
 
 It holds the samples rather than the solution, which is worked out again on loading. So a model
-opens under other bounds, ranges or window sizes.
+opens under other bounds, ranges or window sizes. One that was fitted to a log also has its twin.
 """
 
 import os
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ import numpy as np
 from ..._native.jit import Array
 from ..limits import Limits
 from ..policy import Policy
-from .tape import pooled
+from ..tuning import MAX_STRIDE
+from .tape import CAPACITY, pooled
 
 VERSION = 2
 V1_LAGS = 12  # rows that a version 1 model looked back, after its dead time
@@ -25,31 +27,43 @@ SAME_STEP = 0.05  # the share by which a model's step may be off
 FOREIGN = 10.0  # half-ranges from the centre
 MAX_BYTES = 1 << 28  # unpacked
 
+Stored = dict[str, Any]
+Place = str | os.PathLike[str]
 
-def save(
-    policy: Policy, period: float | None, path: str | os.PathLike[str], names: Sequence[str]
-) -> None:
+
+def contents(policy: Policy, period: float | None, names: Sequence[str]) -> Stored:
     centre, half = _scale(policy.limits)
-    arrays = {
+    return {
         "version": VERSION,
         "kind": type(policy).__name__.lower(),
         "period": period or 0.0,
-        "channels": [len(each) for each in policy.limits],
+        "channels": np.array([len(each) for each in policy.limits]),
         "names": np.array(names, str),
         "centre": centre,
         "half": half,
-    }
+    } | {name: np.array(value) for name, value in policy.stored().items()}
+
+
+def write(stored: Stored, path: Place) -> None:
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
         with open(draft := Path(folder, "model"), "wb") as file:
-            np.savez_compressed(file, **arrays, **policy.stored())
+            np.savez_compressed(file, **stored)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
 
 
-def load(
-    policy: Policy, period: float | None, path: str | os.PathLike[str], names: Sequence[str]
-) -> None:
+@contextmanager
+def blamed(path: Place) -> Iterator[None]:
+    """An array that is missing or misshapen is the file's fault."""
+    try:
+        yield
+    except (KeyError, IndexError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def read(path: Place) -> Stored:
+    """As the present version has it."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -58,30 +72,47 @@ def load(
             file.seek(0)
             stored = dict(np.load(file, allow_pickle=False))
             version, kind = int(stored["version"]), str(stored.pop("kind"))
-            former = [str(name).casefold() for name in stored.pop("names", ())]
+            names = [str(name) for name in stored.pop("names", ())]
         except Exception as error:  # damage shows as any of a dozen kinds, from zip, zlib or numpy
             raise ValueError(f"{path} is damaged, or is no svmpc model: {error}") from error
     if not 1 <= version <= VERSION:
         raise ValueError(
             f"{path} has format version {version}, and this svmpc reads up to {VERSION}"
         )
-    if kind != type(policy).__name__.lower():
-        raise ValueError(f"{path} was learned by another kind of controller ({kind})")
+    with blamed(path):
+        if not all(np.isfinite(each).all() for each in stored.values()):
+            raise TypeError("it holds a number that is not finite")
+        shapes = {stored["rows"].shape[-1:], stored["centre"].shape, stored["half"].shape}
+        if shapes != {(stored["channels"].sum(),)} or stored["half"].min() <= 0:
+            raise TypeError("its arrays have wrong shapes or values")
+        if version == 1 and kind == "adaptive":
+            stored |= _stitched(stored)
+    return stored | {"kind": kind, "names": names}
+
+
+def load(policy: Policy, period: float | None, path: Place, names: Sequence[str]) -> None:
+    stored = read(path)
+    if stored["kind"] != type(policy).__name__.lower():
+        raise ValueError(f"{path} was learned by another kind of controller ({stored['kind']})")
+    former = [name.casefold() for name in stored["names"]]
     for name, there in zip(names, former, strict=False):
         if name.casefold() != there and name.casefold() in former:
             raise ValueError(
                 f"{path} has {name} in another place: its order is {', '.join(former)}"
             )
-    try:
-        if not all(np.isfinite(each).all() for each in stored.values()):
-            raise TypeError("it holds a number that is not finite")
-        if version == 1 and kind == "adaptive":
-            stored |= _stitched(stored)
+    with blamed(path):
         if period and stored["period"] and len(stored["rows"]):
             _convert_period(stored, period, path)
         _restore(policy, stored, path)
-    except (KeyError, IndexError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def checked_tape(stored: Mapping[str, Array], outputs: int) -> tuple[Array, Array, int]:
+    """The rows, the weights and the stride."""
+    rows, weights, stride = stored["rows"], stored["weights"], int(stored["stride"])
+    shaped = rows.ndim == 2 and weights.shape == (len(rows), outputs)
+    if not shaped or not 0 < stride <= MAX_STRIDE or not 0 <= weights.min() <= weights.max() <= 1:
+        raise ValueError("its settings are out of range")
+    return rows[-CAPACITY:], weights[-CAPACITY:], stride
 
 
 def _stitched(stored: dict[str, Array]) -> dict[str, Array]:
@@ -128,12 +159,7 @@ def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:
             f"{path} is for {stored['channels'].tolist()} inputs, disturbances and outputs,"
             f" not {channels}"
         )
-    rows = stored["rows"]
-    if {rows.shape[-1:], stored["centre"].shape, stored["half"].shape} != {half.shape} or stored[
-        "half"
-    ].min() <= 0:
-        raise ValueError(f"{path} is damaged: its arrays have wrong shapes or values")
-    if len(rows):
+    if len(rows := stored["rows"]):
         stored["rows"] = rows = rows * (stored["half"] / half) + (stored["centre"] - centre) / half
         flat = abs(rows.reshape(-1, len(half)))
         if (np.median(flat, axis=0) > FOREIGN).any() or flat.max() > FOREIGN**4:

@@ -1,0 +1,98 @@
+"""Chooses the twin: the mean of those models that together run the folds best.
+
+Members are added one at a time, and may be added again (Caruana and others, 2004).
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._native.jit import Array
+from ..analysis.posterior import Posterior, levelled, posterior
+from ..analysis.process import FARTHEST, Process
+from ..analysis.reduction import Shape
+from ..analysis.twin import Member, Twin, alone
+from ..model.curves import Curves, straight
+from .arx import Arx
+from .polish import Polisher
+from .record import Record, Span
+from .search import HOPELESS, Candidate, Search
+
+PICKS = 8
+SIMPLER = 1.05  # times the blend's error, up to which process models alone are preferred
+PILED, MOVED = 5, 0.2  # a sensor's stop is read this much more often, while the inputs move so far
+
+
+class Entrant(NamedTuple):
+    runs: Array  # over the folds
+    fitted: Callable[[], Member]  # to the whole record
+
+
+class Excerpt(NamedTuple):
+    """A part of the record, as a tape."""
+
+    rows: Array
+    weights: Array
+    stride: int
+    first: int  # the sample at which row 1 begins
+
+
+def twin(search: Search, tape: Excerpt, ranked: list[Candidate], arx: Arx) -> Twin:
+    record, dead_time = search.record, (search.tuning.dead_time or 0) // tape.stride
+    found = posterior(tape.rows, tape.weights, record.inputs, dead_time)
+    if any(each and each.shape.unstable for row in found.pairs for each in row):
+        return alone(levelled(found, tape.rows).unpooled(tape.stride))  # no free run can judge it
+    kernels = [each for each in ranked if each.error < HOPELESS * ranked[0].error]
+    others = [Entrant(each.runs, lambda each=each: search.model(each)[0]) for each in kernels]
+    if not search.runs_away(arx.model):
+        others.append(Entrant(arx.runs, lambda: arx.model))
+    return _blend(search, [*_processes(search, tape, found)], others)
+
+
+def _processes(search: Search, tape: Excerpt, found: Posterior) -> Iterator[Entrant]:
+    """With no curves, and with those of the SVM."""
+
+    def fitted(polishers: list[Polisher], curves: Curves, span: Span) -> Process:
+        rows = slice(*(max((each - tape.first) // tape.stride + 1, 0) for each in span[1:]))
+        paths, *levels = zip(*(each.fitted(rows) for each in polishers), strict=True)
+        return Process(curves, paths, *np.array(levels)).unpooled(tape.stride)
+
+    guess = Shape(1), np.array([0.5, np.log(10 / len(tape.rows))])
+    forms = [dict(enumerate(each[1:] if each else guess for each in row)) for row in found.pairs]
+    curved = [Polisher(*tape[:2], found.curves, *each) for each in enumerate(forms)]
+    for each in curved:
+        each.restructure()
+    lines = straight(tape.rows.shape[1])
+    plain = [Polisher(*tape[:2], lines, o, each.forms) for o, each in enumerate(curved)]
+    for model in partial(fitted, plain, lines), partial(fitted, curved, found.curves):
+        yield Entrant(search.runs(model), partial(model, Span(0, 0, 0)))
+
+
+def _blend(search: Search, simple: list[Entrant], others: list[Entrant]) -> Twin:
+    entrants, stops, picks = simple + others, sensor_stops(search.record), []
+
+    def error(chosen: list[int]) -> float:
+        return search.error(np.mean([entrants[k].runs for k in chosen], axis=0).clip(*stops))
+
+    for _ in range(PICKS):
+        picks.append(min(range(len(entrants)), key=lambda k: error([*picks, k])))
+    best = min((picks[: k + 1] for k in range(PICKS)), key=error)
+    best = next(([k] for k in range(len(simple)) if error([k]) < SIMPLER * error(best)), best)
+    counts = Counter(best)
+    shares = np.array([*counts.values()]) / len(best)
+    return Twin([entrants[k].fitted() for k in counts], shares, stops)
+
+
+def sensor_stops(record: Record) -> Array:
+    """(2, outputs): the least and the most that each can read, as far as the log shows it."""
+    stops = np.outer([-FARTHEST, FARTHEST], np.ones(record.outputs))
+    for o, y in enumerate(record.y.T):
+        values, counts = np.unique(y[np.isfinite(y)], return_counts=True)
+        for end in 0, -1:
+            moved = np.ptp(record.drivers[y == values[end]], axis=0).max() > MOVED
+            if moved and len(counts) > 2 and counts[end] > PILED * counts[1:-1].max():
+                stops[end, o] = values[end]
+    return stops

@@ -1,0 +1,120 @@
+"""Fits process models to a log by their error in a free run (the output-error method)."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.fft import irfft, rfft
+from scipy.fft import next_fast_len
+
+from ..._native.jit import Array
+from ..analysis.path import INTEGRATOR, NO_PATH, Path, held, powers
+from ..analysis.reduction import Shape, fits, least_squares, projection, shapes
+from ..model.curves import Curves, bent, through
+
+Form = tuple[Shape, Array]  # of one pair, with its delay and poles
+Forms = dict[int, Form]  # of one output, by driver
+TRANSIENT = 0.8  # a start away from rest must cut the squared error to this share
+FEWEST = 30  # independent errors that a log is taken to hold
+SLOWEST = 2.0  # time constants that a tape must span
+PATIENCE = 3  # shapes in a row that gain nothing, after which no more are tried
+
+
+class Polisher:
+    """Of one output of a tape, between fixed curves."""
+
+    def __init__(self, rows: Array, weights: Array, curves: Curves, o: int, forms: Forms) -> None:
+        signals, drivers = bent(curves, rows), rows.shape[1] - weights.shape[1]
+        self._v, self._w = signals[:, :drivers], signals[:, drivers + o]
+        slopes = through(*(each[drivers + o] for each in (*curves, rows.T)))[1]
+        self._roots = np.sqrt(weights[:, o]) / slopes
+        self._size = 2 * (next_fast_len(len(rows), True) or 0)
+        self._moves = rfft(np.diff(self._v, axis=0, prepend=self._v[:1]).T, self._size)
+        self._columns = lru_cache(64)(self._responses)
+        trials = []
+        for self._away in False, True:
+            found = self._searched(forms, self._roots, 20)
+            trials.append((np.sum(self._solve(found, self._roots)[1] ** 2), found))
+        self._away = bool(trials[1][0] < TRANSIENT * trials[0][0])
+        self.forms = trials[self._away][1]
+
+    def restructure(self) -> None:
+        """Give each pair in turn the shape with the best Bayesian information criterion."""
+        roots = self._roots
+        for j in range(self._v.shape[1]):
+            left = self._solve(self.forms, roots)[1][roots > 0]
+            alike = max(left[1:] @ left[:-1] / (left @ left + 1e-30), 0.0)
+            count = max(len(left) * (1 - alike) / (1 + alike), FEWEST)
+
+            def criterion(forms: Forms, count: float = count) -> float:
+                size = sum(2 + shape.size for shape, _ in forms.values())
+                errors, paths = self._solve(forms, roots)[1], self._paths(forms, roots)[0]
+                if any(0 < abs(x.rate) * len(roots) < SLOWEST * abs(x.gain) for x in paths):
+                    return math.inf  # so slight a ramp is a load's drift
+                return count * math.log(np.mean(errors**2) + 1e-14) + size * math.log(count)
+
+            def errors(*form: Any, j: int = j, forms: Forms = self.forms) -> Array:
+                return self._solve(forms | {j: form}, roots)[1]
+
+            others = {k: form for k, form in self.forms.items() if k != j}
+            trials = [self._searched(others, roots, 10), self.forms]
+            onset, scores = abs(self.forms.get(j, (0, [0.0]))[1][0]), []
+            for shape, theta, _ in fits(errors, shapes(True), onset, len(roots)):
+                trials.append(self._searched(self.forms | {j: (shape, theta)}, roots, 5))
+                scores += [criterion(trials[-1])] * (not shape.integrates)
+                if scores and len(scores) - np.argmin(scores) > PATIENCE:
+                    break
+            self.forms = min(trials, key=criterion)
+
+    def fitted(self, without: slice) -> tuple[list[Path], float, float]:
+        """The paths, the level and the drift, from all rows but these."""
+        roots = self._roots.copy()
+        roots[without] = 0.0
+        return self._paths(self._searched(self.forms, roots, 4), roots)
+
+    def _paths(self, forms: Forms, roots: Array) -> tuple[list[Path], float, float]:
+        paths = [NO_PATH] * self._v.shape[1]
+        level, drift, *numerators = self._solve(forms, roots)[0]
+
+        def path(shape: Shape, theta: Array) -> Path:
+            poles, own = shape.poles(theta), [numerators.pop(0) for _ in range(shape.zeros + 1)]
+            return Path(poles, powers(poles, len(own)) @ own, float(abs(theta[0])))
+
+        for j, form in forms.items():
+            paths[j] = path(*form)
+        starts = [path(*form) for form in forms.values() if self._away]
+        for each, size in zip([*paths, *starts], [*-self._v[0], *[1.0] * len(starts)], strict=True):
+            level, drift = level + size * each.gain, drift + size * each.rate
+        return paths, level, drift
+
+    def _searched(self, forms: Forms, roots: Array, rounds: int) -> Forms:
+        def unpacked(x: Array) -> Forms:
+            parts = np.split(x, np.cumsum([len(theta) for _, theta in forms.values()]))
+            return {j: (forms[j][0], part) for j, part in zip(forms, parts, strict=False)}
+
+        if not forms:
+            return forms
+        start = np.concatenate([theta for _, theta in forms.values()])
+        return unpacked(least_squares(lambda x: self._solve(unpacked(x), roots)[1], start, rounds))
+
+    def _solve(self, forms: Forms, roots: Array) -> tuple[Array, Array]:
+        """The level, the drift, the numerators and the start's size; and the errors."""
+        parts = [self._columns(j, shape, tuple(x.tolist())) for j, (shape, x) in forms.items()]
+        ramps = any(shape.integrates for shape, _ in forms.values())
+        trend = [np.ones(len(roots)), ramps * np.arange(len(roots))]
+        x = np.vstack([*trend, *(part[k] for k in range(1 + self._away) for part in parts)]) * roots
+        linear = projection(x.T, wanted := self._w * roots)
+        return linear, (linear @ x - wanted) * (1 + sum(part[2] ** 2 for part in parts))
+
+    def _responses(self, j: int, shape: Shape, theta: tuple[float, ...]) -> tuple[Any, ...]:
+        """For each power of s, to the moves of driver j, and to a step at the tape's start.
+
+        And by how much a lag is longer than the tape can show, which is held against it.
+        """
+        poles, times = shape.poles(np.array(theta)), np.arange(len(self._v))[:, None]
+        modes = held(poles, np.maximum(times - abs(theta[0]), 0))
+        steps = (modes @ powers(poles, shape.zeros + 1)).real.T
+        forced = irfft(rfft(steps, self._size) * self._moves[j])
+        rates = -poles.real[poles != INTEGRATOR] * len(times)
+        return forced[:, : len(times)], steps, max(math.log(SLOWEST / rates.min(initial=9)), 0.0)
