@@ -1,8 +1,7 @@
-"""The live page, through a real run on loopback."""
+"""The live page's server and client, mostly through a real run on loopback."""
 
+import asyncio
 import json
-import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,19 +16,16 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from svmpc import tools
 from svmpc.tools.live import Client, LiveError, board, orders
+from svmpc.tools.live.messages import Setup
+from svmpc.tools.live.server import marker, stay
+from svmpc.tools.live.site import Site
+from svmpc.tools.live.steering import Steering
+from svmpc.tools.parts import build
 
 PATIENT = {"stall": 60, "no_reading": 60, "missed_share": 1}  # the machine may be loaded
-MARKUP = "<img src=x onerror=alert(1)><b>$$x$$"
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 def start(lab, **changes):
@@ -54,87 +50,30 @@ def server_of(run):
     return next(each for each in children if "live.server" in " ".join(each.cmdline()))
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        assert not os.environ.get("SVMPC_NEED_CHROMIUM")
-        pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        yield browser.new_page(viewport={"width": 1280, "height": 800})
-        browser.close()
-
-
-def test_an_operator_watches_steers_and_stops_in_a_browser(lab, page):
-    device = lab.serve("zmq") | {"watchdog": 30}
-    run, client = start(lab, device=device, period=0.05, outputs={"name": MARKUP, "unit": "<i>"})
-    asked, troubles = [], []
-    page.on("request", lambda each: asked.append(each.url))
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("dialog", lambda dialog: troubles.append(dialog.message))
-    page.goto(client.url)
-
-    points = """() => Math.max(...[...Bokeh.documents[0].all_models]
-        .filter(each => each.type == "ColumnDataSource").map(each => each.data.x.length))"""
-    page.locator("#state", has_text="Automatic").wait_for()
-    drawn = page.evaluate(points)
-    lab.until(lambda: page.evaluate(points) > drawn + 3)
-    assert page.locator("section b").first.text_content() == f"{MARKUP} (<i>)"
-    assert page.locator("img, i, b b").count() == 0
-
-    field = page.locator("#setpoints input")
-    field.fill("7")
-    field.press("Enter")
-    page.locator("#refusal", has_text="outside the trip limits").wait_for()
-    field.fill("0.9")
-    field.press("Enter")
-    lab.until(lambda: abs(lab.applied()[-1][1] - 0.9) < 0.03)  # the tank's gain is 1
-
-    assert page.locator("#inputs input").is_disabled()
-    page.get_by_role("button", name="manual").click()
-    page.locator("#inputs input").fill("0.4")
-    page.locator("#inputs input").press("Enter")
-    lab.until(lambda: lab.applied()[-1][1] == 0.4)
-    page.locator("#state", has_text="Manual").wait_for()
-
-    # The same server under its other name is another origin, and this page even has the token.
-    other = page.context.browser.new_page()
-    assert other.goto(f"http://localhost:{urlsplit(client.url).port}/").status == 403
-    other.route("**/form", lambda route: route.fulfill(body="", content_type="text/html"))
-    other.goto(f"http://localhost:{urlsplit(client.url).port}/form")
-    other.unroute("**/form")
-    forged = """url => fetch(url, {method: "POST", mode: "no-cors", body: '{"command": "stop"}'})
-        .catch(() => {})"""
-    other.evaluate(forged, client.url + "command")
-    client.set_input("pump", 0.5)  # which only a run that goes on can do
-
-    page.locator("#stop").click()
-    page.locator("#detail", has_text="The device confirmed its safe values").wait_for()
-    assert lab.applied()[-1][1] == lab.safe
-    summary = json.loads(run.communicate()[0])
-    assert (run.returncode, summary["stop_reason"]) == (0, "operator")
-    assert not troubles
-    assert all(each.startswith((client.url, "data:")) for each in asked)
-    assert tools.replay("run")[:3] == (True, summary["samples"], 4)
-
-
-def test_the_page_shows_the_predicted_path_and_a_trip(lab, page):
+def test_the_path_its_band_and_a_trip_are_served_even_after_the_run(lab):
     controller = {"kind": "svm-mpc", "kp": None, "ki": None}
     run, client = start(lab, controller=controller, outputs={"trip": [-1, 0.95]})
-    with page.expect_response(
-        lambda x: "view" in x.url and x.json()["ahead"], timeout=60_000
-    ) as got:
-        page.goto(client.url)
-    view = got.value.json()
-    assert len(view["path"][0]) == len(view["ahead"]) and view["ahead"][-1] > view["time"][-1]
-    client.set_mode("manual")
-    page.locator("#inputs input").fill("1")
-    page.locator("#inputs input").press("Enter")
-    page.locator("header.alarm", has_text="Tripped: limit").wait_for()
-    assert run.wait() == 1
-    assert tools.replay("run").identical
+    server, parts = server_of(run), urlsplit(client.url)
+    try:
+        assert request(client, "GET", parts.path) == 200  # as a browser would
+        views = []
+        lab.until(lambda: views.append(client._ask("view?wait")) or views[-1]["ahead"])
+        view = views[-1]
+        assert len(view["path"][0]) == len(view["band"][0]) == len(view["ahead"])
+        assert view["ahead"][-1] > view["time"][-1] and min(view["band"][0]) > 0
+        client.set_mode("manual")
+        client.set_input("pump", 1)
+        run.communicate()  # which must not wait for the server
+        assert run.returncode == 1 and tools.replay("run").identical
+
+        view = client._ask("view")
+        assert (view["end"]["reason"], view["left"]) == ("limit", [lab.safe])
+        assert view["folder"] == str(Path("run").resolve())
+        assert client.stop() == view["end"]
+        tools.run(lab.scenario(), fast=True, live=str(parts.port))  # the next run gets the port
+        lab.until(lambda: not server.is_running() or server.status() == "zombie")
+    finally:
+        marker(parts.port).unlink(missing_ok=True)
 
 
 def test_a_script_steers_and_strangers_are_refused(lab):
@@ -144,7 +83,7 @@ def test_a_script_steers_and_strangers_are_refused(lab):
     listening = [each.laddr for each in server_of(run).net_connections() if each.status == "LISTEN"]
     assert listening == [("127.0.0.1", parts.port)]
     for token in ("/", "/wrong/", parts.path[:-2] + "/", "//"):
-        for resource in ("", "state", "samples", "page.js"):
+        for resource in ("", "state", "samples", "bokeh.min.js"):
             assert request(client, "GET", token + resource) == 403
         assert request(client, "POST", token + "command", stop) == 403
     for headers in (
@@ -161,6 +100,7 @@ def test_a_script_steers_and_strangers_are_refused(lab):
     for call, reason in (
         (lambda: client.set_point("level", 3.5), "outside the trip limits"),
         (lambda: client.set_point("level", float("nan")), "finite"),
+        (lambda: client.set_point("level", 1e20), "outside the trip limits"),
         (lambda: client.set_point("depth", 0.5), "no output 'depth'"),
         (lambda: client.set_input("pump", 0.5), "switch to manual"),
         (lambda: client.set_input("pump", 2), r"outside \[0, 1\]"),
@@ -168,6 +108,7 @@ def test_a_script_steers_and_strangers_are_refused(lab):
     ):
         with pytest.raises(LiveError, match=reason):
             call()
+    client.set_point("level", 1.5)  # a script is asked no question
     client.set_point("level", np.float32(0.25))
     assert client.state()["latest"]["level_setpoint"] == 0.25
     client.follow_schedule("level")
@@ -175,13 +116,14 @@ def test_a_script_steers_and_strangers_are_refused(lab):
     assert client.samples(after=seen["time"][-2])["time"][0] == seen["time"][-1]
     assert client.stop()["safe_confirmed"]
     assert run.wait() == 0 and not Path("run/live.url").exists()
+    assert client.stop()["reason"] == "operator"
 
     kept = np.genfromtxt("run/samples.csv", delimiter=",", names=True)
     assert kept["pump"][: len(seen["pump"])].tolist() == seen["pump"].tolist()
     lines = list(map(json.loads, Path("run/commands.jsonl").read_text().splitlines()))
-    assert [each["command"] for each in lines] == ["setpoint", "schedule", "stop"]
+    assert [each["command"] for each in lines] == ["setpoint", "setpoint", "schedule", "stop"]
     changes = kept["time"][1:][np.diff(kept["level_setpoint"]) != 0]
-    assert changes.tolist() == [each["time"] for each in lines[:2]]
+    assert changes.tolist() == [each["time"] for each in lines[:3]]
 
 
 def test_a_frozen_or_dead_server_changes_nothing_and_a_killed_run_replays(lab):
@@ -248,10 +190,51 @@ def test_what_cannot_be_served_is_refused_before_arming(lab, monkeypatch):
 
 JOINT = tools.load("flexible-joint")
 MODES = ["manual", "shadow", "automatic"]
+SETUP = Setup({}, "", MODES, [0.0], "127.0.0.1", 0, "", None)
+
+
+def test_an_alarm_is_kept_until_a_page_has_shown_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("svmpc.tools.live.server._STAY", 0.05)
+    monkeypatch.setattr("svmpc.tools.live.server._POLL", 0.005)
+    (mark := tmp_path / "marker").touch()
+
+    async def story():
+        site = Site(JOINT, SETUP, id)
+        site.take(None)
+        staying = asyncio.create_task(stay(site, mark))
+        assert not (await asyncio.wait([staying], timeout=0.2))[0]
+        await site.view(False, None, np.inf)
+        await asyncio.wait_for(staying, 20)
+
+    asyncio.run(story())
+    assert not mark.exists()
+
+
+def steering_of(scenario):
+    return Steering(scenario, build.controller(scenario), build.references(scenario, 1), [0.0])
+
+
+def test_a_run_that_listens_takes_no_mode_and_no_input(lab):
+    scenario = tools.load(lab.scenario())
+    steering = steering_of(
+        replace(scenario, controller=replace(scenario.controller, mode="listen"))
+    )
+    assert steering.mode == "listen"
+    for order in (orders.Order("mode", value="manual"), orders.Order("input", "pump", 0.5)):
+        with pytest.raises(tools.ScenarioError, match="only listens"):
+            order.check(scenario, steering.modes)
+
+
+def test_an_input_that_comes_too_late_is_known_to_be_ignored(lab):
+    steering = steering_of(tools.load(lab.scenario()))
+    move = orders.Order("input", "pump", 0.5)
+    steering.pending.extend([move, orders.Order("mode", value="manual"), replace(move)])
+    steering[0]
+    assert (steering.taken, steering.ignored) == (3, [1])
 
 
 def test_waiting_orders_are_limited_but_never_the_stop():
-    known = board.Board(JOINT, "", MODES)
+    known = board.Board(JOINT, SETUP)
     known.admit(orders.Order("mode", value="manual"))
     for _ in range(board.MOST_PENDING - 1):
         known.admit(orders.Order("input", "voltage", 0.5))

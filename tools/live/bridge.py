@@ -5,8 +5,8 @@ from sensor to actuator.
 """
 
 import os
+import pickle
 import secrets
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -24,43 +24,21 @@ from ... import rt
 from ...hal.extras import need
 from ...hal.process import start_child
 from ..errors import ScenarioError, require
+from ..parts import build
 from ..parts.simulations import refused
 from ..scenario import Scenario
 from .client import ADDRESS_FILE
+from .messages import STAYING, WANT_MODEL, Forecast, Frame, Message, Setup, Snapshot
 from .orders import Order
 from .steering import Steering
 
 LOOPBACK = "127.0.0.1:0"
 STOPPED = "operator"  # the stop reason
 _FRAME = 0.1  # s between messages to the server
+_FORECAST = 0.25  # s between predicted paths, which are dear
 _SLICE = 0.02  # s; however long the period, a stop is heard within two of these
-_BACKLOG = 1 << 20  # bytes, beyond which the server misses samples
+_BACKLOG = 1 << 22  # bytes, beyond which the server misses samples
 _LINGER = 5.0  # s that the server gets for telling its viewers of the end
-
-
-class Setup(msgspec.Struct):
-    """The first message to the server."""
-
-    scenario: dict[str, Any]
-    title: str
-    modes: list[str]
-    host: str
-    port: int
-    token: str
-    interruptible: int | None  # the loop's process, if SIGINT would stop the run
-
-
-class Frame(msgspec.Struct):
-    """Each later message."""
-
-    rows: bytes
-    mode: str
-    held: list[int]  # outputs whose set point is the operator's
-    taken: int  # orders that have taken effect
-    trusted: bool | None
-    path: tuple[list[float], list[list[float]]] | None  # samples ahead; each output's values
-    stopping: bool
-    end: dict[str, Any] | None
 
 
 def parse_address(address: str) -> tuple[str, int]:
@@ -79,8 +57,15 @@ def parse_address(address: str) -> tuple[str, int]:
     return host, port
 
 
+def _safe(scenario: Scenario) -> list[float | str] | None:
+    if scenario.controller.mode == "listen":
+        return None
+    inputs = zip(scenario.inputs, build.inputs(scenario), strict=True)
+    return [filled.safe if each.safe is None else each.safe for each, filled in inputs]
+
+
 class Bridge:
-    """Serves the page at `url` until the `with` block ends. It is also the loop's clock."""
+    """Feeds the page at `url` until the `with` block ends. It is also the loop's clock."""
 
     def __init__(self, scenario: Scenario, steering: Steering, title: str, address: str) -> None:
         host, port = parse_address(address)
@@ -88,11 +73,14 @@ class Bridge:
         pid = os.getpid() if main and os.name == "posix" else None
         token = secrets.token_urlsafe(24)
         tables = msgspec.to_builtins(scenario)
-        self._setup = Setup(tables, title, steering.modes, host, port, token, pid)
-        self._steering = steering
+        self._setup = Setup(tables, title, steering.modes, _safe(scenario), host, port, token, pid)
+        self._steering, self._period = steering, scenario.period
         self._file: Path | None = None
+        self._folder: str | None = None
         self._rows, self._out, self._in = bytearray(), bytearray(), b""
         self._due, self._stopping = 0.0, False  # when the next frame is
+        self._forecast: Forecast | None = None
+        self._foreseen = 0.0  # when that was made
         self._decode = msgspec.json.Decoder(Order).decode
 
     def __enter__(self) -> Self:
@@ -121,17 +109,19 @@ class Bridge:
             self._flush()
             sleep(0.001)
         self._to.close()
-        try:
-            self._process.wait(max(end - perf_counter(), 0.1))
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        while self._process.poll() is None and STAYING not in self._in:
+            self._in += self._from.read(4096) or b""
+            if perf_counter() > end:
+                self._process.kill()
+            sleep(0.005)
+        threading.Thread(target=self._process.wait, daemon=True).start()  # in case it stays
         self._from.close()
 
     def announce(self, folder: Path | None) -> None:
         """Print the address, and leave it for scripts in a file that only this user may read."""
         if folder:
             self._file = folder / ADDRESS_FILE
+            self._folder = os.fsencode(folder.resolve()).decode(errors="replace")
             self._file.unlink(missing_ok=True)
             with open(self._file, "x", opener=partial(os.open, mode=0o600)) as file:
                 file.write(self.url + "\n")
@@ -170,13 +160,15 @@ class Bridge:
     def _serve(self) -> None:
         if heard := self._from.read(4096):
             *lines, self._in = (self._in + heard).split(b"\n")
-            orders = list(map(self._decode, lines))
+            orders = [self._decode(each) for each in lines if each != WANT_MODEL]
             if any(each.command == "stop" for each in orders):
                 self._steering.record(Order("stop", time=self._steering.next_time))
                 self._stopping = True
                 self._send()
                 raise rt.Trip(STOPPED, "stopped by the operator")
             self._steering.pending.extend(orders)
+            if WANT_MODEL in lines and len(self._out) < _BACKLOG:
+                self._queue(Snapshot(pickle.dumps(getattr(self._steering.learner, "model", None))))
         if perf_counter() >= self._due:
             self._due = perf_counter() + _FRAME
             if len(self._out) < _BACKLOG:
@@ -188,19 +180,35 @@ class Bridge:
     def _send(self, end: dict[str, Any] | None = None) -> None:
         steering, rows = self._steering, bytes(self._rows)
         self._rows.clear()
-        mode, model = steering.controller.mode, steering.controller.controller
-        path = trusted = None
-        if "shadow" in steering.modes:
-            trusted = bool(model.trusted)
-            driving = steering.controller.status in ("control", "unreachable")
-            if driving and not (end or self._stopping) and (planned := model.path):
-                ahead, outputs = planned
-                path = ahead.tolist(), outputs.reshape(len(ahead), -1).T.tolist()
-        held, taken = list(steering.held), steering.taken
-        self._queue(Frame(rows, mode, held, taken, trusted, path, self._stopping, end))
+        frame = Frame(
+            steering.mode,
+            rows,
+            held=list(steering.held),
+            taken=steering.taken,
+            ignored=steering.ignored,
+            trusted=steering.learner and bool(steering.learner.trusted),
+            forecast=None if end or self._stopping else self._foresee(),
+            folder=self._folder,
+            stopping=self._stopping,
+            end=end,
+        )
+        self._queue(frame)
         self._flush()
 
-    def _queue(self, message: Setup | Frame) -> None:
+    def _foresee(self) -> Forecast | None:
+        steering, learner = self._steering, self._steering.learner
+        if not learner or steering.controller.status not in ("control", "unreachable"):
+            return None
+        if perf_counter() >= self._foreseen + _FORECAST:
+            self._foreseen, self._forecast = perf_counter(), None
+            if planned := learner.path:
+                ahead, outputs = planned
+                path, band = (x.reshape(len(ahead), -1).T.tolist() for x in (outputs, learner.band))
+                times = steering.next_time + (ahead - 1) * self._period
+                self._forecast = Forecast(times.tolist(), path, band)
+        return self._forecast
+
+    def _queue(self, message: Setup | Message) -> None:
         body = msgspec.msgpack.encode(message)
         self._out += len(body).to_bytes(4) + body
 

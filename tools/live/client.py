@@ -40,6 +40,7 @@ class Client:
                 time.sleep(_POLL)
         self.url = url.rstrip("/") + "/"
         self._open = build_opener(ProxyHandler({})).open  # a proxy would see the token
+        self._end: dict[str, Any] | None = None
 
     def state(self) -> dict[str, Any]:
         """`mode`, the `latest` sample, and `end`, which is None until the run has ended."""
@@ -70,11 +71,12 @@ class Client:
 
     def stop(self) -> dict[str, Any]:
         """End the run, and return `end`, whose `safe_confirmed` says whether the plant is safe."""
-        if not self.state()["end"]:
+        if not self._end:
             self._ask("command", {"command": "stop"})
-        while not (end := self.state()["end"]):
+        while not self._end:
             time.sleep(_POLL)
-        return end
+            self._end = self.state()["end"]
+        return self._end
 
     def _command(self, command: str, **fields: object) -> None:
         number = self._ask("command", {"command": command} | fields)["number"]
@@ -82,6 +84,8 @@ class Client:
             if state["end"]:
                 raise LiveError(f"the run ended first: {state['end']['message']}")
             time.sleep(_POLL)
+        if number in state["ignored"]:
+            raise LiveError("the controller took over first")
 
     def _ask(self, resource: str, body: object = None) -> Any:
         data = None if body is None else json.dumps(body).encode()

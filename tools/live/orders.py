@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Literal, get_args
 
 import msgspec
 import numpy as np
@@ -15,7 +15,6 @@ from ..scenario.checks import check_setpoint
 
 Kind = Literal["setpoint", "schedule", "mode", "input", "stop"]
 Mode = Literal["manual", "shadow", "automatic"]
-Number = Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)]
 
 _KINDS, _MODES = get_args(Kind), get_args(Mode)
 _PACKED = struct.Struct("=dBBd")  # time, kind, channel or mode, value
@@ -25,7 +24,7 @@ _MARK = b"\x01order"  # in place of a sample's status
 class Order(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     command: Kind
     channel: str | None = None
-    value: Number | Mode | None = None
+    value: float | Mode | None = None
     time: float | None = None  # of the sample at which it took effect
 
     def index(self, scenario: Scenario) -> int:
@@ -40,6 +39,8 @@ class Order(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def check(self, scenario: Scenario, modes: Sequence[str]) -> None:
         value = self.value
+        if self.command in ("mode", "input"):
+            require(modes, self.command, "this run only listens, and never writes")
         if self.command in ("mode", "stop"):
             require(self.channel is None, self.command, "takes no channel")
         if self.command == "mode":

@@ -62,11 +62,19 @@ class Steering(rt.References):
             self.controller.mode = "manual"
         elif not isinstance(controller, Handover):
             self.controller, self.modes = Override(controller, start), ["manual", "automatic"]
+        self.learner: Any = controller.controller if isinstance(controller, Handover) else None
+        if scenario.controller.mode == "listen":
+            self.modes = []
         self.pending: deque[Order] = deque()
         self.held: dict[int, float] = {}  # set points that replace the schedule, by output
         self.taken = 0  # orders
+        self.ignored: list[int] = []  # the numbers of input orders that a takeover overtook
         self.record, self._scenario, self._references = record, scenario, references
         self._tick, self._rate = -1, 1 / scenario.period
+
+    @property
+    def mode(self) -> str:
+        return self.controller.mode if self.modes else "listen"
 
     @property
     def next_time(self) -> float:
@@ -77,9 +85,9 @@ class Steering(rt.References):
         while pending and (pending[0].time or -math.inf) <= tick / self._rate:
             order = pending.popleft()
             order.time = tick / self._rate
+            self.taken += 1
             self._carry_out(order)
             self.record(order)
-            self.taken += 1
         ref = self._references[tick]
         if self.held:
             ref = ref.copy()
@@ -95,7 +103,9 @@ class Steering(rt.References):
             self.held.pop(order.index(self._scenario), None)
         elif order.command == "setpoint" and isinstance(value, float):
             self.held[order.index(self._scenario)] = value
-        elif order.command == "input" and controller.mode != "automatic":
+        elif order.command == "input" and controller.mode == "automatic":
+            self.ignored.append(self.taken)
+        elif order.command == "input":
             manual = np.array(controller.manual, float)
             manual[order.index(self._scenario)] = value
             controller.manual = manual
