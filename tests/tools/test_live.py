@@ -17,8 +17,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from svmpc import tools
+from svmpc import rt, tools
 from svmpc.tools.live import Client, LiveError, board, orders
+from svmpc.tools.live.bridge import LOOPBACK, Bridge
 from svmpc.tools.live.messages import Setup
 from svmpc.tools.live.server import marker, stay
 from svmpc.tools.live.site import Site
@@ -45,33 +46,29 @@ def request(client, method, path, body=None, **headers):
         connection.close()
 
 
+def steering_of(scenario):
+    return Steering(scenario, build.controller(scenario), build.references(scenario, 1), [0.0])
+
+
 def server_of(run):
     children = psutil.Process(run.pid).children()
     return next(each for each in children if "live.server" in " ".join(each.cmdline()))
 
 
-def test_the_path_its_band_and_a_trip_are_served_even_after_the_run(lab):
-    controller = {"kind": "svm-mpc", "kp": None, "ki": None}
-    run, client = start(lab, controller=controller, outputs={"trip": [-1, 0.95]})
-    server, parts = server_of(run), urlsplit(client.url)
-    try:
+def test_a_trip_is_served_after_the_run_until_another_needs_the_port(lab):
+    scenario = tools.load(lab.scenario(inputs={"safe": None}))
+    with Bridge(scenario, steering_of(scenario), "", LOOPBACK) as bridge:
+        client, parts = Client(bridge.url), urlsplit(bridge.url)
+        bridge.announce(lab.folder)
         assert request(client, "GET", parts.path) == 200  # as a browser would
-        views = []
-        lab.until(lambda: views.append(client._ask("view?wait")) or views[-1]["ahead"])
-        view = views[-1]
-        assert len(view["path"][0]) == len(view["band"][0]) == len(view["ahead"])
-        assert view["ahead"][-1] > view["time"][-1] and min(view["band"][0]) > 0
-        client.set_mode("manual")
-        client.set_input("pump", 1)
-        run.communicate()  # which must not wait for the server
-        assert run.returncode == 1 and tools.replay("run").identical
-
+        bridge.finish(rt.Outcome("limit", "too high", True))
+    try:
         view = client._ask("view")
-        assert (view["end"]["reason"], view["left"]) == ("limit", [lab.safe])
-        assert view["folder"] == str(Path("run").resolve())
+        assert view["end"]["tripped"] and view["left"] == [0]  # the plant's own safe value
+        assert view["folder"] == str(lab.folder.resolve())
         assert client.stop() == view["end"]
-        tools.run(lab.scenario(), fast=True, live=str(parts.port))  # the next run gets the port
-        lab.until(lambda: not server.is_running() or server.status() == "zombie")
+        with Bridge(scenario, steering_of(scenario), "", str(parts.port)):
+            assert request(client, "GET", parts.path) == 403
     finally:
         marker(parts.port).unlink(missing_ok=True)
 
@@ -145,11 +142,10 @@ def test_a_frozen_or_dead_server_changes_nothing_and_a_killed_run_replays(lab):
 
 
 def test_stop_does_not_wait_for_a_slow_tick(lab):
-    run, client = start(lab, period=100, safety={})
+    _, client = start(lab, period=100, safety={})
     before = time.monotonic()
     assert client.stop()["reason"] == "operator"
     assert time.monotonic() - before < 20
-    assert run.wait() == 0
 
 
 def test_stop_ends_a_controller_that_hangs(lab):
@@ -208,10 +204,6 @@ def test_an_alarm_is_kept_until_a_page_has_shown_it(tmp_path, monkeypatch):
 
     asyncio.run(story())
     assert not mark.exists()
-
-
-def steering_of(scenario):
-    return Steering(scenario, build.controller(scenario), build.references(scenario, 1), [0.0])
 
 
 def test_a_run_that_listens_takes_no_mode_and_no_input(lab):

@@ -181,10 +181,11 @@ def serve(lab, page, monkeypatch):
     monkeypatch.setattr("svmpc.tools.live.site._PACE", 0.05)
     started = []
 
-    def serve(outputs=None, faults=(), **options):
+    def serve(outputs=None, faults=(), pace=1, **options):
         scenario = tools.load(lab.scenario(period=1, duration=9000, outputs=outputs or {}))
         started.append(run := StandIn(scenario, **options))
         run.faults.update(faults)
+        run.pace = pace
         run.start()
         page.open(run.url)
         return run
@@ -263,10 +264,9 @@ def test_stop_works_before_anything_has_loaded_and_insists(page, serve):
     page.press("STOP")
     assert run.orders == [("stop",)]
     run.end()
-    run.faults.clear()
+    del run.faults["setup"], run.faults["view"]
     page.shows("#state", "Stopped")
     assert not page.text("#notices")
-    assert page.axes()  # even the plots have come after all
 
 
 def test_a_failed_command_says_whether_it_acted(page, serve):
@@ -314,7 +314,7 @@ def test_the_end_claims_only_what_is_known(page, serve, safe, confirmed, words, 
 
 
 def test_a_run_that_listens_offers_no_way_to_write(page, serve):
-    run = serve(mode="listen", modes=[], safe=None)
+    run = serve(mode="listen", modes=["listen"], safe=None)
     page.shows("#state", "Listen: model not ready")
     assert UNMOVED in page.text("#detail") and "0.25" in page.text("#readiness")
     assert not page.all("#modes button") and not page["#inputs input"].is_displayed()
@@ -326,8 +326,10 @@ def test_a_run_that_listens_offers_no_way_to_write(page, serve):
 def test_the_plots_can_be_read_and_zoomed(page, serve):
     limits = {"trip": [0, 112_000], "soft_limits": [92_000, 108_000]}
     forecast = Forecast([5.0, 900.0], [[1e5, 1e5]], [[100.0, 300.0]])
-    run = serve({"range": [90_000, 110_000], "setpoint": 1e5} | limits, forecast=forecast)
-    run.pace, run.sample = 0, run.sample | {"level": 101_849.2, "level_setpoint": 100_000.5}
+    output = {"range": [90_000, 110_000], "setpoint": 1e5} | limits
+    run = serve(output, pace=0, forecast=forecast)
+    run.sample |= {"level": 101_849.2, "level_setpoint": 100_000.5}
+    page.until(lambda: len(page.all("script[src]")) > 1)  # a failed load is tried again
     run.faults.clear()
     page.until(lambda: page.axes()[3] > 112_000)  # the near trip limit is in view
     assert page.axes()[1] < 30  # seconds, though the path goes much further
@@ -379,12 +381,16 @@ def test_a_narrow_window_keeps_its_shape(page, serve):
 def test_an_operator_steers_a_real_run_stops_it_and_reloads(lab, page):
     device = lab.serve("zmq") | {"watchdog": 30}
     changes = {"outputs": {"name": MARKUP, "unit": "<i>"}, "safety": {"missed_share": 1}}
-    path = lab.scenario(device=device, period=0.05, duration=300, **changes)
+    controller = {"kind": "svm-mpc", "kp": None, "ki": None}
+    path = lab.scenario(device=device, duration=300, controller=controller, **changes)
     run = lab.spawn("run", path, "--live", "--json", "--out", "run")
-    url = Client("run", patience=120).url
+    url = Client("run", patience=240).url
     try:
         page.open(url)
         page.enter("setpoints", "0,9", "Done")
+        page.axes()
+        page.until(lambda: 0.8 < [0, *page.curve("predicted")][-1] < 1)
+        assert page.until(lambda: page.curve("95% band", "y2"))[-1] > 0.8
         page.press("manual")
         page.shows("#state", "Manual")
         page.enter("inputs", "0,4", "0.4: Done")

@@ -32,7 +32,9 @@ def _described(reading: Reading) -> dict[str, Any]:
 class Board:
     def __init__(self, scenario: Scenario, setup: Setup) -> None:
         self.scenario, self.modes, self._setup = scenario, setup.modes, setup
-        self.frame = Frame(scenario.controller.mode)
+        self.frame = Frame(
+            scenario.controller.mode, trusted=False if "shadow" in self.modes else None
+        )
         self.sent = self.missed = 0  # orders; deadlines
         self._layout, self._rows = scenario.layout, bytearray()
         self._size = self._layout.row.size

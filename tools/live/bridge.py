@@ -35,7 +35,6 @@ from .steering import Steering
 LOOPBACK = "127.0.0.1:0"
 STOPPED = "operator"  # the stop reason
 _FRAME = 0.1  # s between messages to the server
-_FORECAST = 0.25  # s between predicted paths, which are dear
 _SLICE = 0.02  # s; however long the period, a stop is heard within two of these
 _BACKLOG = 1 << 22  # bytes, beyond which the server misses samples
 _LINGER = 5.0  # s that the server gets for telling its viewers of the end
@@ -79,8 +78,6 @@ class Bridge:
         self._folder: str | None = None
         self._rows, self._out, self._in = bytearray(), bytearray(), b""
         self._due, self._stopping = 0.0, False  # when the next frame is
-        self._forecast: Forecast | None = None
-        self._foreseen = 0.0  # when that was made
         self._decode = msgspec.json.Decoder(Order).decode
 
     def __enter__(self) -> Self:
@@ -167,7 +164,7 @@ class Bridge:
                 self._send()
                 raise rt.Trip(STOPPED, "stopped by the operator")
             self._steering.pending.extend(orders)
-            if WANT_MODEL in lines and len(self._out) < _BACKLOG:
+            if WANT_MODEL in lines:
                 self._queue(Snapshot(pickle.dumps(getattr(self._steering.learner, "model", None))))
         if perf_counter() >= self._due:
             self._due = perf_counter() + _FRAME
@@ -196,17 +193,15 @@ class Bridge:
         self._flush()
 
     def _foresee(self) -> Forecast | None:
+        """From the policy, since `path` and `band` would each work the whole forecast out."""
         steering, learner = self._steering, self._steering.learner
-        if not learner or steering.controller.status not in ("control", "unreachable"):
+        driving = learner and steering.controller.status in ("control", "unreachable")
+        if not (found := driving and learner.policy.forecast()):
             return None
-        if perf_counter() >= self._foreseen + _FORECAST:
-            self._foreseen, self._forecast = perf_counter(), None
-            if planned := learner.path:
-                ahead, outputs = planned
-                path, band = (x.reshape(len(ahead), -1).T.tolist() for x in (outputs, learner.band))
-                times = steering.next_time + (ahead - 1) * self._period
-                self._forecast = Forecast(times.tolist(), path, band)
-        return self._forecast
+        (ahead, path, band), scale = found, learner.policy.limits.outputs
+        times = steering.next_time + (ahead - 1) * self._period
+        curves = path * scale["half"] + scale["centre"], band * scale["half"]
+        return Forecast(times.tolist(), *(x.reshape(len(ahead), -1).T.tolist() for x in curves))
 
     def _queue(self, message: Setup | Message) -> None:
         body = msgspec.msgpack.encode(message)

@@ -13,7 +13,7 @@ class Setup(Struct):
 
     scenario: dict[str, Any]
     title: str
-    modes: list[str]  # that the operator may choose
+    modes: list[str]
     safe: list[float | str] | None  # of each input; None if the run never writes
     host: str
     port: int

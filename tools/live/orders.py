@@ -40,7 +40,7 @@ class Order(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     def check(self, scenario: Scenario, modes: Sequence[str]) -> None:
         value = self.value
         if self.command in ("mode", "input"):
-            require(modes, self.command, "this run only listens, and never writes")
+            require("listen" not in modes, self.command, "this run only listens, and never writes")
         if self.command in ("mode", "stop"):
             require(self.channel is None, self.command, "takes no channel")
         if self.command == "mode":

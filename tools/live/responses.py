@@ -7,8 +7,9 @@ import time
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-_EVERY = 3.0  # s between snapshots
+_EVERY, _REST = 3.0, 4  # between snapshots: seconds, and at least so many times the work on one
 _POINTS = 60  # of each curve
 
 
@@ -29,18 +30,20 @@ class Responses:
         threading.Thread(target=self._work_out, args=(model,), daemon=True).start()
 
     def _work_out(self, model: bytes) -> None:
+        start = time.monotonic()
         try:
             self.latest = _thinned(pickle.loads(model))
         except Exception as error:
             self.latest = {"error": f"{type(error).__name__}: {error}"}
         self.version += 1
-        self._due = time.monotonic() + _EVERY
+        self._due = (now := time.monotonic()) + max(_EVERY, _REST * (now - start))
 
 
 def _thinned(model: Any) -> dict[str, Any]:
     if model is None:
         return {}
-    times, mean, band = model.step_response()
+    with threadpool_limits(1):  # idle BLAS threads spin, perhaps on the loop's core
+        times, mean, band = model.step_response()
     kept = np.unique(np.linspace(0, len(times) - 1, _POINTS).round().astype(int))
     curves = {"times": times, "mean": mean, "band": band}
     return {name: each[..., kept].tolist() for name, each in curves.items()}

@@ -64,7 +64,7 @@ class Steering(rt.References):
             self.controller, self.modes = Override(controller, start), ["manual", "automatic"]
         self.learner: Any = controller.controller if isinstance(controller, Handover) else None
         if scenario.controller.mode == "listen":
-            self.modes = []
+            self.modes = ["listen"]
         self.pending: deque[Order] = deque()
         self.held: dict[int, float] = {}  # set points that replace the schedule, by output
         self.taken = 0  # orders
@@ -74,7 +74,7 @@ class Steering(rt.References):
 
     @property
     def mode(self) -> str:
-        return self.controller.mode if self.modes else "listen"
+        return "listen" if "listen" in self.modes else self.controller.mode
 
     @property
     def next_time(self) -> float:

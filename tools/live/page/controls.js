@@ -36,12 +36,12 @@ function entry(parent, channel, command) {
 }
 
 function controls(setup) {
-  const modes = setup.modes.map((mode) => {
+  const listens = setup.modes.includes("listen");
+  const modes = (listens ? [] : setup.modes).map((mode) => {
     const button = add($("modes"), "button", mode);
     button.onclick = () => send({ command: "mode", value: mode }, `Switch to ${mode}`);
     return button;
   });
-  const listens = !modes.length;
   if (listens) add($("modes"), "p", "This run only listens. It never writes, and has no other mode.");
   const setpoints = setup.outputs.map((y) => entry($("setpoints"), y, "setpoint"));
   const inputs = setup.inputs.map((u) => entry($("inputs"), u, "input"));

@@ -11,8 +11,8 @@ async function main() {
 
   // While the run lasts, the next view has the new zoom. After it, the server may have left.
   async function zoomed() {
-    draw(view);
-    if (view.end) draw((view = await ask(`view?${zoomQuery()}`).catch(() => view)));
+    if (view) draw(view);
+    if (view?.end) draw((view = await ask(`view?${zoomQuery()}`).catch(() => view)));
   }
   plots(setup, zoomed).then((ready) => {
     draw = ready;

@@ -46,6 +46,7 @@ function panel(title, height, curves, { range = [], log = false }, dragged) {
     axis.major_label_policy = new Bokeh.NoOverlap();
     axis.formatter = new Bokeh.BasicTickFormatter({ power_limit_high: 9, power_limit_low: -6 });
   }
+  if (log) plot.yaxis.formatter = new Bokeh.PrintfTickFormatter({ format: "%f" });
   curves = curves.filter(({ levels }) => levels?.length != 0);
   const sources = curves.map(({ legend, color, levels, glyph = "line", dash = "solid" }) => {
     const mark = glyph == "varea" ? "▒" : dash == "solid" ? "━" : "╍";

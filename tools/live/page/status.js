@@ -70,8 +70,8 @@ function ended(setup, { end, left, folder }) {
   if (unsafe) safety = "The safe values are NOT confirmed: check the plant.";
   if (untouched) safety = "Nothing was written to the device.";
   const state = end.tripped ? `Tripped: ${end.reason}` : end.reason == "done" ? "Finished" : "Stopped";
-  const kind = end.tripped || unsafe ? "alarm" : "", cause = `${capital(end.message)}.`;
-  banner(kind, state, `${safety} ${cause}`);
+  const kind = end.tripped || unsafe ? "alarm" : "";
+  banner(kind, state, `${end.message} · ${safety}`);
 
   const inputs = untouched ? [] : setup.inputs.map((u, i) => {
     if (!holds[i]) return `${u.name} ${unsafe ? "should be" : "is"} at ${withUnit(rounded(setup.safe[i]), u)}.`;
@@ -87,7 +87,7 @@ function ended(setup, { end, left, folder }) {
   $("ending").hidden = false;
   $("ending").replaceChildren();
   list(add($("ending"), "dl"), {
-    Cause: cause,
+    Cause: end.message,
     Inputs: [safety, ...inputs].join("\n"),
     "Next step": steps.filter(Boolean).join(" ") || null,
     Folder: folder ?? "None: this run keeps no files.",
