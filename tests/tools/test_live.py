@@ -21,6 +21,7 @@ from svmpc import rt, tools
 from svmpc.tools.live import Client, LiveError, board, orders
 from svmpc.tools.live.bridge import LOOPBACK, Bridge
 from svmpc.tools.live.messages import Setup
+from svmpc.tools.live.questions import question
 from svmpc.tools.live.server import marker, stay
 from svmpc.tools.live.site import Site
 from svmpc.tools.live.steering import Steering
@@ -204,6 +205,22 @@ def test_an_alarm_is_kept_until_a_page_has_shown_it(tmp_path, monkeypatch):
 
     asyncio.run(story())
     assert not mark.exists()
+
+
+@pytest.mark.parametrize(
+    ("value", "doubt"),
+    [(0.5, None), (0.94, "close to the trip limit"), (0.9, "soft limits"), (-0.5, "the range")],
+)
+def test_a_doubtful_set_point_gets_a_question(lab, value, doubt):
+    scenario = tools.load(lab.scenario(outputs={"trip": [-1, 0.95], "soft_limits": [0, 0.8]}))
+    asked = question(orders.Order("setpoint", "level", value), board.Board(scenario, SETUP))
+    assert doubt in asked if doubt else asked is None
+
+
+def test_a_handover_before_the_first_sample_gets_a_question():
+    shadow = replace(JOINT, controller=replace(JOINT.controller, mode="shadow"))
+    order = orders.Order("mode", value="automatic")
+    assert "not ready" in question(order, board.Board(shadow, SETUP))
 
 
 def test_a_run_that_listens_takes_no_mode_and_no_input(lab):

@@ -215,7 +215,10 @@ def test_what_is_typed_is_what_is_set_or_nothing_is(page, serve):
     wheel = ActionChains(page.driver).scroll_from_origin(ScrollOrigin.from_element(field), 0, -120)
     wheel.perform()
     assert field.get_property("value") == "0.3"
-    field.send_keys(Keys.ESCAPE)
+    page["#inputs input"].click()
+    page.script("const later = performance.now() + 60000; performance.now = () => later")
+    page.until(lambda: not field.get_property("value"))  # it was left, and never sent
+    field.send_keys("0.7", Keys.ESCAPE)
     page["#inputs input"].send_keys("0.9")
     run.frame.mode = "automatic"
     page.until(lambda: not any(each.get_property("value") for each in page.all("input")))
@@ -317,6 +320,7 @@ def test_a_run_that_listens_offers_no_way_to_write(page, serve):
     run = serve(mode="listen", modes=["listen"], safe=None)
     page.shows("#state", "Listen: model not ready")
     assert UNMOVED in page.text("#detail") and "0.25" in page.text("#readiness")
+    assert "does NOT stop the plant" in page.text("#modes")
     assert not page.all("#modes button") and not page["#inputs input"].is_displayed()
     run.end(safe_confirmed=False)
     page.shows("#ending", "Nothing was written")

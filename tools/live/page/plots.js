@@ -43,6 +43,7 @@ function panel(title, height, curves, { range = [], log = false }, dragged) {
   });
   for (const axis of [plot.xaxis, plot.yaxis]) {
     axis.minor_tick_line_color = null;
+    axis.major_label_text_font = "sans-serif";
     axis.major_label_policy = new Bokeh.NoOverlap();
     axis.formatter = new Bokeh.BasicTickFormatter({ power_limit_high: 9, power_limit_low: -6 });
   }

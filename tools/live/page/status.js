@@ -71,7 +71,7 @@ function ended(setup, { end, left, folder }) {
   if (untouched) safety = "Nothing was written to the device.";
   const state = end.tripped ? `Tripped: ${end.reason}` : end.reason == "done" ? "Finished" : "Stopped";
   const kind = end.tripped || unsafe ? "alarm" : "";
-  banner(kind, state, `${end.message} · ${safety}`);
+  banner(kind, state, `${safety} Cause: ${end.message}`);
 
   const inputs = untouched ? [] : setup.inputs.map((u, i) => {
     if (!holds[i]) return `${u.name} ${unsafe ? "should be" : "is"} at ${withUnit(rounded(setup.safe[i]), u)}.`;
@@ -80,6 +80,7 @@ function ended(setup, { end, left, folder }) {
   });
   const steps = [
     unsafe && "Make the plant safe by hand, now.",
+    end.tripped && !untouched && holds.includes(true) && "What was left where it was still acts: see that something takes over.",
     end.tripped && (NEXT_STEPS[end.reason] ?? "See the terminal."),
     end.tripped && "Nothing restarts by itself.",
   ];
