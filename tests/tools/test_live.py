@@ -7,8 +7,10 @@ import socket
 import subprocess
 import threading
 import time
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -72,6 +74,24 @@ def test_a_trip_is_served_after_the_run_until_another_needs_the_port(lab):
             assert request(client, "GET", parts.path) == 403
     finally:
         marker(parts.port).unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("sound", [True, False])
+def test_the_server_works_out_the_step_responses_or_says_why_not(lab, sound):
+    scenario, times = tools.load(lab.scenario()), np.arange(50_000.0)  # more than a pipe holds
+    curves = times, times.reshape(1, 1, -1) * 2, np.ones((1, 1, len(times)))
+    model = SimpleNamespace(step_response=partial(tuple, curves)) if sound else threading.Lock()
+    steering = steering_of(scenario)
+    steering.learner = SimpleNamespace(trusted=True, model=model)
+    with Bridge(scenario, steering, "", LOOPBACK) as bridge:
+        client, (clock, _) = Client(bridge.url), bridge.attach(rt.VirtualClock(), len, None)
+        lab.until(lambda: clock.wait_until(0) or client._ask("view")["responses"])
+        found = client._ask("responses")
+        bridge._process.kill()  # or it would wait for the client
+    if sound:
+        assert (found["times"][-1], found["mean"][0][0][-1]) == (49_999, 99_998)
+    else:
+        assert "cannot pickle" in found["error"]
 
 
 def test_a_script_steers_and_strangers_are_refused(lab):

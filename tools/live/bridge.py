@@ -165,7 +165,7 @@ class Bridge:
                 raise rt.Trip(STOPPED, "stopped by the operator")
             self._steering.pending.extend(orders)
             if WANT_MODEL in lines:
-                self._queue(Snapshot(pickle.dumps(getattr(self._steering.learner, "model", None))))
+                self._queue(self._snapshot())
         if perf_counter() >= self._due:
             self._due = perf_counter() + _FRAME
             if len(self._out) < _BACKLOG:
@@ -202,6 +202,12 @@ class Bridge:
         times = steering.next_time + (ahead - 1) * self._period
         curves = path * scale["half"] + scale["centre"], band * scale["half"]
         return Forecast(times.tolist(), *(x.reshape(len(ahead), -1).T.tolist() for x in curves))
+
+    def _snapshot(self) -> Snapshot:
+        try:
+            return Snapshot(pickle.dumps(getattr(self._steering.learner, "model", None)))
+        except Exception as error:  # opening the page must not end the run
+            return Snapshot(pickle.dumps(RuntimeError(str(error))))
 
     def _queue(self, message: Setup | Message) -> None:
         body = msgspec.msgpack.encode(message)

@@ -43,7 +43,7 @@ class Frame(Struct, tag=True):
 
 
 class Snapshot(Struct, tag=True):
-    model: bytes  # pickled
+    model: bytes  # pickled: a model, None, or the error that taking it raised
 
 
 Message = Frame | Snapshot

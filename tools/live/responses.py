@@ -42,6 +42,8 @@ class Responses:
 def _thinned(model: Any) -> dict[str, Any]:
     if model is None:
         return {}
+    if isinstance(model, Exception):
+        raise model
     with threadpool_limits(1):  # idle BLAS threads spin, perhaps on the loop's core
         times, mean, band = model.step_response()
     kept = np.unique(np.linspace(0, len(times) - 1, _POINTS).round().astype(int))

@@ -19,8 +19,8 @@ function response(y, u, times, mean, band) {
   shape(drawing, "polygon", { points: [...points(upper), ...points(lower).reverse()].join(" ") });
   shape(drawing, "polyline", { class: "zero", points: points(mean.map(() => 0)).join(" ") });
   shape(drawing, "polyline", { points: points(mean).join(" ") });
-  const unit = y.unit || u.unit ? ` ${y.unit || 1}${u.unit && `/${u.unit}`}` : "";
-  add(figure, "p", `${rounded(mean.at(-1), 3)} ± ${rounded(band.at(-1), 2)}${unit} after ${rounded(last, 3)} s`);
+  const gain = withUnit(`${rounded(mean.at(-1), 3)} ± ${rounded(band.at(-1), 2)}`, y);
+  add(figure, "p", `${gain}${u.unit && ` per ${u.unit}`} after ${rounded(last, 3)} s`);
 }
 
 function responses(setup, { times, mean, band, error }) {
