@@ -74,6 +74,7 @@ class Loop:
         self.timing = Timing(scheduler.lateness, *(Histogram() for _ in Timing._fields[1:]))
         self.statuses: dict[str, int] = defaultdict(int)
         self.late = 0
+        self.left_alone = False  # the device was not armed, and must not be stopped
         real = scheduler.clock.real
         self._read_timeout = _READ_SHARE * self.deadline if real else _UNHURRIED
         self._write_timeout = _WRITE_SHARE * self.deadline if real else _UNHURRIED
@@ -100,20 +101,24 @@ class Loop:
             with Signals() as signals:
                 return self.run(watchdog, signals)
         safe = [each.safe for each in self.supervisor.inputs]
-        failure = None
+        # Until it is armed, a device would answer a stop with values of its own. So where an input
+        # is to be held, no signal cuts the arming short, and a failure to arm needs no stop.
+        failure, untouched = None, any(map(math.isnan, safe))
         try:
             try:
-                signals.urgent = True
-                if signals.received:
+                signals.urgent = not untouched
+                if signals.received and signals.urgent:
                     raise Interrupted
                 self.device.arm(np.array(safe, float), watchdog)
+                signals.urgent, untouched = True, False
                 self._control(signals)
             finally:
                 signals.urgent = False
         except BaseException as error:
             failure = error
         busy = isinstance(failure, DeviceError) and failure.cause == "busy"
-        confirmed = not busy and make_safe(self.device)  # a busy device is another host's to stop
+        self.left_alone = busy or untouched  # a busy device is another host's to stop
+        confirmed = not self.left_alone and make_safe(self.device)
         if isinstance(failure, Trip | DeviceError):
             self._publish_trip(safe, confirmed)
             return Outcome(failure.cause, str(failure), confirmed)

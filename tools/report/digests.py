@@ -13,7 +13,8 @@ from ..recording.csv_file import Columns
 from ..recording.run_folder import COMMANDS, StoredRun
 from ..scenario import Scenario
 from . import curves
-from .measures import Measures
+from .measures import ByMode
+from .windows import with_modes
 
 MOST_RUNS = 30
 _POINTS = 4000  # per curve, roughly
@@ -37,6 +38,12 @@ class Digest(NamedTuple):
     diagnoses: Sequence[tuple[float, str]] = ()  # each with the time from which it held
 
 
+class Part(NamedTuple):
+    run: int  # its place among those compared
+    mode: str  # empty for the whole run
+    measures: dict[str, Any]
+
+
 def digest(
     scenario: Scenario,
     title: str,
@@ -45,9 +52,9 @@ def digest(
     count: int,
 ) -> Digest:
     """Of about `count` samples, which come in `chunks` so that a long run fits in memory."""
-    parts, measures, diagnoses = [], Measures(scenario), [(0.0, "")]
+    parts, measures, diagnoses = [], ByMode(scenario), [(0.0, "")]
     column = scenario.layout.diagnosis
-    for chunk in chunks:
+    for chunk in with_modes(scenario, chunks):
         measures.add(chunk)
         step = count // _POINTS + 1
         for time, said in zip(chunk["time"][::step], chunk[column][::step], strict=True):
@@ -88,10 +95,20 @@ def of_folders(paths: Sequence[str | Path]) -> list[Digest]:
     ]
 
 
-def table(runs: Sequence[Digest]) -> dict[str, list[float | None]]:
-    """For each measure, the value in each run; None where a run has none."""
+def parts_of(runs: Sequence[Digest]) -> list[Part]:
+    """Each run whole or, if it changed its mode or only listened, each of its modes apart."""
+    made = []
+    for i, run in enumerate(runs):
+        modes = run.measures["modes"]
+        apart = modes if len(modes) > 1 or run.scenario.listens else {"": run.measures}
+        made += [Part(i, mode, measures) for mode, measures in apart.items()]
+    return made
+
+
+def table(columns: Sequence[Part]) -> dict[str, list[float | None]]:
+    """For each measure, the value in each part; None where a part has none."""
     rows: dict[str, list[float | None]] = {}
-    all_measures = [run.measures for run in runs]
+    all_measures = [each.measures for each in columns]
     for name in dict.fromkeys(name for each in all_measures for name in each["outputs"]):
         for key, words in _TRACKING.items():
             rows[f"{name}: {words}"] = [x["outputs"].get(name, {}).get(key) for x in all_measures]
