@@ -105,8 +105,6 @@ def execute(
         page, steering = None, None
         if listen:
             references = steering = Steering(scenario, controller, references, supervisor.command)
-            if scenario.listens:
-                steering.modes = ["listen"]
             page = stack.enter_context(bridge.Bridge(scenario, steering, title, listen))
         if folder:
             run_folder.claim(folder, scenario, title, own_name, found)
