@@ -15,6 +15,7 @@ from selenium.common import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from svmpc import tools
+from svmpc.hal import HOLD
 from svmpc.tools.live import Client
 from svmpc.tools.live.handler import Handler
 from svmpc.tools.live.messages import WANT_MODEL, Forecast, Frame, Setup, Snapshot
@@ -305,7 +306,7 @@ def test_a_trip_while_disconnected_is_shown_with_what_to_do(page, serve):
 @pytest.mark.parametrize(
     ("safe", "confirmed", "words", "value"),
     [
-        (["hold"], True, "pump is left where it was, at 0.4000", "0.4000"),
+        ([HOLD], True, "pump is left where it was, at 0.4000", "0.4000"),
         ([0.125], False, "NOT confirmed: check the plant.\npump should be at 0.125", "unknown"),
     ],
 )

@@ -144,7 +144,7 @@ class Board:
         records = records[records["status"] != b"trip"]  # that sample wrote nothing
         return [
             (records[f"{name}_applied"].item(-1) if len(records) else math.nan)
-            if isinstance(value, str)
+            if math.isnan(value)
             else value
             for name, value in zip(self._layout.inputs, safe, strict=True)
         ]

@@ -56,13 +56,6 @@ def parse_address(address: str) -> tuple[str, int]:
     return host, port
 
 
-def _safe(scenario: Scenario) -> list[float | str] | None:
-    if scenario.controller.mode == "listen":
-        return None
-    inputs = zip(scenario.inputs, build.inputs(scenario), strict=True)
-    return [filled.safe if each.safe is None else each.safe for each, filled in inputs]
-
-
 class Bridge:
     """Feeds the page at `url` until the `with` block ends. It is also the loop's clock."""
 
@@ -72,7 +65,8 @@ class Bridge:
         pid = os.getpid() if main and os.name == "posix" else None
         token = secrets.token_urlsafe(24)
         tables = msgspec.to_builtins(scenario)
-        self._setup = Setup(tables, title, steering.modes, _safe(scenario), host, port, token, pid)
+        safe = None if scenario.listens else build.safe_values(scenario)
+        self._setup = Setup(tables, title, steering.modes, safe, host, port, token, pid)
         self._steering, self._period = steering, scenario.period
         self._file: Path | None = None
         self._folder: str | None = None

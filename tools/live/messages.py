@@ -14,7 +14,7 @@ class Setup(Struct):
     scenario: dict[str, Any]
     title: str
     modes: list[str]
-    safe: list[float | str] | None  # of each input; None if the run never writes
+    safe: list[float] | None  # of each input, or NaN to hold it; None if the run never writes
     host: str
     port: int
     token: str

@@ -63,7 +63,7 @@ class Steering(rt.References):
         elif not isinstance(controller, Handover):
             self.controller, self.modes = Override(controller, start), ["manual", "automatic"]
         self.learner: Any = controller.controller if isinstance(controller, Handover) else None
-        if scenario.controller.mode == "listen":
+        if scenario.listens:
             self.modes = ["listen"]
         self.pending: deque[Order] = deque()
         self.held: dict[int, float] = {}  # set points that replace the schedule, by output

@@ -45,7 +45,7 @@ function controls(setup) {
   if (listens) add($("modes"), "p", "This run only listens, and never writes. Stop ends the listening, and does NOT stop the plant.");
   const setpoints = setup.outputs.map((y) => entry($("setpoints"), y, "setpoint"));
   const inputs = setup.inputs.map((u) => entry($("inputs"), u, "input"));
-  const holds = setup.inputs.filter((_, i) => setup.safe?.[i] == "hold").map(({ name }) => name);
+  const holds = setup.inputs.filter((_, i) => setup.safe?.[i] === null).map(({ name }) => name);
   if (holds.length) add($("inputs"), "p", `Stop does NOT move ${holds.join(", ")}.`);
   $("controls").hidden = false;
   return ({ mode, held, latest, end, left }) => {

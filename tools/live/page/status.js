@@ -65,7 +65,7 @@ function running(setup, view) {
 
 function ended(setup, { end, left, folder }) {
   const untouched = !setup.safe || end.reason == "busy", unsafe = !untouched && !end.safe_confirmed;
-  const holds = setup.safe?.map((each) => each == "hold");
+  const holds = setup.safe?.map((each) => each == null); // those inputs have no safe value
   let safety = `The device confirmed ${holds?.every(Boolean) ? "the stop" : "its safe values"}.`;
   if (unsafe) safety = "The safe values are NOT confirmed: check the plant.";
   if (untouched) safety = "Nothing was written to the device.";
