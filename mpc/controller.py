@@ -155,20 +155,20 @@ class SvmMpc:
         """What it has measured of the plant, with times in samples."""
         return self.policy.settings()
 
+    def forecast(self) -> tuple[Array, Array, Array] | None:
+        """`path` and `band` together."""
+        found = self.policy.forecast() if self.status in ("control", "unreachable") else None
+        return found and (found[0], found[1] * self._half + self._centre, found[2] * self._half)
+
     @property
     def path(self) -> tuple[Array, Array] | None:
         """The latest plan's samples ahead, and the outputs that it predicts there."""
-        found = self._forecast()
-        return found and (found[0], found[1] * self._half + self._centre)
+        return (found := self.forecast()) and found[:2]
 
     @property
     def band(self) -> Array | None:
         """How far the readings may lie from `path`, 95 times in 100, if the plan is followed."""
-        found = self._forecast()
-        return found and found[2] * self._half
-
-    def _forecast(self) -> tuple[Array, Array, Array] | None:
-        return self.policy.forecast() if self.status in ("control", "unreachable") else None
+        return (found := self.forecast()) and found[2]
 
     def planned(self) -> Array | None:
         """After a failed decision: what the last good plan has for now, while it lasts."""

@@ -50,6 +50,7 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         "safe values": _way_out(summary),
         "samples": f"{count:,} ({_counted(summary['statuses'])})" if count else 0,
         "mean error": ", ".join(errors) if count else None,
+        "outside the data": _outside(summary["outside_data"]),
         "model size": summary["model_size"],
         "verdict": _verdict(summary),
         "confidence": summary["confidence"] and f"{summary['confidence']:.2f}",
@@ -62,6 +63,13 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
     show(facts_table(rows))
     if real and count:
         show(percentiles_table(summary["timing_us"]))
+
+
+def _outside(found: dict[str, Any] | None) -> str | None:
+    if found is None:
+        return None
+    parts = ", ".join(f"{name} {x:.1%}" for name, x in found["by_signal"].items() if x)
+    return f"{found['share']:.1%} of the samples" + f" ({parts})" * bool(parts)
 
 
 def _way_out(summary: dict[str, Any]) -> str:

@@ -17,10 +17,11 @@ from .linear import strengths
 from .path import Complex, Path
 from .process import Linear, Paths, advance, at_rest
 
-PEAK, PEAK_ELSEWHERE = 2.2, 4.0  # of the sensitivity: at the operating point, and at the others
+PEAK, PEAK_ELSEWHERE = 2.0, 4.0  # of the sensitivity: at the operating point, and at the others
 JITTER = 0.1  # the deviation that noise may give an input
-STEP, EFFORT, LOAD = 0.4, 0.5, 0.1  # of a set point, of the inputs that hold it, and of a load
-STEPS, WORK = 4, 30_000  # that are run; modes times samples, in one
+STEP, EFFORT, LOAD = 0.4, 0.5, 0.2  # of a set point, of the inputs that hold it, and of a load
+LEVELS = 1.0, -0.7, 0.4, 0.4, -0.3  # of the set points; the load comes with the fourth
+SETTLING, WORK = 10, 30_000  # each is held for so many dead times, or up to so many modes × samples
 FREQUENCIES = 240
 
 
@@ -45,10 +46,10 @@ class Loops:
         grids = [[[path.frequency_response(logs) for path in row] for row in x] for x in models]
         self._plants = np.transpose(grids, (0, 3, 1, 2))
         self._turns = [sum(any(path.unstable for path in row) for row in x) for x in models]
-        hold = int(min(longest, max(WORK / sum(len(x.poles) for x in every), 20 * self._delay())))
+        delay, modes = max(path.delay + 4 for path in every), sum(len(x.poles) for x in every)
+        self._hold = int(max(min(longest, WORK / modes), SETTLING * delay))
         self._plant = at_rest(self._paths, *np.zeros((3, size)))
-        self._events, self._work = self._programme(hold), np.zeros((4, size))
-        self._hold = max(hold, 40)
+        self._events, self._work = self._programme(), np.zeros((4, size))
 
     def tuned(self) -> Array | None:
         """(3, loops): kp, ki and kd. None if no PID holds the plant."""
@@ -100,21 +101,18 @@ class Loops:
         error = _error(self._plant, gains, self._room, self._events, self._hold, self._work)
         return math.log(error + 1e-12) + 5 * math.log(excess)
 
-    def _delay(self) -> float:
-        return max(path.delay + 2 for row in self._paths for path in row)
-
-    def _programme(self, hold: int) -> Array:
+    def _programme(self) -> Array:
         """(steps, 2, loops): the set points and the loads, which the inputs can all answer."""
         ramps = [any(path.integrates for path in row) for row in self._paths]
-        gains, size = strengths(self._paths) * np.where(ramps, hold / 2, 1)[:, None], len(ramps)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (STEPS // 2, size))
-        events = np.zeros((STEPS + 1, 2, size))
-        for k, ref in enumerate(signs * [[1], [-1]] * signs[:, :1]):
-            held = np.linalg.pinv(gains) @ ref
-            room = np.where(held > 0, *self._room[::-1])
-            events[2 * k, 0] = ref * min(STEP, EFFORT / (abs(held) / (abs(room) + 1e-3)).max())
-        load = np.minimum(LOAD / (abs(gains).max(axis=0) + 1e-9), 0.1)
-        events[-1, 1] = np.where(self._room.sum(axis=0) > 0, -load, load)
+        gains = strengths(self._paths) * np.where(ramps, self._hold / 3, 1)[:, None]
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(LEVELS), len(ramps)))
+        events = np.zeros((len(LEVELS), 2, len(ramps)))
+        for event, level, ref in zip(events, LEVELS, signs * signs[:, :1], strict=True):
+            held = np.linalg.pinv(gains) @ ref * np.sign(level)
+            room = abs(np.where(held > 0, *self._room[::-1])) + 1e-3
+            event[0] = level * ref * min(STEP, EFFORT / (abs(held) / room).max())
+        load = np.minimum(LOAD / (abs(gains).max(axis=0) + 1e-9), LOAD)
+        events[-2:, 1] = np.where(self._room.sum(axis=0) > 0, -load, load)
         return events
 
 
@@ -137,7 +135,9 @@ def _crossings(loop: Complex, signal: Array) -> Complex:
 
 
 @compiled
-def _error(plant: Linear, gains: Array, room: Array, events: Array, hold: int, work: Array) -> float:
+def _error(
+    plant: Linear, gains: Array, room: Array, events: Array, hold: int, work: Array
+) -> float:
     """Of `Pid`, from rest. The inputs stay within `room`."""
     y, last, integral, u, total = work[0], work[1], work[2], work[3], 0.0
     work[:], plant.past[:] = 0.0, 0.0

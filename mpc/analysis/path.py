@@ -16,6 +16,7 @@ from ..._native.jit import Array
 Complex = NDArray[np.complex128]
 INTEGRATOR = -1e-13  # the pole that stands for one at zero
 NOTICEABLE = 0.02  # of the gain: an inverse response or an overshoot from which there is one
+LEFT = 0.007  # and what is left of a mode when it has died away
 FINE = 2000  # times at which a response is searched
 
 
@@ -57,11 +58,13 @@ class Path(NamedTuple):
     @property
     def duration(self) -> float:
         """From the step until there is little more to see."""
-        rates = -self.poles.real[self.poles != INTEGRATOR]
         if self.unstable:
-            return self.delay - 2 / rates.min()
-        times = np.sort(1 / rates)[::-1] * np.append(5.0, np.ones(len(rates)))[: len(rates)]
-        return max((1 + self.integrates) * self.delay + times.sum(), 1.25 * self.delay, 10.0)
+            return self.delay + 2 / self.poles.real.max()
+        lags = self.poles != INTEGRATOR
+        times, sizes = -1 / self.poles.real[lags], abs(self.residues / self.poles)[lags]
+        spans = times * np.log(sizes / (LEFT * abs(self.gain) + 1e-300) + 1e-300).clip(0, 5)
+        span = spans.max(initial=0) + np.sort(spans)[:-1].sum() / 5
+        return max((1 + self.integrates) * self.delay + span, 1.25 * self.delay, 10.0)
 
     def scaled(self, gain: float, time: float = 1.0, later: float = 0.0) -> "Path":
         """With `time` samples for each present one, and then so many more of dead time."""

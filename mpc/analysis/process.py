@@ -125,7 +125,9 @@ class Process(NamedTuple):
         return self.stretched(stride, (1 - stride) / 2)
 
     def linearised(self, drivers: Array, y: Array) -> Paths:
-        rows = zip(self.paths, slope_ratios(self.curves, np.append(drivers, y), len(y)), strict=True)
+        rows = zip(
+            self.paths, slope_ratios(self.curves, np.append(drivers, y), len(y)), strict=True
+        )
         return [[*map(Path.scaled, row, ratios)] for row, ratios in rows]
 
 

@@ -28,7 +28,9 @@ class Recurrence(NamedTuple):
             y = (course := run(np.tile(drivers, (STEPS * self.stride, 1))))[-1]
             if np.ptp(course, axis=0).max() < SETTLED:
                 break
-        return (run, y) if abs(y).max() < FARTHEST else (self.after(drivers[None], near[None]), near)
+        return (
+            (run, y) if abs(y).max() < FARTHEST else (self.after(drivers[None], near[None]), near)
+        )
 
     def after(self, drivers: Array, y: Array) -> Run:
         """The plant after these rows, the last ones of which led to these readings."""
@@ -38,7 +40,9 @@ class Recurrence(NamedTuple):
         recent, box = np.arange(1 - memory, 1), np.full(stride, 1 / stride)
         times = np.arange(1 - memory, stride)
         for j, column in enumerate(drivers.T):
-            ring[recent, j] = np.convolve(column.take(len(column) + times, mode="clip"), box, "valid")
+            ring[recent, j] = np.convolve(
+                column.take(len(column) + times, mode="clip"), box, "valid"
+            )
         for o, column in enumerate(y.T):
             if len(read := np.flatnonzero(np.isfinite(column))):
                 filled = np.interp(len(y) - stride + times, read, column[read])

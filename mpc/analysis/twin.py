@@ -90,7 +90,7 @@ def _path(step: Array, strongest: float) -> Path:
     onset = int(np.argmax(abs(step) > ROUGH * size))
     moving = np.flatnonzero(abs(step - step[-1]) > ROUGH * size).max(initial=0)
     step = step[: 3 * moving + 10]
-    return reduced(step, np.full(len(step), ROUGH * size), onset, False).path
+    return reduced(step, ROUGH * (abs(step) + size / 5), onset, False).path
 
 
 def alone(member: Member) -> Twin:
@@ -107,7 +107,9 @@ def unpacked(arrays: Mapping[str, Array], inputs: int, drivers: int, outputs: in
             members.append(_process(own, drivers, outputs))
         else:
             members.append(_recurrence(own, inputs, drivers, outputs))
-    return Twin(members, arrays["shares"].reshape(len(members)), arrays["stops"].reshape(2, outputs))
+    return Twin(
+        members, arrays["shares"].reshape(len(members)), arrays["stops"].reshape(2, outputs)
+    )
 
 
 def _process(own: Mapping[str, Array], drivers: int, outputs: int) -> Process:

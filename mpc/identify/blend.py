@@ -23,7 +23,8 @@ from .search import HOPELESS, Candidate, Search
 
 PICKS = 8
 SIMPLER = 1.05  # times the blend's error, up to which process models alone are preferred
-PILED, MOVED = 5, 0.2  # a sensor's stop is read this much more often, while the inputs move so far
+PILED, NEIGHBOURS = 5, 10  # a sensor's stop is read this much more often than so many next values,
+MOVED = 0.2  # while the inputs move so far
 
 
 class Entrant(NamedTuple):
@@ -93,6 +94,7 @@ def sensor_stops(record: Record) -> Array:
         values, counts = np.unique(y[np.isfinite(y)], return_counts=True)
         for end in 0, -1:
             moved = np.ptp(record.drivers[y == values[end]], axis=0).max() > MOVED
-            if moved and len(counts) > 2 and counts[end] > PILED * counts[1:-1].max():
+            near = counts[1:-1][:: -1 if end else 1][:NEIGHBOURS]
+            if moved and len(near) == NEIGHBOURS and counts[end] > PILED * near.max():
                 stops[end, o] = values[end]
     return stops

@@ -77,9 +77,13 @@ class Identified:
         if not any(np.isfinite(record.y[a:b]).any() for _, a, b in record.spans(start)):
             raise ValueError(f"the validation data need more than {WARM_UP} readings in a row")
         svm = self._errors(self.twin, self.svm, record, start)
-        return Assessment(readings, svm, self._errors(self.arx.model, self.arx.model, record, start))
+        return Assessment(
+            readings, svm, self._errors(self.arx.model, self.arx.model, record, start)
+        )
 
-    def _errors(self, twin: Twin | Recurrence, model: Recurrence, record: Record, start: int) -> Errors:
+    def _errors(
+        self, twin: Twin | Recurrence, model: Recurrence, record: Record, start: int
+    ) -> Errors:
         stride, outputs = self.svm.stride, record.outputs
         free, stepped = np.full((2, *record.y.shape), math.nan)
         for span in record.spans(start):

@@ -22,7 +22,7 @@ PATIENCE = 3  # shapes in a row that gain nothing, after which no more are tried
 
 
 class Polisher:
-    """Of one output of a tape, between fixed curves."""
+    """Of one output, between fixed curves. The tape's row 0 stands for the time before the log."""
 
     def __init__(self, rows: Array, weights: Array, curves: Curves, o: int, forms: Forms) -> None:
         signals, drivers = bent(curves, rows), rows.shape[1] - weights.shape[1]
@@ -108,7 +108,7 @@ class Polisher:
         return linear, (linear @ x - wanted) * (1 + sum(part[2] ** 2 for part in parts))
 
     def _responses(self, j: int, shape: Shape, theta: tuple[float, ...]) -> tuple[Any, ...]:
-        """For each power of s, to the moves of driver j, and to a step at the tape's start.
+        """For each power of s, to the moves of driver j, and to a step in the log's first row.
 
         And by how much a lag is longer than the tape can show, which is held against it.
         """
@@ -117,4 +117,5 @@ class Polisher:
         steps = (modes @ powers(poles, shape.zeros + 1)).real.T
         forced = irfft(rfft(steps, self._size) * self._moves[j])
         rates = -poles.real[poles != INTEGRATOR] * len(times)
-        return forced[:, : len(times)], steps, max(math.log(SLOWEST / rates.min(initial=9)), 0.0)
+        excess = max(math.log(SLOWEST / rates.min(initial=SLOWEST)), 0.0)
+        return forced[:, : len(times)], np.hstack([steps[:, :1], steps[:, :-1]]), excess

@@ -1,9 +1,19 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from svmpc.mpc import SvmMpc
+from svmpc.mpc import Model, SvmMpc
+from svmpc.mpc.analysis.recurrence import Recurrence
 from svmpc.mpc.identify import identify
-from svmpc.mpc.identify.record import Model, Record, Span, only_feedback, without_spikes
+from svmpc.mpc.identify.blend import sensor_stops
+from svmpc.mpc.identify.record import (
+    Record,
+    Span,
+    free_run,
+    one_step,
+    only_feedback,
+    without_spikes,
+)
+from svmpc.mpc.model.tape import pooled
 from svmpc.mpc.narx.rollout import empty_narx
 
 NOISE = 0.01
@@ -52,9 +62,11 @@ def test_predictions_agree_with_a_filter():
     narx.size["depth"], narx.linear[0] = 2, [0.1, -0.3, 0.2, 1.1]  # u, y of the older row first
     u = random_steps(0)
     y = lfilter([0, 0.2, 0.1], [1, -1.1, 0.3], u)
-    record, span, model = Record(np.c_[u, y], 1, 1), Span(0, 60, 600), Model(narx, 1)
-    np.testing.assert_allclose(model.free_run(record, span)[:, 0], y[60:])
-    np.testing.assert_allclose(model.one_step(record, span, 3)[:, 0], y[60:].reshape(-1, 3).mean(1))
+    record, span, model = Record(np.c_[u, y], 1, 1), Span(0, 60, 600), Recurrence(narx, 1, 1)
+    np.testing.assert_allclose(free_run(model, record, span)[:, 0], y[60:])
+    np.testing.assert_allclose(
+        one_step(model, record, span, 3)[:, 0], y[60:].reshape(-1, 3).mean(1)
+    )
 
 
 def test_the_arx_is_exact_on_a_linear_plant_with_a_disturbance():
@@ -95,6 +107,46 @@ def test_a_start_from_the_model_halves_the_error(fit, tmp_path):
     warm = SvmMpc((0, 1), (0, 1))
     warm.load(tmp_path / "model.npz")
     assert error(warm) < 0.5 * error(SvmMpc((0, 1), (0, 1)))
+
+
+def test_a_model_that_steps_slowly_still_moves_in_every_sample():
+    """Means of a lag's readings obey a recurrence of their own, if its input is held as long."""
+    stride, pole = 4, 0.95
+    u = random_steps(0, 150).repeat(stride)
+    y = lfilter([0, 1 - pole], [1, -pole], u)
+    rows, _ = pooled(np.c_[u, y][1:], np.ones((599, 1)), 1, stride)
+    narx = empty_narx(2, 1, 2, 0, 0)
+    narx.size["depth"] = 2
+    narx.linear[0] = np.linalg.lstsq(np.hstack([rows[:-2], rows[1:-1]]), rows[2:, 1])[0]
+    free = free_run(Recurrence(narx, stride, 1), Record(np.c_[u, y], 1, 1), Span(0, 60, 600))
+    assert abs(free[:, 0] - y[60:]).max() < 0.03
+
+
+def test_a_step_test_gives_its_gain_its_lag_and_a_long_dead_time(tmp_path):
+    u = 30.0 * (np.arange(900) >= 100)
+    y = 20 + lfilter([0] * 401 + [0.03], [1, -0.95], u)
+    identify(u, y + np.random.default_rng(0).normal(0, 0.05, 900), period=2).mpc.save(
+        tmp_path / "model.npz"
+    )
+    ((found,),) = (model := Model.load(tmp_path / "model.npz")).traits()
+    expected = 0.6, 800, -2 / np.log(0.95)
+    assert (found.gain, found.dead_time, found.response_time) == pytest.approx(expected, rel=0.02)
+    assert abs(model.simulate(u)[:, 0] - y).max() < 0.1
+
+
+def test_the_stored_twin_is_the_one_that_was_tested(fit, tmp_path):
+    u, y, true = bent(1)
+    fit.mpc.save(tmp_path / "model.npz")
+    simulated = Model.load(tmp_path / "model.npz").simulate(u)
+    np.testing.assert_allclose(simulated[150:], fit.assess(u, y).svm.free_run[150:], atol=1e-3)
+    assert np.std((simulated[:, 0] - true)[50:]) < NOISE
+
+
+def test_a_twin_reads_no_more_than_its_sensor_could():
+    u, y, _ = bent(0)
+    scaled = np.c_[u, np.minimum(y, 0.6)]
+    assert sensor_stops(Record(scaled, 1, 1)).tolist() == [[-10], [0.6]]
+    assert sensor_stops(Record(np.c_[u, y.round(2)], 1, 1)).tolist() == [[-10], [10]]
 
 
 def test_bad_arrays_are_refused():

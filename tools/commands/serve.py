@@ -26,7 +26,7 @@ def command(
     NAME may be a @plant function, a plant class, a Simulation, or an instrument or its class.
 
     Args:
-        plant: A built-in such as flexible-joint, FILE.fmu, FILE.py or FILE.py:NAME.
+        plant: A built-in such as flexible-joint, FILE.fmu, MODEL.npz, FILE.py or FILE.py:NAME.
         zmq: The endpoint to bind, such as tcp://127.0.0.1:5555.
         serial: The serial port to serve on.
         baud: The serial port's speed.

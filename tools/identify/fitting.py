@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..._native.jit import Array
+from ...mpc import Model
+from ...mpc.analysis.process import Process
 from ...mpc.identify import FEWEST_SAMPLES, Assessment, Flags, Identified, identify, moves
 from ...mpc.identify.record import rms
 from ..files import check_folder, write_json
@@ -46,14 +48,19 @@ def identify_log(
 
     fit = identify(*log.arrays(stop), period=log.period, progress=progress, **tuning)
     result = fit.assess(*test.arrays(), start=start)
-    summary = _summary(log, fit, result, stop)
+    names = [*log.u.columns, *log.d.columns, *log.y.columns]
+    model = Model(fit.mpc.stored(names))
+    if all(each.dead_time is None for row in model.traits() for each in row):
+        hint = ": if it comes late in the log, lower --hold-out" if start else ""
+        raise ValueError(f"no effect of any input shows in the {stop:,} samples fitted{hint}")
+    summary = _summary(log, fit, model, result, stop)
     summary |= {"warnings": warnings + _doubts(log, result), "folder": str(folder)}
     check_folder(folder, FILES)  # again, since a fit takes a while
     folder.mkdir(parents=True, exist_ok=True)
-    fit.mpc.save(folder / "model.npz", [*log.u.columns, *log.d.columns, *log.y.columns])
+    fit.mpc.save(folder / "model.npz", names)
     write_json(folder / "summary.json", summary)
     drivers = pd.concat([test.u, test.d], axis=1)
-    draw(result, list(test.y.columns), drivers, test.period, title, folder / "report.png")
+    draw(result, model, drivers, test.period, title, folder / "report.png")
     return summary
 
 
@@ -82,14 +89,21 @@ def _moving(log: Log, stop: int) -> tuple[Flags, Flags, list[str]]:
 def _doubts(log: Log, result: Assessment) -> list[str]:
     tested = np.where(np.isfinite(result.svm.free_run), result.readings, np.nan)
     spread = rms(tested - np.nansum(tested, axis=0) / np.isfinite(tested).sum(axis=0).clip(1))
+    quiet = spread < 0.75 * rms(np.diff(tested, axis=0))  # white noise alone gives 0.71
     return [
-        f"the free run of {name!r} is no better than the mean of its held-out readings:"
-        " the model is poor, or that part of the log is too quiet to test it"
-        for name in log.y.columns[result.svm.free_run_rmse >= spread]
+        f"the held-out readings of {name!r} hardly move, so they do not test the model"
+        if still
+        else f"the free run of {name!r} is no better than the mean of its held-out readings"
+        for name, still, poor in zip(
+            log.y.columns, quiet, result.svm.free_run_rmse >= spread, strict=True
+        )
+        if still or poor
     ]
 
 
-def _summary(log: Log, fit: Identified, result: Assessment, fitted: int) -> dict[str, Any]:
+def _summary(
+    log: Log, fit: Identified, model: Model, result: Assessment, fitted: int
+) -> dict[str, Any]:
     def by_name(values: Array) -> dict[str, float | None]:
         finite = [value if math.isfinite(value) else None for value in values.tolist()]
         return dict(zip(log.y.columns, finite, strict=True))
@@ -100,6 +114,23 @@ def _summary(log: Log, fit: Identified, result: Assessment, fitted: int) -> dict
     )
     stride, drivers = fit.arx.model.stride, [*log.u.columns, *log.d.columns]
     lags = {"output_lags": fit.arx.output_lags, "input_lags": fit.arx.input_lags}
+    dead_times = [
+        min(
+            (round(x.dead_time / (log.period or 1)) for x in each if x.dead_time is not None),
+            default=0,
+        )
+        for each in zip(*model.traits(), strict=True)
+    ]
+    shares: dict[str, float] = {}
+    for member, share in zip(fit.twin.members, fit.twin.shares.tolist(), strict=True):
+        kind = (
+            "arx"
+            if member is fit.arx.model
+            else "process"
+            if isinstance(member, Process)
+            else "svm"
+        )
+        shares[kind] = shares.get(kind, 0.0) + share
     return {
         "version": 1,
         **svm,
@@ -112,7 +143,8 @@ def _summary(log: Log, fit: Identified, result: Assessment, fitted: int) -> dict
         "tested_samples": int(np.isfinite(result.svm.free_run[:, 0]).sum()),
         "missing_readings": int(log.y.iloc[:fitted].isna().to_numpy().sum()),
         "spikes": fit.spikes,
+        "twin": shares,
         "stride": fit.svm.stride,
-        "dead_time": dict(zip(drivers, fit.dead_times, strict=True)),
+        "dead_time": dict(zip(drivers, dead_times, strict=True)),
         "model_size": fit.support,
     }

@@ -8,9 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..._native.jit import Array
+from ...mpc import Model
 from ...mpc.identify import Assessment
 from ...mpc.identify.record import WARM_UP
 from ..figures import Picture, save, styled
+from ..inspect.drawing import with_step_responses
 from ..printing import columns_table, facts_table, number, show
 from ..report.curves import thin
 
@@ -30,7 +32,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         "samples": "{fitted_samples:,} fitted, {tested_samples:,} tested".format_map(summary),
         "left out": "{missing_readings:,} missing readings, {spikes:,} spikes".format_map(summary),
         "period": f"{period:.4g} s" if period else "unknown: the log has no time column",
-        "model": "stride {stride}, {model_size} support vectors".format_map(summary),
+        "twin": ", ".join(f"{kind} {share:.0%}" for kind, share in summary["twin"].items()),
+        "SVM": "stride {stride}, {model_size} support vectors".format_map(summary),
         "dead time": f"{delays} (samples)",
         "ARX": "stride {stride}, {output_lags} output and {input_lags} input lags".format_map(arx),
         "folder": summary["folder"],
@@ -40,7 +43,7 @@ def print_summary(summary: dict[str, Any]) -> None:
 
 def draw(
     result: Assessment,
-    outputs: list[str],
+    model: Model,
     drivers: pd.DataFrame,
     period: float | None,
     title: str,
@@ -55,16 +58,17 @@ def draw(
         curve = thin({"time": time[shown], "value": values[shown]}, 2 * len(shown) // POINTS)
         axes.plot(curve["time"], curve["value"], label=label, **style)
 
-    heights = [2.8, 1.3] * len(outputs) + [1.3] * drivers.shape[1]
+    heights = [2.8, 1.3] * len(model.outputs) + [1.3] * drivers.shape[1]
     with styled():
         figure = Picture(figsize=(11, sum(heights) + 0.8), layout="constrained")
         figure.suptitle(f"{title}: held-out data")
-        panels = iter(figure.subplots(len(heights), sharex=True, height_ratios=heights))
-        for o, name in enumerate(outputs):
+        area = with_step_responses(figure, model, {})
+        panels = iter(area.subplots(len(heights), sharex=True, height_ratios=heights))
+        for o, name in enumerate(model.outputs):
             free, step = next(panels), next(panels)
             plot(free, result.readings[:, o], "measured", color="0.35")
             free.axvspan(time[first], time[first + WARM_UP], color="0.9", label="readings given")
-            for label, errors, colour in (("ARX", result.arx, "C1"), ("SVM", result.svm, "C0")):
+            for label, errors, colour in (("ARX", result.arx, "C1"), ("twin", result.svm, "C0")):
                 rmse = f"{label} free run, RMSE {number(errors.free_run_rmse[o])}"
                 plot(free, errors.free_run[:, o], rmse, color=colour)
                 rmse = f"{label}, RMSE {number(errors.one_step_rmse[o])}"
@@ -75,5 +79,5 @@ def draw(
         for axes, (name, column) in zip(panels, drivers.items(), strict=True):
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))
-        figure.axes[-1].set_xlabel("time (s)" if period else "sample")
+        area.axes[-1].set_xlabel("time (s)" if period else "sample")
     save(figure, path)

@@ -187,19 +187,17 @@ class Bridge:
         self._flush()
 
     def _foresee(self) -> Forecast | None:
-        """From the policy, since `path` and `band` would each work the whole forecast out."""
         steering, learner = self._steering, self._steering.learner
         driving = learner and steering.controller.status in ("control", "unreachable")
-        if not (found := driving and learner.policy.forecast()):
+        if not (found := driving and learner.forecast()):
             return None
-        (ahead, path, band), scale = found, learner.policy.limits.outputs
+        ahead, *curves = found
         times = steering.next_time + (ahead - 1) * self._period
-        curves = path * scale["half"] + scale["centre"], band * scale["half"]
         return Forecast(times.tolist(), *(x.reshape(len(ahead), -1).T.tolist() for x in curves))
 
     def _snapshot(self) -> Snapshot:
         try:
-            return Snapshot(pickle.dumps(getattr(self._steering.learner, "model", None)))
+            return Snapshot(pickle.dumps(self._steering.learner and self._steering.learner.model))
         except Exception as error:  # opening the page must not end the run
             return Snapshot(pickle.dumps(RuntimeError(str(error))))
 

@@ -1,4 +1,4 @@
-"""Makes a simulation of a built-in plant, an FMU, or the user's function or class."""
+"""Makes a simulation of a built-in plant, an FMU, a learned model, or the user's function or class."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -40,13 +40,16 @@ def find_plant(name: str) -> Any:
         return find(name, "plant")
     if name.lower() not in PLANTS:
         known = ", ".join(PLANTS)
-        raise ScenarioError(f"no plant {name!r}: give FILE.py, FILE.fmu or one of {known}")
+        raise ScenarioError(
+            f"no plant {name!r}: give FILE.py, FILE.fmu, MODEL.npz or one of {known}"
+        )
     return PLANTS[name.lower()]
 
 
 def to_serve(name: str, period: float | None, noise: float, seed: int) -> Simulation | Instrument:
     with refused(name), blamed(name):
-        found = _fmu(name, period) if _is_fmu(name) else find_plant(name)
+        make = _fmu if _is_fmu(name) else _twin if is_model(name) else None
+        found = make(name, period) if make else find_plant(name)
         if isinstance(found, Plant):
             return Simulation(found, period, seed=seed, noise=noise)
         found = found() if isinstance(found, type) else found
@@ -118,6 +121,18 @@ def _plant(scenario: Scenario, table: Sim) -> tuple[Plant, Stepper | None]:
                 its._replace(low=ours.range[0], high=ours.range[1])
                 for its, ours in zip(found.outputs, scenario.readings, strict=True)
             ]
+        elif is_model(table.plant):
+            rests = [
+                x.safe if x.start is None and x.safe != "hold" else x.start for x in scenario.inputs
+            ]
+            found = _twin(table.plant, scenario.period, rests, table.parameters)
+            found.inputs = (
+                [  # a model takes any value, and the summary says how often it had to
+                    its._replace(low=min(its.low, ours.min), high=max(its.high, ours.max))
+                    for its, ours in zip(found.inputs, scenario.inputs, strict=False)
+                ]
+                + found.inputs[len(scenario.inputs) :]
+            )
         elif isinstance(found := find_plant(table.plant), type):
             with blamed(found.__name__):
                 facts = {"seed": scenario.seed, "period": scenario.period}
@@ -145,6 +160,16 @@ def _check_order(key: str, names: Sequence[str], signals: Sequence[Signal]) -> N
 
 def _is_fmu(name: str) -> bool:
     return name.lower().endswith(".fmu")
+
+
+def is_model(name: str) -> bool:
+    return name.lower().endswith(".npz")
+
+
+def _twin(file: str, *arguments: Any) -> Any:
+    from .twin import Twin
+
+    return Twin(file, *arguments)
 
 
 def _fmu(file: str, *arguments: Any) -> Any:

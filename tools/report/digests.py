@@ -1,9 +1,10 @@
 """Boils a run of any length down to what a report shows."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from ..scenario import Scenario
 from . import curves
 from .measures import ByMode
 from .windows import with_modes
+
+if TYPE_CHECKING:
+    from ...mpc import Model
 
 MOST_RUNS = 30
 _POINTS = 4000  # per curve, roughly
@@ -36,6 +40,7 @@ class Digest(NamedTuple):
     measures: dict[str, Any]
     commands: Sequence[float] = ()  # the times of the operator's
     diagnoses: Sequence[tuple[float, str]] = ()  # each with the time from which it held
+    model: Callable[[], "Model | None"] = lambda: None  # which takes a while
 
 
 class Part(NamedTuple):
@@ -81,7 +86,21 @@ def of_folder(run: StoredRun) -> Digest:
     count = run.samples.stat().st_size * start.count(b"\n") // max(len(start), 1)
     made = digest(run.scenario, run.origin.title, run.summary, run.chunks(), count)
     times = {each.time or 0.0 for each in orders.read(run.folder / COMMANDS, run.scenario)}
-    return made._replace(name=run.folder.resolve().name, commands=sorted(times))
+    return made._replace(
+        name=run.folder.resolve().name, commands=sorted(times), model=partial(_model, run)
+    )
+
+
+def _model(run: StoredRun) -> "Model | None":
+    """A run that was killed, or learned nothing, is still worth its report."""
+    if not run.scenario.controller.learns:
+        return None
+    from ...mpc import Model
+
+    try:
+        return Model.load(run.folder / "model.npz")
+    except (OSError, ValueError):
+        return None
 
 
 def of_folders(paths: Sequence[str | Path]) -> list[Digest]:

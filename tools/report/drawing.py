@@ -47,8 +47,12 @@ def _single(run: Digest) -> Figure:
     rows = table(parts_of([run])) if len(modes) > 1 else {}
     extra = _ROW * (len(rows) + 1) if rows else 0.0
     area = drawn = Picture(figsize=(11, height + extra), layout="constrained")
+    if learned := run.model():
+        from ..inspect.drawing import with_step_responses
+
+        area = with_step_responses(drawn, learned, {each.name: each.unit for each in channels})
     if rows:
-        area, below = np.ravel(np.asarray(drawn.subfigures(2, height_ratios=(height, extra))))
+        area, below = np.ravel(np.asarray(area.subfigures(2, height_ratios=(height, extra))))
         _table_of_modes(below.add_subplot(), list(modes), rows)
     drawn.suptitle("\n".join(fill(line, 110) for line in (run.title, run.ending) if line))
     *signals, model, timing = area.subplots(len(heights), sharex=True, height_ratios=heights)

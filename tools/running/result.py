@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Any
 from ... import rt
 from ..errors import ScenarioError
 from ..files import write_json
+from ..parts.simulations import is_model
 from ..recording import csv_file, run_folder
 from ..scenario import Scenario
+from ..scenario.tables import Sim
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ...mpc import Model
 
 
 @dataclass
@@ -41,9 +45,30 @@ class Result:
             return drawing.figure([digests.of_folder(run_folder.StoredRun(self.folder))])
         parts = [self.samples] if self.summary["samples"] else []
         count = self.summary["samples"]
-        return drawing.figure(
-            [digests.digest(self.scenario, self.title, self.summary, parts, count)]
+        made = digests.digest(self.scenario, self.title, self.summary, parts, count)
+        return drawing.figure([made._replace(model=self._model)])
+
+    def _model(self) -> "Model | None":
+        from ...mpc import Model, SvmMpc
+
+        learner = getattr(self.controller, "controller", self.controller)
+        learned = isinstance(learner, SvmMpc) and learner.model
+        return Model(learner.stored(self.scenario.model_names)) if learned else None
+
+
+def outside_data(result: Result) -> dict[str, Any] | None:
+    """If the plant was a learned model: how much of the run lay beyond what that has seen."""
+    scenario, folder = result.scenario, result.folder
+    if not isinstance(scenario.device, Sim) or not is_model(scenario.device.plant):
+        return None
+    from ..parts.twin import share_outside
+
+    try:
+        return share_outside(
+            scenario, run_folder.StoredRun(folder).chunks() if folder else [result.samples]
         )
+    except (OSError, ValueError):  # the recording has failed, and says so
+        return None
 
 
 def keep(result: Result, folder: Path) -> None:

@@ -17,7 +17,7 @@ from ..scenario import Scenario, Source, label, load
 from ..scenario.tables import ControllerKind
 from . import rehearsal
 from .claims import Taken
-from .result import Result, keep
+from .result import Result, keep, outside_data
 from .start import found_inputs, hold_warning
 from .summary import settings_of, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
@@ -154,6 +154,7 @@ def execute(
         result = Result(
             scenario, title, summary, folder, loop.timing, controller, outcome.error, rows
         )
+        summary["outside_data"] = outside_data(result)
         if folder:
             keep(result, folder)
     return result

@@ -110,7 +110,8 @@ def file_in(key: str, value: Any) -> str | None:
     """The file that the value of one of `FILES` names, if it names one."""
     if not isinstance(value, str):
         return None
-    return value if key == "model" or value.lower().endswith(".fmu") else python_file(value)
+    whole = key == "model" or value.lower().endswith((".fmu", ".npz"))
+    return value if whole else python_file(value)
 
 
 def absolute(key: str, value: Any, folder: Path) -> Any:

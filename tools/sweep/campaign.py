@@ -94,6 +94,7 @@ def carry_out(
         "stop_reasons": dict(Counter(row["stop_reason"] for row in rows)),
         "failed_rows": [row["row"] for row in rows if not row["passed"]],
         "mean_abs_error": {x: results.spread(rows, f"{x}_error") for x in plan.outputs},
+        "outside_data": results.spread(rows, "outside_data"),
         "folder": folder and str(folder),
     }
     if folder:

@@ -23,6 +23,7 @@ def table(plan: Plan, done: Mapping[int, Row]) -> list[Row]:
     """Every row, in order and with the same columns."""
     figures = [f"{name}_{kind}" for name in plan.outputs for kind in ("error", "late_error")]
     figures += [f"{each['name']}_travel" for each in plan.scenario["inputs"]]
+    figures += ["outside_data"] * any("outside_data" in each for each in done.values())
     columns = ["passed", "stop_reason", "samples", *figures, "message"]
     return [
         {"row": i} | plan.settings(i) | {name: done[i].get(name) for name in columns}
@@ -32,7 +33,7 @@ def table(plan: Plan, done: Mapping[int, Row]) -> list[Row]:
 
 def spread(rows: Sequence[Row], column: str) -> dict[str, float] | None:
     """Of the runs that ran to the end, since the error of one that tripped early is no guide."""
-    if not (values := [x[column] for x in rows if _whole(x) and x[column] is not None]):
+    if not (values := [x[column] for x in rows if _whole(x) and x.get(column) is not None]):
         return None
     shares = np.percentile(values, [50, 95, 100]).tolist()
     return dict(zip(("median", "p95", "worst"), shares, strict=True))
@@ -62,6 +63,8 @@ def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> Non
             cells += [number(figures[x]) if figures else "-" for x in ("median", "worst")]
         lines.add_row(*cells, style="bold" if group is rows else None)
     show(lines)
+    if outside := summary["outside_data"]:
+        show("outside the model's data: median {median:.1%}, worst {worst:.1%}".format_map(outside))
     failed = summary["failed_rows"]
     for row in failed[:_FAILURES]:
         show(f"row {row} ({plan.describe(row)}): {rows[row]['message']}")

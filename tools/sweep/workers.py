@@ -170,6 +170,8 @@ def measure(result: "Result") -> Row:
     for name in layout.inputs:
         u = samples[result.scenario.column_of(name)][decided]
         row[f"{name}_travel"] = float(abs(np.diff(u[np.isfinite(u)])).sum())
+    if outside := summary["outside_data"]:
+        row["outside_data"] = outside["share"]
     return row
 
 

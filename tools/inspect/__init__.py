@@ -1,0 +1,1 @@
+"""`svmpc inspect`: `facts` says what a model holds, and `drawing` shows it."""
