@@ -50,13 +50,14 @@ def true_steps(case, at, samples):
 
 def holds(case, gains):
     """Whether the true plant comes to rest under the PID, at every set point of the run."""
-    long, quiet = 4 * case.hold, 0.0
+    long = 4 * case.hold
+    calm = case._replace(**{x: 0 * getattr(case, x)[:long] for x in ("noise", "load", "measured")})
     for ref in case.ref[: case.judged : 2 * case.hold]:
-        parts = np.tile(ref, (long, 1)), *(0 * x[:long] for x in (case.noise, case.load, case.measured))  # fmt: skip
-        y, _ = pid(case._replace(ref=parts[0], noise=parts[1], load=parts[2], measured=parts[3]), gains)  # fmt: skip
-        middle, end = (np.ptp(y[k * long // 4 :][: long // 4], axis=0).max() for k in (1, 3))
-        quiet += end < 1e-3 or end < 0.7 * middle
-    return quiet == len(case.ref[: case.judged : 2 * case.hold])
+        y, _ = pid(calm._replace(ref=np.tile(ref, (long, 1))), gains)
+        _, middle, _, end = np.ptp(y.reshape(4, case.hold, -1), axis=1).max(axis=1)
+        if end > max(1e-3, 0.7 * middle):
+            return False
+    return True
 
 
 def score(job):
@@ -73,7 +74,8 @@ def score(job):
         else:
             gains.append(found.gain is not None and abs(found.gain / truth[o, i, -1] - 1) <= 0.1)
         delays.append(abs((found.dead_time or 0) - delay) <= max(2, 0.1 * delay))
-    held = (abs(mean[:, : case.inputs] - truth[..., times.astype(int)]) <= band[:, : case.inputs] + 1e-9).mean()  # fmt: skip
+    errors = abs(mean[:, : case.inputs] - truth[..., times.astype(int)])
+    held = (errors <= band[:, : case.inputs] + 1e-9).mean()
     stable = error = np.nan
     if case.inputs == len(at.y):
         try:

@@ -10,7 +10,7 @@ from .._native.jit import Array, bind
 from ..optim import optimiser
 from . import estimator, settings
 from .diagnosis import Diagnosis
-from .excitation import Probe
+from .excitation import Probe, for_relay
 from .learner import Learner, rehearse
 from .limits import Limits, each
 from .model.learning import Known
@@ -20,21 +20,25 @@ from .model.tape import CAPACITY, Tape
 from .planning.design import MOVES, Wishes
 from .planning.forecast import forecast
 from .planning.planner import Planner
-from .policy import Policy
+from .policy import PLAN_LIFE, Policy
+from .relay import Relay
 from .study import Findings
+from .switching import Switching
 from .trust import Trust
 from .tuning import Tuning
 
 ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # of Box, from the last plan; the share of the cost worth a step
 WORK = 4e3  # multiply-adds in a microsecond
 HOLD = 4  # horizons, after which a still plant has nothing more to teach
-PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
+ENDLESS = 1 << 62
 
 
 class Adaptive(Policy):
     """It works in steps of `stride` samples, on their means."""
 
-    def __init__(self, limits: Limits, seed: int, tuning: Tuning) -> None:
+    def __init__(
+        self, limits: Limits, seed: int, tuning: Tuning, relays: dict[int, Relay], learns: bool
+    ) -> None:
         super().__init__(limits, LONGEST * (tuning.stride or 1) + 1)
         (inputs, disturbances, outputs), constants = map(len, limits), settings.DEFAULT
         self._tuning, self._constants, self._random = tuning, constants, np.random.default_rng(seed)
@@ -43,7 +47,10 @@ class Adaptive(Policy):
         iterations = ITERATIONS if tuning.optimiser == "box" else 3 * ITERATIONS
         choice = tuning.optimiser, MOVES * inputs, iterations, tuning.line_search, GOOD_ENOUGH
         signals = estimate, self.trust.checks, self.ref
-        self.planner = Planner(limits, *signals, optimiser(*choice), constants)
+        regulated = np.count_nonzero(each("weights", tuning.weights, 1.0, outputs))
+        self.planner = Planner(limits, *signals, optimiser(*choice), int(regulated), constants)
+        self.relays, self._learns, self._frozen = relays, learns, {}
+        self._switching = Switching(relays, limits, self.planner, estimate) if relays else None
         self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
         self._sense = bind(estimator.sense, estimate, self.readings, constants)
         self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
@@ -57,14 +64,26 @@ class Adaptive(Policy):
         noise = each("noise", tuning.noise, 0.0, len(outputs)) / outputs["half"] / stride**0.5
         known = Known(noise, (tuning.dead_time or 0) // stride, tuning.window, tuning.epsilon)
         weights = each("weights", tuning.weights, 1.0, len(outputs))
-        wishes = Wishes(weights / weights.max(), tuning.smoothness, tuning.horizon)
+        smoothness = each("smoothness", tuning.smoothness, 1.0, len(self.command))
+        wishes = Wishes(weights / weights.max(), smoothness, tuning.horizon)
         self.learner = Learner(self.tape, known, wishes, self._constants)
-        self.probes = [Probe(i, self._random, self._constants) for i in range(len(self.command))]
+        self.probes = [
+            Probe(
+                i,
+                self._random,
+                for_relay(self._constants, len(self.relays[i].levels))
+                if i in self.relays
+                else self._constants,
+            )
+            for i in range(len(self.command))
+        ]
         self._pool = np.zeros((stride, self.tape.rows.shape[1]))  # the samples of this step
         self._hold = CAPACITY
         self._known, self._solved, self._probing = 1.0, -math.inf, True
 
     def begin(self) -> None:
+        if not self._learns and not self._frozen:
+            raise RuntimeError("with learn=False, load() a model before the first sample")
         now, memory = self.estimator.now, self.estimator.sensors["memory"].max()
         now[:] = self._pool[:] = np.append(self.command, self.readings)
         self.planner.problem.levels[:], self.estimator.pending[:] = self.command, 0.0
@@ -81,16 +100,20 @@ class Adaptive(Policy):
         trust = self.trust
         if self.planner.design:
             trust.check()
-            if trust.changed and not self.learner.changed:
+            if trust.changed and self._learns and not self.learner.changed:
                 self.learner.start_over(trust.checks["since"].max(), trust.gains())
                 for probe in self.probes:
                     probe.restart()
         self.trusted, self.confidence = trust.trusted, trust.confidence
 
     def decide(self, sample: int, rows: int) -> None:
+        if planned := sample % self.stride == 0:
+            self._plan(sample, rows)
+        if self._switching:
+            self._switching.switch(self.command, planned and self.status != "failed")
+
+    def _plan(self, sample: int, rows: int) -> None:
         planner = self.planner
-        if sample % self.stride:
-            return
         if planner.follow() and self.status == "failed" and not planner.design:
             self._start(self.stride)
         if planner.design and not planner.solve(rows, self.stride):
@@ -127,12 +150,14 @@ class Adaptive(Policy):
             self.applied[:] = self._pool[:, : len(self.applied)].mean(axis=0)
         if tape.length == CAPACITY:
             tape.cut()
-        hold = sample + 2 if self._probing else self._hold
+        hold = ENDLESS if self._probing else self._hold
         self.learner.count(self._record(tape.length, self._known, hold))
         tape.length, self._known = tape.length + 1, float(known)
+        if self._switching:
+            self._switching.record(self.driving)
 
     def learn(self, sample: int, budget: float) -> None:
-        if (sample + 1) % self.stride == 0:
+        if self._learns and (sample + 1) % self.stride == 0:
             changed, eager = self.learner.changed, self._probing or self.planner.held()
             if findings := self.learner.work(budget * self.stride / WORK, eager):
                 self._adopt(findings)
@@ -156,6 +181,8 @@ class Adaptive(Policy):
             return
         estimator.adopt(self.estimator, fit.curves, predictors, tape.length - 2)
         self._recall(tape.length)
+        if self._switching:
+            self._switching.adopt()
         tape.memory = int(self.estimator.sensors["memory"].max())
         waiting = any(probe.needed and not probe.design for probe in self.probes)
         doubt = math.inf if waiting else design.doubt[seen].max()
@@ -224,7 +251,7 @@ class Adaptive(Policy):
 
     def stored(self) -> dict[str, Any]:
         rows, weights = (each[: self.tape.length] for each in (self.tape.rows, self.tape.weights))
-        return {"rows": rows, "weights": weights, "stride": self.stride}
+        return self._frozen or {"rows": rows, "weights": weights, "stride": self.stride}
 
     def restore(self, stored: Mapping[str, Array]) -> None:
         *tape, stride = checked_tape(stored, len(self.prediction))
@@ -234,6 +261,12 @@ class Adaptive(Policy):
         self.learner.settle()
         assert self.learner.findings
         self._adopt(self.learner.findings)
+        if not self._learns:
+            if not self.planner.design:
+                raise ValueError("it shows no effect of any input, so it cannot be frozen")
+            self._frozen = {"rows": tape[0], "weights": tape[1], "stride": stride}
+            for probe in self.probes:
+                probe.needed, probe.creep = False, 0.0
         if self.planner.design:
             self.trust.vouch()
             self._probing = any(probe.needed for probe in self.probes)

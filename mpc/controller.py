@@ -16,7 +16,7 @@ from .adaptive import Adaptive
 from .analysis.model import TWIN, Model
 from .classic import Classic
 from .diagnosis import Diagnosis, sentence
-from .limits import Limits, checked_limits
+from .limits import Limits, checked_limits, checked_relays
 from .model import storage
 from .planning.planner import solve
 from .policy import Policy
@@ -43,6 +43,12 @@ class SvmMpc:
     period: seconds between samples. It sets how much work a sample may take, and is
         checked against a stored model.
     d_range: (low, high) of each measured disturbance.
+    u_target: where each input should rest, as far as the outputs allow; or None.
+    u_cost: of each input, for a unit. Spare inputs go where the sum is least.
+    levels: the only values that each input may take; or None.
+    min_dwell: samples for which such an input stays at a level.
+    zones: (low, high) that each output should be within, in place of its set point; or None.
+    learn: False runs the model that `load` brings, unchanged.
     tuning: settings that are otherwise measured; see `Tuning`.
     """
 
@@ -59,10 +65,21 @@ class SvmMpc:
         soft_limits: ArrayLike | None = None,
         period: float | None = None,
         d_range: ArrayLike | None = None,
+        *,
+        u_target: Sequence[float | None] | float | None = None,
+        u_cost: Sequence[float | None] | float | None = None,
+        levels: Sequence[Sequence[float] | None] | Sequence[float] | None = None,
+        min_dwell: Sequence[float | None] | float | None = None,
+        zones: Sequence[Sequence[float] | None] | Sequence[float] | None = None,
+        learn: bool = True,
         **tuning: Any,
     ) -> None:
-        limits = checked_limits(u_bounds, y_range, u0, du_max, soft_limits, d_range)
-        self._start(Adaptive(limits, seed, Tuning(**tuning)), period)
+        bounds, relays = checked_relays(u_bounds, u0, levels, min_dwell)
+        given = u0, du_max, soft_limits, d_range, u_target, u_cost, zones
+        limits = checked_limits(bounds, y_range, *given)
+        if any(limits.inputs[i].du_max < math.inf for i in relays):
+            raise ValueError("du_max contradicts levels: use min_dwell")
+        self._start(Adaptive(limits, seed, Tuning(**tuning), relays, learn), period)
 
     @classmethod
     def classic(
@@ -188,6 +205,7 @@ class SvmMpc:
 
         y: a reading of each output; NaN where there is none.
         ref: a set point for each output, or a row of them for this and each coming sample.
+            That of an output with a zone is ignored, and may be None.
         d: a reading of each measured disturbance.
         """
         if self._decided:
@@ -210,6 +228,8 @@ class SvmMpc:
             self.policy.sense(self._sample)
             self.policy.decide(self._sample, rows)
             self._emit()
+            for i, relay in self.policy.relays.items():
+                self._u[i] = relay.nearest(self._u[i])  # undo the rounding
         return self._u.copy()
 
     def _begin(self) -> bool:
@@ -218,12 +238,19 @@ class SvmMpc:
             self.policy.begin()
         return complete
 
-    def observe(self, applied: ArrayLike) -> None:
-        """Learn, given the inputs that were really applied; NaN where that is unknown."""
+    def observe(self, applied: ArrayLike, guess: ArrayLike | None = None) -> None:
+        """Learn, given the inputs that were really applied; NaN where that is unknown.
+
+        There the `guess` stands in, or else the command.
+        """
         if not self._decided:
             raise RuntimeError("observe() must follow decide()")
+        if guess is not None:
+            _fill(self._u, guess, "guess")
         _fill(self._applied, applied, "applied")
         known, self._decided = self._note(), False
+        for i, relay in self.policy.relays.items():
+            relay.follow(self._u[i])
         if self._started:
             self.policy.record(self._sample, known)
             self.policy.learn(self._sample, self._budget)
@@ -234,6 +261,8 @@ class SvmMpc:
         if self._decided:
             self.observe(self._u)
         self._y[:], self._d[:], self._applied[:] = math.nan, math.nan, self._u
+        for i, relay in self.policy.relays.items():
+            relay.follow(self._u[i], samples)
         for _ in range(min(samples, self.lookahead) if self._started else 0):
             self._scale(1)
             self.policy.sense(self._sample)
@@ -274,6 +303,8 @@ def _scale(limits: Limits, d: Array, y: Array, ref: Array, out: Array, rows: int
     """Scale the readings into `out`. Return whether the reference is usable."""
     for row in range(rows):
         for o in range(len(y)):
+            if limits.outputs[o].slack:
+                ref[row, o] = limits.outputs[o].middle
             rows *= finite(ref[row, o])
     _scale_readings(out, d, limits.disturbances)
     _scale_readings(out[len(d) :], y, limits.outputs)

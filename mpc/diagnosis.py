@@ -38,7 +38,7 @@ _SENTENCES = {
     Diagnosis.UNTESTED: "The model has yet to prove itself on the coming moves.",
     Diagnosis.FINE: "The model's predictions are holding.",
     Diagnosis.REVERSED: "The plant moves {output} the opposite way to the model: check the wiring.",
-    Diagnosis.STRONGER: "The plant moves {output} more than the model says: relearning it.",
+    Diagnosis.STRONGER: "The plant moves {output} more than the model says: it needs relearning.",
     Diagnosis.WEAKER: "The plant moves {output} less than the model says: check the actuator.",
     Diagnosis.MISPREDICTED: "Predictions of {output} keep missing: look for a new delay or a load.",
     Diagnosis.SATURATED: "The set point of {output} is out of reach within the inputs' bounds.",

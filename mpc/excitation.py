@@ -19,6 +19,8 @@ HOPELESS = 4.0  # the size at which a probe with no answer is given up; its inpu
 RESTLESS = 4  # times more slowly it grows while the outputs swing, which a load may cause too
 LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
 PATIENCE = 10  # answered doublets, after which twice the variance is enough
+DUTY = 0.3  # the first probe of an input with two levels, whose span is 2
+LONGEST_HOLD, SPREAD = 0.4, 8.0  # of a test signal, over its age and over its shortest
 SPAN = 3  # response times, for which a response must be known
 
 
@@ -35,6 +37,38 @@ def movement(y: Array, noise: Array) -> Movement:
     trend = powers @ np.linalg.solve(powers.T @ powers, powers.T @ recent)
     swing = np.maximum(abs(recent - trend).max(axis=0) - 3 * noise, 0.0)
     return Movement(max((abs(trend.mean(axis=0) - y[0]) - 3 * swing).max(), 0.0), swing.max())
+
+
+def for_relay(settings: Settings, levels: int) -> Settings:
+    """A relay turns a small probe into rare pulses. So it starts larger, and grows no faster."""
+    first = max(DUTY / (levels - 1), settings.first_probe)
+    return settings._replace(
+        first_probe=first, probe_time=settings.probe_time * first / settings.first_probe
+    )
+
+
+class TestSignal:
+    """Each input is its size above or below where it would be, for times of every length."""
+
+    __test__ = False
+
+    def __init__(self, sizes: Array, seed: int) -> None:
+        self._random, self._sizes = np.random.default_rng([seed, 1]), sizes
+        self._signs, self._left, self._age = (
+            self._random.choice([-1.0, 1.0], len(sizes)),
+            0 * sizes,
+            0,
+        )
+
+    def advance(self) -> Array:
+        self._age, self._left = self._age + 1, self._left - 1
+        for i in np.flatnonzero(self._left <= 0):
+            longest = max(LONGEST_HOLD * self._age, 3.0)
+            self._left[i], self._signs[i] = (
+                longest / SPREAD ** self._random.random(),
+                -self._signs[i],
+            )
+        return self._signs * self._sizes
 
 
 class Probe:

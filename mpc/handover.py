@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from .._native.jit import Array
 from .controller import SvmMpc
+from .excitation import TestSignal
+from .limits import each
 from .pid import Pid
 
 MODES = "manual", "shadow", "automatic"
@@ -25,7 +27,8 @@ class Handover:
     listen: another program drives. `decide` gives what `controller` would do, which is not to be
         applied, and `observe` needs what was. It is for good: no change leads into it or out of it.
 
-    With `take_over`, shadow turns into automatic once the model has proved itself.
+    With `take_over`, shadow turns into automatic once the model has proved itself. Until
+    then, `test_signal` is the size of a random square wave that shadow adds to each input.
     """
 
     def __init__(
@@ -34,11 +37,25 @@ class Handover:
         fallback: Pid | None = None,
         mode: str = "automatic",
         take_over: bool = False,
+        test_signal: ArrayLike = 0.0,
+        seed: int = 0,
     ) -> None:
         self.controller, self.fallback, self.take_over = controller, fallback, take_over
         self.lookahead, self.status = controller.lookahead, controller.status
         self._inputs = controller.policy.limits.inputs
         self._last = self._inputs["start"].copy()
+        sizes, self._relays = (
+            each("test_signal", test_signal, 0, len(self._last)),
+            controller.policy.relays,
+        )
+        if (
+            not ((sizes >= 0) & (sizes <= self._inputs["half"])).all()
+            or sizes[[*self._relays]].any()
+        ):
+            raise ValueError(
+                "test_signal must be from 0 to half an input's range, and 0 with levels"
+            )
+        self._signal, self._added = TestSignal(sizes, seed) if sizes.any() else None, 0.0
         self._driver, self._proved, self._easing = "", False, 0
         self.modes = ("listen",) if mode == "listen" else MODES
         self.mode = mode
@@ -86,13 +103,19 @@ class Handover:
         doubted = self.fallback is not None and self._proved and not mpc.trusted
         mpc.policy.driving = self._mode == "automatic" and not doubted
         u, self.status, driver = mpc.decide(y, ref, d), mpc.status, "mpc"
-        backup = self.fallback.decide(y, ref) if self.fallback else None
+        backup = self.fallback.decide(y, mpc.policy.ref[:1]) if self.fallback else None
+        self._added = 0.0
         if self._mode != "automatic":
             self.status, driver = self._mode, "pid"
             if self._mode == "listen":
                 return u
             if self._mode == "manual" or backup is None:
                 backup, driver = np.resize(np.array(self.manual, float), len(u)), "person"
+            if self._mode == "shadow" and self._signal and not mpc.trusted:
+                moved = (backup + self._signal.advance()).clip(
+                    self._inputs["low"], self._inputs["high"]
+                )
+                self._added, backup = moved - backup, moved
         elif doubted or self.status == "failed":
             if not doubted and (planned := mpc.planned()) is not None:
                 self.status, driver, backup = "plan", "plan", planned
@@ -106,17 +129,18 @@ class Handover:
         if driver != "mpc" and backup is not None:
             return self._within_limits(backup)
         if self._easing:
-            u = self._last + (u - self._last) / self._easing
+            eased = self._last + (u - self._last) / self._easing
+            u = np.array([u[i] if i in self._relays else x for i, x in enumerate(eased)])
             self._easing -= 1
         return u
 
     def observe(self, applied: ArrayLike) -> None:
-        if self._mode == "listen":  # the best guess at an unknown input is the last, not our wish
-            self.controller._u[:] = self._last
-        self.controller.observe(applied)
+        self.controller.observe(applied, self._last if self._mode == "listen" else None)
         self._last = self.controller.inputs
         if self.fallback:
-            (self.fallback.observe if self._driver == "pid" else self.fallback.follow)(applied)
+            (self.fallback.observe if self._driver == "pid" else self.fallback.follow)(
+                np.subtract(applied, self._added)
+            )
 
     def miss(self, samples: int = 1) -> None:
         self.controller.miss(samples)
@@ -126,4 +150,6 @@ class Handover:
     def _within_limits(self, u: Array) -> Array:
         limits, u = self._inputs, np.where(np.isfinite(u), u, self._last)
         u = u.clip(self._last - limits["du_max"], self._last + limits["du_max"])
+        for i, relay in self._relays.items():
+            u[i] = relay.allowed(u[i])
         return u.clip(limits["low"], limits["high"])

@@ -1,13 +1,14 @@
 """Controllers without a model: PID loops, and fixed inputs."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from simple_pid import PID
 
 from .._native.jit import Array
-from .limits import each, pairs, starting_inputs
+from .limits import checked_relays, each, starting_inputs
 
 
 class Manual:
@@ -41,6 +42,8 @@ class Pid(Manual):
     The integral stops while it would push an input further than it could be applied, and follows
     the input while something else drives the plant, so that taking over causes no bump. A loop
     with `ki` that is `running` takes over at the start too: its first command is `u0`.
+
+    An input with `levels` is switched so that its mean is the command, with `min_dwell` in samples.
     """
 
     status = "pid"
@@ -54,8 +57,10 @@ class Pid(Manual):
         period: float,
         u0: ArrayLike | None = None,
         running: ArrayLike = False,
+        levels: Any = None,
+        min_dwell: Any = None,
     ) -> None:
-        bounds = pairs("u_bounds", u_bounds)
+        bounds, self._relays = checked_relays(u_bounds, u0, levels, min_dwell)
         super().__init__(starting_inputs(bounds, u0))
         gains = [each(*gain, 0.0, len(bounds)) for gain in (("kp", kp), ("ki", ki), ("kd", kd))]
         if not 0 < period < math.inf or not np.isfinite(gains).all():
@@ -86,11 +91,17 @@ class Pid(Manual):
                 wanted, before = start, loop.components[1]
             self.u[i], self._since[i] = min(max(wanted, low), high), 1
             self._pushes[i] = wanted, loop.components[1] - before
-        return self.u.copy()
+        u = self.u.copy()
+        for i, relay in self._relays.items():
+            u[i] = relay.choose(u[i])
+        return u
 
     def observe(self, applied: ArrayLike) -> None:
         for i, u in enumerate(np.ravel(applied).tolist()):
             wanted, pushed = self._pushes[i]
+            if relay := self._relays.get(i):
+                relay.follow(u)
+                u = self.u[i]
             excess = wanted - (u if math.isfinite(u) else self.u[i])
             if pushed * excess > 0:
                 _shift(self._loops[i], -math.copysign(min(abs(pushed), abs(excess)), pushed))
@@ -98,10 +109,15 @@ class Pid(Manual):
 
     def miss(self, samples: int = 1) -> None:
         self._since = [since + samples for since in self._since]
+        for relay in self._relays.values():
+            relay.follow(relay.present, samples)
 
     def follow(self, applied: ArrayLike) -> None:
         """Shift the integral so that the last decision would have been `applied`."""
         for i, u in enumerate(np.ravel(applied).tolist()):
+            if relay := self._relays.get(i):
+                relay.follow(u)
+                u = relay.mean
             if math.isfinite(u):
                 _shift(self._loops[i], u - sum(self._loops[i].components))
                 self.u[i] = u

@@ -8,6 +8,9 @@ import numpy as np
 
 from .._native.jit import Array
 from .limits import Limits
+from .relay import Relay
+
+PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 
 
 class Policy(ABC):
@@ -15,6 +18,7 @@ class Policy(ABC):
         self.limits, self.status, self.stride = limits, "probing", 1
         self.trusted, self.confidence = False, 0.0
         self.driving = True  # the commands are being applied, so probing makes sense
+        self.relays: dict[int, Relay] = {}  # of the inputs that have levels, in their own units
         self.ref = np.zeros((lookahead, len(limits.outputs)))
         self.reach = lookahead  # the rows of `ref` that the next plan can use
         self.command = (limits.inputs["start"] - limits.inputs["centre"]) / limits.inputs["half"]

@@ -21,7 +21,7 @@ _WHOLE_NUMBERS = {
 @dataclass(frozen=True)
 class Tuning:
     weights: Sequence[float] | None = None  # of each output's squared error, measured in its range
-    smoothness: float = 1.0  # a factor on the penalty for moving the inputs
+    smoothness: float | Sequence[float] = 1.0  # a factor on the penalty for moving each input
     window: int = 200  # the most samples that the SVM holds
     horizon: int = 28  # the fewest model steps that a plan looks ahead, after the dead time
     stride: int | None = None  # samples in a model step, and so between decisions
@@ -43,8 +43,10 @@ class Tuning:
             numbers = np.array(1.0 if value is None else value, float)
             if not ((numbers >= 0) & (numbers < math.inf)).all():
                 raise ValueError(f"{name} must be finite and not negative, not {value}")
-            if name in ("weights", "smoothness") and not numbers.any():
-                raise ValueError(f"{name} cannot be zero throughout")
+            if name == "weights" and not numbers.any():
+                raise ValueError("weights cannot be zero throughout")
+            if name == "smoothness" and not numbers.all():
+                raise ValueError("smoothness cannot be zero")
         if self.optimiser not in optim.OPTIMISERS:
             raise ValueError(f"optimiser must be one of {', '.join(optim.OPTIMISERS)}")
         if self.line_search not in optim.LINE_SEARCHES:

@@ -26,6 +26,7 @@ class Output(NamedTuple):
     span: float  # of the expected values
     low: float = -math.inf  # trip limits
     high: float = math.inf
+    slack: float = 0.0  # so far from its set point, it is still within its zone
 
 
 def default_watchdog(period: float) -> float:

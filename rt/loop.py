@@ -80,6 +80,7 @@ class Loop:
         self._write_timeout = _WRITE_SHARE * self.deadline if real else _UNHURRIED
         self._rate = 1 / scheduler.period  # dividing by it gives 0.15, not 0.15000000000000002
         self._error, self._readings = [0.0] * len(outputs), [0] * len(outputs)
+        self._slack = [each.slack for each in outputs]
         self._sensors = len(outputs) + len(supervisor.disturbances)
         self._open: tuple[int, int, list[float]] | None = None  # read, but not yet published
 
@@ -208,7 +209,8 @@ class Loop:
         self.late += late
         for i, value in enumerate(y):
             if value == value:  # not NaN
-                self._error[i] += abs(value - ref[i])
+                if (error := abs(value - ref[i]) - self._slack[i]) > 0:
+                    self._error[i] += error
                 self._readings[i] += 1
         delay = read + solve + write
         timing.read.add(read)

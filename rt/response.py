@@ -126,7 +126,7 @@ class ResponseWatch:
 
     def _check_flat(self, block: _Block, commands: list[tuple[float, ...]]) -> None:
         """Away from the bounds, as in a probe that finds only noise. That is allowed more time."""
-        if not self._level or self._astray(block.y, self._level, _BAND):
+        if not self._level or self._moved(block.y):
             if self._level:
                 commands = [each[-1:] for each in commands]
             self._level, self._flat_swing.reach, self._flat = block.y, [], 0
@@ -155,7 +155,15 @@ class ResponseWatch:
         return all((b.y[j] - a.y[j]) * (ref - b.y[j]) > 0 for a, b in pairwise(self._blocks))
 
     def _astray(self, y: list[float], ref: list[float], band: float) -> list[int]:
-        return [j for j, each in enumerate(self._outputs) if abs(y[j] - ref[j]) > band * each.span]
+        return [
+            j
+            for j, each in enumerate(self._outputs)
+            if abs(y[j] - ref[j]) > band * each.span + each.slack
+        ]
+
+    def _moved(self, y: list[float]) -> bool:
+        parts = zip(y, self._level, self._outputs, strict=True)
+        return any(abs(now - before) > _BAND * each.span for now, before, each in parts)
 
     def _distance(self, i: int, a: float, b: float) -> float:
         return abs(a - b) / (self._inputs[i].high - self._inputs[i].low)

@@ -1,1 +1,1 @@
-"""A learned model as something to look at, to simulate and to tune a PID on. It controls nothing."""
+"""A learned model as something to look at, to simulate and to tune a PID on."""

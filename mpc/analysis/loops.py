@@ -61,7 +61,8 @@ class Loops:
             return self._cost(rule * np.exp(logs.reshape(3, -1).clip(-25, 10)))
 
         scales = np.log([3.0, 1.0, 0.4, 0.1, 0.02])
-        best = min((k + np.array([0, i, d]) for k in scales for i in (0, -1.5) for d in (0, -2)), key=cost)  # fmt: skip
+        shapes = np.array([[0, 0, 0], [0, 0, -2], [0, -1.5, 0], [0, -1.5, -2]])
+        best = min((scale + shape for scale in scales for shape in shapes), key=cost)
         size = rule.shape[1]
         for each, count in (1, 60), (size, 50 + 70 * size):  # all loops alike, and then apart
             best = best.reshape(3, -1).repeat(each // (len(best) // 3), axis=1).ravel()
@@ -83,7 +84,7 @@ class Loops:
         return found
 
     def _sensitivities(self, gains: Array) -> tuple[Complex, bool]:
-        """(models, frequencies, loops), and whether every model is stable, by Nyquist's criterion."""
+        """(models, frequencies, loops), and whether all are stable, by Nyquist's criterion."""
         kp, ki, kd = gains
         controller = kp + ki / self._difference + kd * self._difference
         returns = np.eye(len(kp)) + self._plants * controller[:, None]

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..._native.jit import Array
 from ..classic import Classic
@@ -101,7 +101,7 @@ class Model:
             return self.ranges
         return self._unscaled(np.array([self._rows.min(axis=0), self._rows.max(axis=0)])).T
 
-    def covers(self, rows: ArrayLike) -> Array:
+    def covers(self, rows: ArrayLike) -> NDArray[np.bool_]:
         """For rows of inputs, disturbances and outputs: whether each value is within its data."""
         low, high = self.data.T
         return ~(abs(np.asarray(rows) - (low + high) / 2) > (0.5 + NEAR) * (high - low))

@@ -65,9 +65,8 @@ def posterior(rows: Array, weights: Array, inputs: int, dead_time: int = 0) -> P
         steps.append(response.steps)
         bands.append(response.bands)
         parts = zip(response.steps, response.bands, priors, seen, strict=True)
-        pairs.append(
-            [reduced(*x, p.delay, sound < LONGEST) if shown else None for *x, p, shown in parts]
-        )
+        grows = sound < LONGEST
+        pairs.append([reduced(x, b, p.delay, grows) if shown else None for x, b, p, shown in parts])
     return Posterior(fit.curves, steps, bands, pairs, fit.noise)
 
 

@@ -1,4 +1,4 @@
-"""Process models between the SVM's curves, as a plant. Signals are scaled, and time is in samples."""
+"""Process models between the SVM's curves, as a plant. Signals are scaled; time is in samples."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -99,7 +99,7 @@ class Process(NamedTuple):
         return runner(_run, plant, self.curves, outputs=len(y)), y
 
     def after(self, drivers: Array, y: Array) -> Run:
-        """The plant after these rows, with its state fitted to the readings that the last led to."""
+        """The plant after these rows, its state fitted to the readings that the last ones led to."""
         plant, w = self._rest(drivers[0], np.zeros(y.shape[1]))
         run = runner(_run, plant, self.curves, outputs=len(w))
         ran = np.vstack([w, bent(self.curves, run(drivers), -len(w))])[-len(y) :]
@@ -110,7 +110,7 @@ class Process(NamedTuple):
             read[: int(np.clip(unknown, 0, 0.8 * len(y)))] = False  # they answer earlier inputs
             if read.any() and len(poles):
                 free = free_motions(paths)
-                modes = 1 + poles * held(poles, np.arange(len(y))[:, None])
+                modes = 1 + poles * held(poles, np.arange(float(len(y)))[:, None])
                 state = free @ _shrunk((modes[read] @ free).real, error[read])
                 plant.modes["x"][plant.modes["output"] == o] += state * modes[-1]
         return run
@@ -147,7 +147,7 @@ def free_motions(paths: Sequence[Path]) -> Array:
             states = powers(path.poles, len(path.poles))
             times = np.append(0, np.geomspace(1e-3, 0.5, 9)) * (path.duration - path.delay)
             blocks.append(states / abs(np.exp(times[:, None] * path.poles) @ states).max(axis=0))
-    return block_diag(*blocks)
+    return np.asarray(block_diag(*blocks))
 
 
 def _shrunk(x: Array, errors: Array) -> Array:
@@ -155,4 +155,4 @@ def _shrunk(x: Array, errors: Array) -> Array:
     left = errors - x @ np.linalg.lstsq(x, errors, 1e-6)[0]
     slow = (left @ left) / (np.diff(left) @ np.diff(left) + 1e-30)  # a half, if they are white
     ridge = 2 * slow * (left @ left) / (errors @ errors + 1e-30) + 1e-9
-    return np.linalg.solve(x.T @ x + ridge * np.eye(x.shape[1]), errors @ x)
+    return np.linalg.solve(x.T @ x + ridge * np.eye(x.shape[1]), errors @ x).astype(float)

@@ -65,7 +65,7 @@ def least_squares(errors: Callable[[Array], Array], theta: Array, rounds: int) -
 
 
 def reduced(step: Array, band: Array, onset: int, unstable: bool) -> Structured:
-    """step, band: entry k is k + 1 samples after the step. onset: about when the response starts."""
+    """step, band: entry k is k + 1 samples after the step. onset: about when it starts to move."""
     vague = band > 0.25 * np.maximum.accumulate(abs(step))
     known = int(np.flatnonzero(~vague)[-1]) + 1 if not vague.all() else len(step)
     onset = min(onset, known - 1)
@@ -110,7 +110,7 @@ def fits(
     found: dict[Shape, Array] = {}
     for shape in options:
         own = partial(errors, shape)
-        start = min(_starts(shape, found, onset, longest), key=lambda x: np.sum(own(x) ** 2))  # noqa: B023
+        start = min(_starts(shape, found, onset, longest), key=lambda x: np.sum(own(x) ** 2))
         found[shape] = theta = least_squares(own, start, 25)
         yield shape, theta, own(theta)
 
@@ -118,7 +118,7 @@ def fits(
 def projection(x: Array, y: Array) -> Array:
     """Least squares, whatever the columns' scales."""
     gram = x.T @ x
-    return np.linalg.solve(gram + np.diag(1e-12 * gram.diagonal() + 1e-200), y @ x)
+    return np.linalg.solve(gram + np.diag(1e-12 * gram.diagonal() + 1e-200), y @ x).astype(float)
 
 
 def _starts(shape: Shape, found: dict[Shape, Array], onset: float, longest: int) -> Iterator[Array]:

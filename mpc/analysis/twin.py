@@ -33,8 +33,10 @@ class Twin(NamedTuple):
 
     def _mixed(self, runs: Sequence[Run]) -> Run:
         def run(drivers: Array) -> Array:
-            parts = [share * each(drivers) for share, each in zip(self.shares, runs, strict=True)]
-            return sum(parts[1:], parts[0]).clip(*self.stops)
+            total = self.shares[0] * runs[0](drivers)
+            for share, each in zip(self.shares[1:], runs[1:], strict=True):
+                total += share * each(drivers)
+            return np.minimum(np.maximum(total, self.stops[0]), self.stops[1])
 
         return run
 

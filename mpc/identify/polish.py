@@ -1,7 +1,8 @@
 """Fits process models to a log by their error in a free run (the output-error method)."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -41,31 +42,32 @@ class Polisher:
 
     def restructure(self) -> None:
         """Give each pair in turn the shape with the best Bayesian information criterion."""
-        roots = self._roots
         for j in range(self._v.shape[1]):
-            left = self._solve(self.forms, roots)[1][roots > 0]
-            alike = max(left[1:] @ left[:-1] / (left @ left + 1e-30), 0.0)
-            count = max(len(left) * (1 - alike) / (1 + alike), FEWEST)
+            left = self._solve(self.forms, self._roots)[1][self._roots > 0]
+            alike = max(float(left[1:] @ left[:-1] / (left @ left + 1e-30)), 0.0)
+            score = partial(self._criterion, max(len(left) * (1 - alike) / (1 + alike), FEWEST))
+            self.forms = min(self._trials(j, score), key=score)
 
-            def criterion(forms: Forms, count: float = count) -> float:
-                size = sum(2 + shape.size for shape, _ in forms.values())
-                errors, paths = self._solve(forms, roots)[1], self._paths(forms, roots)[0]
-                if any(0 < abs(x.rate) * len(roots) < SLOWEST * abs(x.gain) for x in paths):
-                    return math.inf  # so slight a ramp is a load's drift
-                return count * math.log(np.mean(errors**2) + 1e-14) + size * math.log(count)
+    def _trials(self, j: int, score: Callable[[Forms], float]) -> Iterator[Forms]:
+        def errors(shape: Shape, theta: Array) -> Array:
+            return self._solve(forms | {j: (shape, theta)}, roots)[1]
 
-            def errors(*form: Any, j: int = j, forms: Forms = self.forms) -> Array:
-                return self._solve(forms | {j: form}, roots)[1]
+        forms, roots, scores = self.forms, self._roots, []
+        yield self._searched({k: form for k, form in forms.items() if k != j}, roots, 10)
+        yield forms
+        for shape, theta, _ in fits(errors, shapes(True), abs(forms[j][1][0]), len(roots)):
+            yield (trial := self._searched(forms | {j: (shape, theta)}, roots, 5))
+            scores += [] if shape.integrates else [score(trial)]
+            if scores and len(scores) - np.argmin(scores) > PATIENCE:
+                return
 
-            others = {k: form for k, form in self.forms.items() if k != j}
-            trials = [self._searched(others, roots, 10), self.forms]
-            onset, scores = abs(self.forms.get(j, (0, [0.0]))[1][0]), []
-            for shape, theta, _ in fits(errors, shapes(True), onset, len(roots)):
-                trials.append(self._searched(self.forms | {j: (shape, theta)}, roots, 5))
-                scores += [criterion(trials[-1])] * (not shape.integrates)
-                if scores and len(scores) - np.argmin(scores) > PATIENCE:
-                    break
-            self.forms = min(trials, key=criterion)
+    def _criterion(self, count: float, forms: Forms) -> float:
+        """count: of the errors, as if they were independent."""
+        errors, paths = self._solve(forms, self._roots)[1], self._paths(forms, self._roots)[0]
+        if any(0 < abs(x.rate) * len(errors) < SLOWEST * abs(x.gain) for x in paths):
+            return math.inf  # so slight a ramp is a load's drift
+        size = sum(2 + shape.size for shape, _ in forms.values())
+        return count * math.log(np.mean(errors**2) + 1e-14) + size * math.log(count)
 
     def fitted(self, without: slice) -> tuple[list[Path], float, float]:
         """The paths, the level and the drift, from all rows but these."""

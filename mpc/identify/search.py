@@ -81,7 +81,7 @@ class Search:
         self._readings = np.vstack([record.y[start:stop] for _, start, stop in self.folds])
 
     def ranked(self, advance: Callable[[float], None]) -> list[Candidate]:
-        """The best of each stride, and first the best of all. `advance` is told the share of the work that is done."""
+        """The best of each stride, in order. `advance` is told the share of the work done."""
         strides = [self.tuning.stride] if self.tuning.stride else STRIDES
         tried: list[Candidate] = []
         for k, stride in enumerate(strides):

@@ -1,6 +1,6 @@
 """The cost of a plan x: a sum over rows, each of which is linear in x.
 
-    Σ weight (value − goal)² + stiffness (how far the value lies outside [low, high])²
+    Σ weight (its distance from goal ± slack)² + stiffness (its distance from [low, high])²
 
 The first rows are the outputs along the horizon, and the rest are the inputs' moves.
 """
@@ -9,8 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array, Records, records, with_methods
+from ..._native.jit import Array, Records, inlined, records, with_methods
 from ..._native.vectors import add_rows, clip, multiply
+
+
+@inlined
+def error(rows: Records, r: int, value: float) -> float:
+    off = value - rows[r].goal
+    return off - clip(off, -rows[r].slack, rows[r].slack)
 
 
 @with_methods
@@ -29,7 +35,7 @@ class Cost(NamedTuple):
         total = 0.0
         for r in range(len(self.rows)):
             row, value = self.rows[r], self.values[r]
-            total += row.weight * (value - row.goal) ** 2
+            total += row.weight * error(self.rows, r, value) ** 2
             total += row.stiffness * (value - clip(value, row.low, row.high)) ** 2
         return total
 
@@ -38,8 +44,9 @@ class Cost(NamedTuple):
         for r in range(len(self.rows)):
             row, value = self.rows[r], self.values[r]
             beyond = value - clip(value, row.low, row.high)
-            self.scratch[r] = 2 * (row.weight * (value - row.goal) + row.stiffness * beyond)
-            curvature = 2 * (row.weight + (row.stiffness if beyond else 0.0))
+            weight = row.weight if abs(value - row.goal) >= row.slack else 0.0
+            self.scratch[r] = 2 * (weight * error(self.rows, r, value) + row.stiffness * beyond)
+            curvature = 2 * (weight + (row.stiffness if beyond else 0.0))
             self.curvatures[r], stale = curvature, stale or curvature != self.curvatures[r]
         multiply(gradient, self.matrix, self.scratch, 0)
         for i in range(len(x) if stale else 0):
@@ -54,7 +61,7 @@ class Cost(NamedTuple):
 
 
 def empty_cost(points: int, variables: int) -> Cost:
-    fields = "free", "goal", "weight", "usual", "low", "high", "stiffness"
+    fields = "free", "goal", "slack", "weight", "usual", "low", "high", "stiffness"
     rows = records(points + variables, **dict.fromkeys(fields, float))
     matrix, hessian = np.zeros((variables, len(rows))), np.zeros((variables, variables))
     return Cost._make((matrix, rows, hessian, *np.zeros((3, len(rows)))))

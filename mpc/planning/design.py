@@ -29,7 +29,7 @@ STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an erro
 
 class Wishes(NamedTuple):
     weights: Array  # of the outputs
-    smoothness: float
+    smoothness: Array | float  # of the inputs
     horizon: int  # the least, after the dead time
 
 

@@ -15,11 +15,14 @@ from ..model.curves import bend, slope, unbend
 from ..model.regressors import LONGEST, Lags
 from ..settings import Settings
 from ..trust import STUCK
-from .cost import Cost, empty_cost
+from . import economy
+from .cost import Cost, empty_cost, error
 from .design import CERTAIN, MOVES, POINTS, Design
+from .economy import Economy, allow, empty_economy, settle
 
 FAR = 1e3  # stands in for no limit
 NEAR = 0.01  # an error that is beyond this and the noise is worth a word
+INSIDE = 0.15  # of a zone's width: an output that has left it is brought back in so far
 
 
 class Problem(NamedTuple):
@@ -37,6 +40,8 @@ class Problem(NamedTuple):
     inputs: Records
     outputs: Records
     checks: Records  # of trust
+    economy: Economy
+    ripple: Array  # (outputs, LONGEST + 1) what relays add to the outputs that their means give
 
 
 class Planner:
@@ -47,8 +52,10 @@ class Planner:
         checks: Records,
         ref: Array,
         optimiser: Optimiser,
+        regulated: int,
         settings: Settings,
     ) -> None:
+        """regulated: the number of outputs that matter."""
         inputs, outputs = len(limits.inputs), len(limits.outputs)
         goals = records(
             outputs,
@@ -59,7 +66,9 @@ class Planner:
             margin=float,  # the share of the way to a soft limit that is kept clear
             noise=float,
             stuck=bool,
+            returning=bool,  # to its zone
         )
+        fields = "felt", "probe", "base", "least", "most"
         self.problem = problem = Problem._make((
             empty_cost(outputs * POINTS, MOVES * inputs),
             np.ones((outputs, POINTS), np.int64),
@@ -67,9 +76,11 @@ class Planner:
             np.zeros((outputs, LONGEST)),
             *np.zeros((4, MOVES * inputs)),
             np.zeros((MOVES, inputs)),
-            records(inputs, seen=bool, felt=float, probe=float, least=float, most=float),
+            records(inputs, seen=bool, **dict.fromkeys(fields, float)),
             goals,
             checks,
+            empty_economy(limits, regulated),
+            np.zeros((outputs, LONGEST + 1)),
         ))  # fmt: skip
         self.design: Design | None = None
         self.first, self._settings = problem.levels[0], settings
@@ -99,10 +110,13 @@ class Planner:
         problem.cost.curvatures[:] = math.nan
         rows["usual"], rows["stiffness"] = design.weights, design.stiffness
         problem.inputs["felt"] = settings.wariness * design.felt
-        error = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
-        problem.outputs["margin"], problem.outputs["noise"] = min(error, 0.9), noise
+        margin = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
+        problem.outputs["margin"], problem.outputs["noise"] = min(margin, 0.9), noise
         problem.outputs["trend"] = settings.foresight * design.times[seen].max()
         problem.inputs["least"], problem.inputs["most"] = reach
+        ends = design.steps[np.arange(len(design.steps)), :, design.ahead[:, -1] - 1]
+        matters = design.weights[: POINTS * len(ends) : POINTS, None] > 0
+        economy.adopt(problem.economy, ends * matters)
 
     def level(self, step: int) -> Array:
         """The inputs that the plan has for so many steps from now."""
@@ -139,7 +153,7 @@ def _unreachable(outputs: Records, cost: Cost, levels: Array) -> int:
         free += abs(level) < 1
     for o in range(len(outputs)):
         output, end = outputs[o], (o + 1) * POINTS - 1
-        left, noise = abs(cost.values[end] - cost.rows[end].goal), 3 * output.noise
+        left, noise = abs(error(cost.rows, end, cost.values[end])), 3 * output.noise
         arrived = abs(cost.values[end]) < (0.2 if output.stuck else 0.02) * left + noise
         output.stuck = free < len(outputs) and arrived and left > NEAR + noise
         found = o + 1 if output.stuck and cost.rows[end].usual else found
@@ -185,6 +199,9 @@ def solve(
         _set_goals(problem, estimator, limits.outputs, ref[:rows], o, stride, settings.detour)
     for i in range(inputs):
         _set_bounds(problem, estimator, i, limits.inputs[i].rate * stride)
+    if len(problem.economy.x):
+        settle(problem.economy, limits.inputs, curves, problem.inputs)
+        _free_moves(problem)
     _reweigh(problem, settings.large_error)
     result = optimiser.minimise(problem.cost, problem.x, problem.low, problem.high)
     if result.stop == Stop.NOT_FINITE:
@@ -225,28 +242,63 @@ def _set_goals(
     # A detour is on the way: where the plan ends is for the weights to settle.
     end = problem.cost.values[(o + 1) * POINTS - 1] / factor
     lowest = min(
-        bend(curves, channel, min(output.origin, first, last) - detour) - present, end, 0.0
+        bend(curves, channel, min(output.origin, first - signal.slack, last) - detour) - present,
+        end,
+        0.0,
     )
     highest = max(
-        bend(curves, channel, max(output.origin, first, last) + detour) - present, end, 0.0
+        bend(curves, channel, max(output.origin, first + signal.slack, last) + detour) - present,
+        end,
+        0.0,
     )
+    inset = signal.slack * (1 - 2 * INSIDE * output.returning)
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
         shock, pending = problem.backwards[o, LONGEST - t :], estimator.pending[o]
-        free = dot(coming[:t], shock)
+        free = dot(coming[:t], shock) - problem.ripple[o, t]
         if excess:
             free += excess * (dot(shock, pending[FORCED]) - dot(shock, pending[ECHO]))
         start = min((t + ahead[g - 1] + 2) // 2, t) if g else t
         stop = (t + ahead[g + 1]) // 2 if g + 1 < POINTS else t
         wanted = _mean(ref, o, (start - 1) * stride + 1, stop * stride)
         wanted += output.slope * min(t, output.trend) if len(ref) == 1 else 0.0
-        wanted = clip((wanted - signal.centre) / signal.half, floor, ceiling)
-        row.free, row.goal = factor * free, factor * (bend(curves, channel, wanted) - present)
+        wanted = (wanted - signal.centre) / signal.half
+        bottom = top = bend(curves, channel, clip(wanted + inset, floor, ceiling)) - present
+        if inset:
+            bottom = bend(curves, channel, clip(wanted - inset, floor, ceiling)) - present
+        row.free, row.goal = factor * free, factor * (bottom + top) / 2
+        row.slack = abs(factor) * (top - bottom) / 2
         share = (t - ahead[0]) / max(ahead[-1] - ahead[0], 1)  # of the way back from beyond a limit
         one, other = min(low, share * low), max(high, share * high)
         if t <= problem.starts[-1] + ahead[0]:
             one, other = max(one, min(lowest, other)), min(other, max(highest, one))
         row.low, row.high = min(factor * one, factor * other), max(factor * one, factor * other)
+    if signal.slack:
+        _keep_zone(problem, o, now - first, 2 * signal.slack)
+
+
+@portable
+def _keep_zone(problem: Problem, o: int, off: float, width: float) -> None:
+    """off: how far the output is from the middle of its zone."""
+    output, end = problem.outputs[o], problem.cost.rows[(o + 1) * POINTS - 1]
+    beyond = abs(end.free - end.goal) - end.slack  # where it would come to rest
+    if output.returning:
+        output.returning = abs(off) > width / 2 or beyond > INSIDE * end.slack
+    else:
+        output.returning = beyond > 0
+    if problem.economy.priced:
+        room = end.slack * (1 if output.returning else 1 - 2 * INSIDE)
+        allow(problem.economy, o, end.goal - room - end.free, end.goal + room - end.free)
+
+
+@portable
+def _free_moves(problem: Problem) -> None:
+    """Spread the way to the economy's place over the plan's moves."""
+    starts, inputs = problem.starts, len(problem.inputs)
+    for v in range(len(problem.x)):
+        j, i = divmod(v, inputs)
+        share = (starts[j + 1] - starts[j]) / starts[-1] if j + 1 < MOVES else 0.0
+        problem.cost.rows[v - len(problem.x)].goal = share * problem.economy.x[i]
 
 
 @portable
@@ -263,6 +315,7 @@ def _set_bounds(problem: Problem, estimator: Estimator, i: int, rate: float) -> 
     """The plan starts from the input without its probe."""
     curves, state, now = estimator.curves, problem.inputs[i], estimator.now[i]
     base, present = clip(now - state.probe, -1.0, 1.0), bend(curves, i, now)
+    state.base = base
     least, most = clip(state.least, -1.0, base), clip(state.most, base, 1.0)
     if not state.seen:
         least = most = base
@@ -302,4 +355,4 @@ def _reweigh(problem: Problem, large_error: float) -> None:
 def _passing_error(cost: Cost, r: int) -> float:
     """Less that which stays, so that the weights still settle a conflict between outputs."""
     last = r - r % POINTS + POINTS - 1
-    return cost.values[r] - cost.rows[r].goal - (cost.values[last] - cost.rows[last].goal)
+    return error(cost.rows, r, cost.values[r]) - error(cost.rows, last, cost.values[last])

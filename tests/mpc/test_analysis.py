@@ -28,7 +28,7 @@ class Pair:
     def step(self, u):
         self.past = np.vstack([u, self.past[:-1]])
         self.x += (1 - np.exp(-1 / LAGS)) * (GAINS * self.past[DELAYS, [0, 1]] - self.x)
-        return self.x.sum(axis=1) + [20, 1000]
+        return np.add(self.x.sum(axis=1), [20, 1000])
 
 
 def run(controller, refs, noise=0.0):
@@ -91,7 +91,8 @@ def test_the_suggested_pid_holds_the_plant_with_the_margins_that_it_claims(model
     assert (abs(errors[-1]) < [0.01, 1]).all()
     system, z = model.linearise(), np.exp(1j * (angles := np.geomspace(1e-3, 3.14, 1500)))
     plant = control.ss(system.A, system.B, system.C, system.D, 1)(z)
-    pid = [p + i * PERIOD / (1 - 1 / z) + d * (1 - 1 / z) / PERIOD for p, i, d in zip(kp, ki, kd, strict=True)]  # fmt: skip
+    s = (1 - 1 / z) / PERIOD
+    pid = kp[:, None] + ki[:, None] / s + kd[:, None] * s
     seen = plant[0, 0] - plant[0, 1] * plant[1, 0] * pid[1] / (1 + plant[1, 1] * pid[1])
     theirs = control.stability_margins(control.frd(seen * pid[0], angles))[:2]
     assert margins[0] == pytest.approx(theirs, rel=0.03)

@@ -80,6 +80,6 @@ def test_the_page_cannot_make_a_listener_write(lab):
     lab.spawn("run", scenario, "--live", "--out", "heard")
     page = Client("heard", patience=120)
     for mode in ("automatic", "manual"):
-        with pytest.raises(LiveError, match="this controller has listen"):
+        with pytest.raises(LiveError, match="only listens"):
             page.set_mode(mode)
     assert page.stop()["reason"] == "operator"

@@ -121,7 +121,7 @@ def test_a_script_steers_and_strangers_are_refused(lab):
         (lambda: client.set_point("level", 1e20), "outside the trip limits"),
         (lambda: client.set_point("depth", 0.5), "no output 'depth'"),
         (lambda: client.set_input("pump", 0.5), "switch to manual"),
-        (lambda: client.set_input("pump", 2), r"outside \[0, 1\]"),
+        (lambda: client.set_input("pump", 2), "outside pump's bounds"),
         (lambda: client.set_mode("shadow"), "has manual, automatic"),
     ):
         with pytest.raises(LiveError, match=reason):

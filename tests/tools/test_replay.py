@@ -10,6 +10,7 @@ from svmpc import rt, tools
 from svmpc.hal import Faults, SimDevice
 from svmpc.mpc import Manual, SvmMpc
 from svmpc.tools.live.board import Board
+from svmpc.tools.live.messages import Setup
 from svmpc.tools.live.orders import Order
 from svmpc.tools.running import runner
 
@@ -162,7 +163,7 @@ def test_measured_disturbances_are_replayed_drawn_and_streamed(lab, monkeypatch)
     )
     assert tools.replay("run")[:2] == (True, 200)
     assert "flow" in [axes.get_ylabel() for axes in tools.draw_report("run").axes]
-    board = Board(result.scenario, "", ["automatic"])
+    board = Board(result.scenario, Setup({}, "", ["automatic"], None, "", 0, "", None))
     rows = np.rec.fromarrays(list(result.samples.values()), result.scenario.layout.dtype)
     board.take(replace(board.frame, rows=rows.tobytes()))
     assert board.view()["disturbances"] == [result.samples["flow"].tolist()]

@@ -27,7 +27,7 @@ def command(
     with threadpool_limits(1):  # the matrices are small
         learned, units = facts.opened(model)
         point = facts.operating_point(learned, at)
-        found = facts.facts(learned, point) | {"file": None}
+        found = facts.facts(learned, point)
     if out or not as_json:
         from ..figures import save
         from ..inspect.drawing import figure

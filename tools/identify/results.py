@@ -79,5 +79,5 @@ def draw(
         for axes, (name, column) in zip(panels, drivers.items(), strict=True):
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))
-        area.axes[-1].set_xlabel("time (s)" if period else "sample")
+        area.get_axes()[-1].set_xlabel("time (s)" if period else "sample")
     save(figure, path)

@@ -16,7 +16,7 @@ from .facts import dead_time, remarks, time_unit
 Units = Mapping[str, str]
 MOST_COLUMNS = 4  # with more inputs, each output has one panel for them all
 ROW, TOP, BOTTOM = 2.1, 0.5, 0.15  # inches
-LEVELS = 25  # of an input, in a steady-state curve
+LEVELS = 17  # of an input, in a steady-state curve
 
 
 def height(model: Model) -> float:
@@ -68,7 +68,7 @@ def _step_responses(area: FigureBase, model: Model, units: Units, at: Point) -> 
 def _steady_states(area: FigureBase, model: Model, units: Units, at: Point) -> None:
     names, drivers, curves = model.inputs + model.disturbances, np.append(at.u, at.d), []
     for j, (span, data) in enumerate(zip(model.ranges[: len(names)], model.data, strict=False)):
-        levels = np.union1d(np.linspace(*span, LEVELS), np.linspace(*data, LEVELS // 2))
+        levels = np.union1d(*(np.linspace(low, high, LEVELS) for low, high in (span, data)))
         rows = np.where(np.arange(len(names)) == j, levels[:, None], drivers)
         outputs = [model.point(*np.split(row, [len(at.u)])).y for row in rows]
         curves.append((levels, np.array(outputs), model.covers(np.hstack([rows, outputs]))))

@@ -93,6 +93,7 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
         "relative_gain": None if relative is None else by_name(relative.tolist()),
         "pid": pid,
         "warnings": warnings,
+        "file": None,
     }
 
 

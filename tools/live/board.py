@@ -26,6 +26,7 @@ def _described(reading: Reading) -> dict[str, Any]:
         "range": reading.range,
         "trip": [each for each in reading.trip_limits if math.isfinite(each)],
         "soft_limits": (isinstance(reading, Output) and reading.soft_limits) or [],
+        "zone": reading.zone if isinstance(reading, Output) else None,
     }
 
 
@@ -78,7 +79,8 @@ class Board:
             "longest_span": KEPT * scenario.period,
             "safe": self._setup.safe,
             "inputs": [
-                {"name": u.name, "unit": u.unit, "range": (u.min, u.max)} for u in scenario.inputs
+                {"name": u.name, "unit": u.unit, "range": (u.min, u.max), "levels": u.positions}
+                for u in scenario.inputs
             ],
             "outputs": list(map(_described, scenario.outputs)),
             "disturbances": list(map(_described, scenario.disturbances)),

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
-from ..scenario.checks import check_setpoint
+from ..scenario.checks import check_setpoint, check_value
 
 Kind = Literal["setpoint", "schedule", "mode", "input", "stop"]
 Mode = Literal["manual", "shadow", "automatic"]
@@ -53,11 +53,10 @@ class Order(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             raise ScenarioError(f"{self.command}: needs a number")
         elif self.command == "setpoint":
             output = scenario.outputs[self.index(scenario)]
+            require(not output.zone, output.name, "has a zone, and no set point")
             check_setpoint(replace(output, setpoint=value), output.name)
         else:
-            each = scenario.inputs[self.index(scenario)]
-            reason = f"{value:g} is outside [{each.min:g}, {each.max:g}]"
-            require(each.min <= value <= each.max, each.name, reason)
+            check_value(scenario.inputs[self.index(scenario)], value, "input")
 
 
 def parse(text: bytes, scenario: Scenario, modes: Sequence[str]) -> Order:

@@ -82,6 +82,7 @@ def inputs(scenario: Scenario, found: Found = None) -> list[rt.Input]:
         # Only a rehearsal gets as far as `min`: a run that has no start is refused.
         choices = each.start, found[i] if found else None, safe, each.min
         start = next(x for x in choices if x is not None and not math.isnan(x))
+        start = min(each.positions or [start], key=lambda level, x=start: abs(level - x))
         step = (each.max_rate or math.inf) * scenario.period
         made.append(rt.Input(each.name, each.min, each.max, safe, start, step))
     return made
@@ -105,7 +106,10 @@ def supervisor(scenario: Scenario, found: Found = None) -> rt.Supervisor:
 
 
 def _sensors(readings: Sequence[Reading]) -> list[rt.Output]:
-    return [rt.Output(x.name, x.range[1] - x.range[0], *x.trip_limits) for x in readings]
+    return [
+        rt.Output(x.name, x.range[1] - x.range[0], *x.trip_limits, getattr(x, "slack", 0.0))
+        for x in readings
+    ]
 
 
 def references(scenario: Scenario, lookahead: int) -> rt.References:
@@ -138,7 +142,8 @@ def controller(scenario: Scenario, found: Found = None) -> rt.Controller:
     if fallback and table.kind == "pid":
         return fallback
     fallback = None if scenario.listens else fallback
-    handover = Handover(_learner(scenario, facts), fallback, table.mode, table.take_over)
+    signal = [each.test_signal or 0.0 for each in scenario.inputs], scenario.seed
+    handover = Handover(_learner(scenario, facts), fallback, table.mode, table.take_over, *signal)
     if table.mode != "automatic" and table.value is not None:
         handover.manual = person.u
     return handover
@@ -160,7 +165,12 @@ def pid(scenario: Scenario, limits: Sequence[rt.Input], found: Found) -> "Pid | 
     kp, ki, kd = scenario.controller.gains
     bounds, start = [(x.low, x.high) for x in limits], [x.start for x in limits]
     running = [bool(found) and found[i] not in (None, x.safe) for i, x in enumerate(limits)]
-    return Pid(bounds, kp, ki, kd, scenario.period, start, running)
+    return Pid(bounds, kp, ki, kd, scenario.period, start, running, **_relays(scenario))
+
+
+def _relays(scenario: Scenario) -> dict[str, Any]:
+    dwells = [math.ceil((x.min_dwell or 0) / scenario.period - 1e-6) for x in scenario.inputs]
+    return {"levels": [each.positions for each in scenario.inputs], "min_dwell": dwells}
 
 
 def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
@@ -172,8 +182,14 @@ def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
             hold = max(round(table.classic.hold / period), 1)
             mpc = SvmMpc.classic(**facts, epsilon=table.classic.epsilon, hold=hold)
         else:
-            soft = [_kept_within(each) for each in scenario.outputs]
-            mpc = SvmMpc(**facts, soft_limits=soft, **tuning(scenario))
+            mpc = SvmMpc(
+                **facts | _relays(scenario) | tuning(scenario),
+                soft_limits=[_kept_within(each) for each in scenario.outputs],
+                u_target=[each.target for each in scenario.inputs],
+                u_cost=[each.cost for each in scenario.inputs],
+                zones=[each.zone for each in scenario.outputs],
+                learn=table.learn,
+            )
     except ValueError as error:
         raise ScenarioError(f"controller: {error}") from error
     mpc.input_names, mpc.output_names = (
@@ -203,6 +219,8 @@ def tuning(scenario: Scenario) -> dict[str, Any]:
     stated = {key: value for key in _TUNING if (value := getattr(table, key)) is not None}
     if table.dead_time is not None:
         stated["dead_time"] = round(table.dead_time / scenario.period)
+    if any(each.smoothness for each in scenario.inputs):
+        stated["smoothness"] = [x.smoothness or table.smoothness or 1.0 for x in scenario.inputs]
     if any(each.weight != 1 for each in scenario.outputs):
         stated["weights"] = [each.weight for each in scenario.outputs]
     return stated

@@ -1,4 +1,4 @@
-"""Makes a simulation of a built-in plant, an FMU, a learned model, or the user's function or class."""
+"""Makes a simulation of a built-in plant, an FMU, a learned model, or the user's own code."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -54,7 +54,8 @@ class Display:
         grid.add_row("time", bar, f"{now['time']:.1f}{end} s")
         for y in scenario.outputs:
             value, ref = now[y.name], now[f"{y.name}_setpoint"]
-            words = Text(f"{value:#.4g} {y.unit}, set point {ref:.4g}")
+            goal = "zone {:.4g} to {:.4g}".format(*y.zone) if y.zone else f"set point {ref:.4g}"
+            words = Text(f"{value:#.4g} {y.unit}, {goal}")
             grid.add_row(Text(y.name), _gauge(*y.range, value, ref), words)
         for u in scenario.inputs:
             value, wish = now[u.name], math.nan

@@ -67,7 +67,11 @@ def _single(run: Digest) -> Figure:
             style = {"colors": "C5", "linestyles": ":", "label": "operator's command"}
             axes.vlines(run.commands, 0, 1, transform=axes.get_xaxis_transform(), **style)
         if each in scenario.outputs:
-            axes.step(time, curves[f"{each.name}_setpoint"], "k--", where="post", label="set point")
+            if zone := getattr(each, "zone", None):
+                axes.axhspan(*zone, color="k", alpha=0.1, linewidth=0, label="zone")
+            else:
+                setpoint = curves[f"{each.name}_setpoint"]
+                axes.step(time, setpoint, "k--", where="post", label="set point")
             axes.plot(time, curves[each.name], label="measured")
             legend(axes)
         elif scenario.listens and each in scenario.inputs:

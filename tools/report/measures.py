@@ -21,6 +21,11 @@ _SMALLEST, _SHORTEST = 0.01, 10  # a step has this share of the range, and is he
 _BLOCKS = 1000  # to which each piece of a hold is thinned
 
 
+def error_of(y: Array, setpoint: Array, slack: float) -> Array:
+    """From the set point, or from the nearer edge of the zone about it."""
+    return y - y.clip(setpoint - slack, setpoint + slack)
+
+
 class Tracking:
     """One output's error, and its answer to each step of the set point.
 
@@ -29,7 +34,7 @@ class Tracking:
 
     def __init__(self, output: Output) -> None:
         self._name, self._smallest = output.name, _SMALLEST * (output.range[1] - output.range[0])
-        self._error, self._readings = 0.0, 0
+        self._error, self._readings, self._slack = 0.0, 0, output.slack
         self._overshoots: list[float] = []
         self._settling: list[float] = []
         self._level: float | None = None  # of the present hold
@@ -39,7 +44,7 @@ class Tracking:
 
     def add(self, chunk: Columns, inside: Mask) -> None:
         time, y, ref = chunk["time"], chunk[self._name], chunk[f"{self._name}_setpoint"]
-        error = y - ref
+        error = error_of(y, ref, self._slack)
         read = np.isfinite(error)
         counted = inside & read & (chunk["status"] != "trip")  # as in the run's summary
         self._error += float(abs(error[counted]).sum())

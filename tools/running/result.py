@@ -52,8 +52,9 @@ class Result:
         from ...mpc import Model, SvmMpc
 
         learner = getattr(self.controller, "controller", self.controller)
-        learned = isinstance(learner, SvmMpc) and learner.model
-        return Model(learner.stored(self.scenario.model_names)) if learned else None
+        if isinstance(learner, SvmMpc) and learner.model:
+            return Model(learner.stored(self.scenario.model_names))
+        return None
 
 
 def outside_data(result: Result) -> dict[str, Any] | None:

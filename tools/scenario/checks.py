@@ -25,6 +25,8 @@ def check(scenario: Scenario) -> None:
     require((scenario.timing.deadline or 0) <= period, "timing.deadline", "exceeds the period")
     require((scenario.safety.stall or period) >= period, "safety.stall", "is less than the period")
     _check_controller(scenario)
+    for i, each in enumerate(scenario.inputs):
+        _check_wishes(scenario, each, f"inputs[{i}]")
     if isinstance(scenario.device, Sim):
         _check_simulation(scenario, scenario.device)
     if isinstance(scenario.device, Modbus):
@@ -54,27 +56,67 @@ def _check_input(table: Input, key: str, harmless: bool) -> None:
     require(table.min < table.max, f"{key}.min", f"{table.min:g} is not below max, {table.max:g}")
     stated = harmless or table.safe is not None
     require(stated, f"{key}.safe", "must be stated for a real device")
-    for name, value in (("safe", table.safe), ("start", table.start)):
+    levels = [("levels", each) for each in table.levels or ()]
+    for name, value in (
+        ("safe", table.safe),
+        ("start", table.start),
+        ("target", table.target),
+        *levels,
+    ):
         inside = not isinstance(value, float) or table.min <= value <= table.max
         require(inside, f"{key}.{name}", f"{value} is outside [{table.min:g}, {table.max:g}]")
+
+
+def _check_wishes(scenario: Scenario, table: Input, key: str) -> None:
+    controller, levels = scenario.controller, table.positions
+    if table.test_signal:
+        where = f"{key}.test_signal"
+        require(controller.learns and controller.mode == "shadow", where, 'needs mode = "shadow"')
+        require(table.test_signal <= (table.max - table.min) / 2, where, "exceeds half the range")
+    require(levels or table.min_dwell is None, f"{key}.min_dwell", "needs levels")
+    if not levels:
+        return
+    heeded = not table.levels or controller.kind in ("svm-mpc", "pid", "manual")
+    require(heeded, f"{key}.levels", f"{controller.kind} cannot keep to them")
+    require(len(set(levels)) == len(levels), f"{key}.levels", "has a value twice")
+    for name in ("max_rate", "test_signal"):
+        require(not getattr(table, name), f"{key}.{name}", "contradicts levels")
+    if table.start is not None:
+        check_value(table, table.start, f"{key}.start")
+    if isinstance(table.safe, float) and min(levels) < table.safe < max(levels):
+        check_value(table, table.safe, f"{key}.safe")
+
+
+def check_value(table: Input, value: float, key: str) -> None:
+    bounds = f"{table.name}'s bounds, [{table.min:g}, {table.max:g}]"
+    require(table.min <= value <= table.max, key, f"{value:g} is outside {bounds}")
+    if levels := table.positions:
+        listed = ", ".join(f"{each:g}" for each in levels)
+        require(value in levels, key, f"{value:g} is none of {table.name}'s levels: {listed}")
 
 
 def _check_reading(table: Reading, key: str, harmless: bool) -> None:
     stated = harmless or table.trip is not None
     require(stated, f"{key}.trip", 'must be stated for a real device: [low, high], or "none"')
-    for name in ("range", "trip", "soft_limits"):
+    for name in ("range", "trip", "soft_limits", "zone"):
         if isinstance(pair := getattr(table, name, None), tuple):
             require(pair[0] < pair[1], f"{key}.{name}", f"{pair[0]:g} is not below {pair[1]:g}")
 
 
 def check_setpoint(table: Output, key: str) -> None:
-    key, (low, high) = f"{key}.setpoint", table.trip_limits
+    stated = table.setpoint is not None
+    require(stated or table.zone, f"{key}.setpoint", "is missing: state it, or a zone")
+    require(not (stated and table.zone), f"{key}.zone", "stands in place of a setpoint: give one")
+    if table.zone and (soft := table.soft_limits):
+        overlap = soft[0] < table.zone[1] and table.zone[0] < soft[1]
+        require(overlap, f"{key}.zone", "lies outside soft_limits")
+    key, (low, high) = f"{key}.{'setpoint' if stated else 'zone'}", table.trip_limits
     require(table.steps[0][0] == 0, key, "the first step must be at time 0")
     for (earlier, _), (later, _) in pairwise(table.steps):
         require(earlier < later, key, f"times must rise, but {later:g} follows {earlier:g}")
     bottom, top = table.range
     far = f"is far outside range [{bottom:g}, {top:g}], which sets the scale: widen the range"
-    for _, value in table.steps:
+    for value in table.zone or [value for _, value in table.steps]:
         require(low <= value <= high, key, f"{value:g} is outside the trip limits")
         require(max(bottom - value, value - top) <= _FAR * (top - bottom), key, f"{value:g} {far}")
 
@@ -91,6 +133,8 @@ def _check_controller(scenario: Scenario) -> None:
     heeded = table.mode == "automatic" or not (own or (table.kind, table.mode) == ("pid", "manual"))
     heeded &= table.learns or not scenario.listens
     require(heeded, "controller.mode", f"{table.mode} is for svm-mpc and classic")
+    require(table.learn or table.model, "controller.learn", "false needs a model to run")
+    require(table.learn or table.kind != "classic", "controller.learn", "classic always learns")
     blind = table.kind == "classic" and scenario.disturbances
     require(not blind, "disturbances", "classic cannot feed them forward")
     require(any(each.weight for each in scenario.outputs), "outputs", "every weight is 0")
@@ -100,8 +144,7 @@ def _check_controller(scenario: Scenario) -> None:
     if table.value is not None:
         values = table.value if isinstance(table.value, list) else [table.value] * inputs
         for value, each in zip(values, scenario.inputs, strict=True):
-            reason = f"{value:g} is outside the bounds of {each.name}"
-            require(each.min <= value <= each.max, "controller.value", reason)
+            check_value(each, value, "controller.value")
 
 
 def _check_simulation(scenario: Scenario, table: Sim) -> None:

@@ -23,7 +23,7 @@ Never = Literal["none"]
 Mode = Literal["listen", "manual", "shadow", "automatic"]
 ControllerKind = Literal["svm-mpc", "classic", "pid", "manual", "python"]
 
-MAX_CHANNELS, MAX_STEPS = 16, 20_000
+MAX_CHANNELS, MAX_LEVELS, MAX_STEPS = 16, 64, 20_000
 
 
 class Table(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -113,7 +113,19 @@ class Input(Table):
     start: float | None = None
     unit: str = ""
     max_rate: Positive | None = None  # per second
+    target: float | None = None
+    cost: float | None = None  # for a unit
+    smoothness: Positive | None = None  # default: the controller's
+    levels: Annotated[list[float], Meta(min_length=2, max_length=MAX_LEVELS)] | None = None
+    min_dwell: NonNegative | None = None  # s
+    test_signal: Positive | None = None
     register: Register | None = None
+
+    @property
+    def positions(self) -> list[float] | None:
+        """The only values that it can take: its `levels`, or the two of a bit."""
+        bit = self.register and (self.register.type or "bool") == "bool"
+        return self.levels or ([self.min, self.max] if bit else None)
 
 
 class Reading(Table, kw_only=True):
@@ -131,13 +143,22 @@ class Reading(Table, kw_only=True):
 
 
 class Output(Reading, kw_only=True):
-    setpoint: float | Annotated[list[Pair], Meta(min_length=1, max_length=MAX_STEPS)]
+    setpoint: float | Annotated[list[Pair], Meta(min_length=1, max_length=MAX_STEPS)] | None = None
+    zone: Pair | None = None  # in place of the set point
     soft_limits: Pair | None = None
     weight: NonNegative = 1.0
 
     @property
     def steps(self) -> list[Pair]:
+        """Of the set point, for which the middle of a zone stands in."""
+        if self.setpoint is None:
+            return [(0.0, sum(self.zone or ()) / 2)]
         return self.setpoint if isinstance(self.setpoint, list) else [(0.0, self.setpoint)]
+
+    @property
+    def slack(self) -> float:
+        """How far it may be from the set point with no error."""
+        return (self.zone[1] - self.zone[0]) / 2 if self.zone else 0.0
 
 
 class Classic(Table):
@@ -156,6 +177,7 @@ class Controller(Table):
     mode: Mode = "automatic"
     take_over: bool = False
     model: Text | None = None
+    learn: bool = True
     smoothness: NonNegative | None = None  # from here to line_search: see `Tuning`
     window: Count | None = None
     horizon: Count | None = None

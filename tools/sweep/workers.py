@@ -154,6 +154,8 @@ def failure(reason: str, message: str) -> Row:
 
 def measure(result: "Result") -> Row:
     """No time is among the figures, so that they repeat exactly."""
+    from ..report.measures import error_of
+
     summary, samples, layout = result.summary, result.samples, result.scenario.layout
     done, decided = summary["stop_reason"] == "done", samples["status"] != "trip"
     row = {
@@ -162,8 +164,9 @@ def measure(result: "Result") -> Row:
         "message": "; ".join(summary["failed_requirements"]) if done else summary["message"],
         "samples": summary["samples"],
     }
-    for name in layout.outputs:
-        late = abs(samples[name] - samples[f"{name}_setpoint"])[decided][summary["samples"] // 2 :]
+    for name, output in zip(layout.outputs, result.scenario.outputs, strict=True):
+        errors = abs(error_of(samples[name], samples[f"{name}_setpoint"], output.slack))
+        late = errors[decided][summary["samples"] // 2 :]
         late = late[np.isfinite(late)]
         row[f"{name}_error"] = summary["mean_abs_error"][name]
         row[f"{name}_late_error"] = float(late.mean()) if len(late) else None

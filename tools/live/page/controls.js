@@ -10,7 +10,7 @@ function entry(parent, channel, command) {
   const subject = command == "setpoint" ? `Set point of ${channel.name}` : channel.name;
   let used = 0;
   form.querySelector("b").textContent = labelled(channel);
-  field.placeholder = channel.range.map((each) => rounded(each)).join(" to ");
+  field.placeholder = (channel.levels ?? channel.range).map((each) => rounded(each)).join(channel.levels ? " or " : " to ");
   field.onkeydown = ({ key }) => void (key == "Escape" && (field.value = ""));
   field.oninput = field.onblur = () => (used = performance.now());
   form.onsubmit = (event) => {
@@ -53,7 +53,8 @@ function controls(setup) {
     for (const button of modes) button.setAttribute("aria-pressed", !end && button.textContent == mode);
     setup.outputs.forEach((y, i) => {
       const value = latest?.[`${y.name}_setpoint`];
-      setpoints[i](value == null ? "none" : rounded(value), { locked: !!end, held: held.includes(y.name) });
+      const text = y.zone?.map((each) => rounded(each)).join(" to ") ?? (value == null ? "none" : rounded(value));
+      setpoints[i](text, { locked: !!end, held: held.includes(y.name), hidden: !!y.zone });
     });
     const locked = !!end || mode == "automatic" || (mode == "shadow" && setup.fallback);
     setup.inputs.forEach((u, i) => {

@@ -108,7 +108,9 @@ function panels(setup) {
   const learns = setup.modes.includes("shadow");
   return [
     ...setup.outputs.map((y, i) => [labelled(y), setup.outputs.length > 1 ? 190 : 260, [
-      { legend: "set point", color: BLACK, pick: (v) => [v.time, v.setpoints[i]], glyph: "step", dash: "dashed" },
+      y.zone
+        ? { legend: "zone", color: BLACK, levels: y.zone, dash: "dashed" }
+        : { legend: "set point", color: BLACK, pick: (v) => [v.time, v.setpoints[i]], glyph: "step", dash: "dashed" },
       { legend: "measured", color: BLUE, pick: (v) => [v.time, v.outputs[i]] },
       ...(learns ? [
         { legend: "predicted", color: GREEN, pick: (v) => [v.ahead, v.path[i]] },
