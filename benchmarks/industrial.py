@@ -70,7 +70,7 @@ def relay(seed):
 
     def measures(y, u):
         errors = (y - refs).reshape(HOLDS, hold)[4:]
-        overshoot = (errors * np.sign(np.diff(levels))[3:, None]).max(axis=1).mean()
+        overshoot = errors[1::2].max(axis=1).mean()  # after the steps up
         return abs(errors).mean(), overshoot, np.count_nonzero(np.diff(u[4 * hold :, 0]))
 
     error, overshoot, switches = measures(*control(mpc, system.copy(), refs, noise, seed))

@@ -154,7 +154,7 @@ class Adaptive(Policy):
         self.learner.count(self._record(tape.length, self._known, hold))
         tape.length, self._known = tape.length + 1, float(known)
         if self._switching:
-            self._switching.record(self.driving)
+            self._switching.record(self.driving, self.stride)
 
     def learn(self, sample: int, budget: float) -> None:
         if self._learns and (sample + 1) % self.stride == 0:

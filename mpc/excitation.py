@@ -20,7 +20,7 @@ RESTLESS = 4  # times more slowly it grows while the outputs swing, which a load
 LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
 PATIENCE = 10  # answered doublets, after which twice the variance is enough
 DUTY = 0.3  # the first probe of an input with two levels, whose span is 2
-LONGEST_HOLD, SPREAD = 0.4, 8.0  # of a test signal, over its age and over its shortest
+LONGEST_HOLD, SPREAD = 0.3, 5.0  # of a test signal, over its age and over its shortest
 SPAN = 3  # response times, for which a response must be known
 
 

@@ -22,21 +22,24 @@ class Switching:
         self._scales = {i: limits.inputs[["centre", "half"]][i].tolist() for i in relays}
         self._bend = bind(_bend, estimator, rest=(int, float))
         self._means = {i: self._scaled(i, relay.present) for i, relay in relays.items()}
-        self.adopt()
+        self._worths = {i: [self._scaled(i, x) for x in each.levels] for i, each in relays.items()}
+        self._pulses = np.zeros((len(limits.inputs), len(limits.outputs), 1))
+        self._ripples = {i: self._pulses[i].copy() for i in relays}
+        _add_pulse(*self._pulses[[0, 0, 0]], 0.0)  # so that it is compiled before the loop
 
     def adopt(self) -> None:
         """The planner has a new design, and the estimator new curves."""
-        design, ripple = self._planner.design, self._planner.problem.ripple
+        design = self._planner.design
+        assert design
         self._worths = {
             i: [self._bend(i, self._scaled(i, level)) for level in relay.levels]
             for i, relay in self.relays.items()
         }
-        steps = design.steps if design else np.zeros((len(ripple), max(self.relays) + 1, 1))
-        self._pulses = np.diff(
-            steps, prepend=0.0, append=2 * steps[..., -1:] - steps[..., -2:][..., :1]
-        )
-        ripple[:, steps.shape[-1] :] = ripple[:, steps.shape[-1] - 1, None] if design else 0.0
-        self._length = steps.shape[-1]
+        pulses = np.diff(design.steps, prepend=0.0)
+        self._pulses = np.concatenate([pulses, pulses[..., -1:]], axis=2).transpose(1, 0, 2).copy()
+        for i, ripple in self._ripples.items():
+            last = np.arange(self._pulses.shape[2]).clip(max=ripple.shape[1] - 1)
+            self._ripples[i] = ripple.take(last, axis=1)
 
     def switch(self, command: Array, planned: bool) -> None:
         """Put levels in place of the means in a command, if it has just been `planned`."""
@@ -46,19 +49,32 @@ class Switching:
             level = relay.choose(self._bend(i, self._means[i]), self._worths[i])
             command[i] = self._scaled(i, level)
 
-    def record(self, driving: bool) -> None:
+    def record(self, driving: bool, stride: int) -> None:
         """The estimator has been told of a step's inputs."""
-        problem, now = self._planner.problem, self._estimator.now
-        ripple = problem.ripple[:, : self._length + 1]
-        ripple[:, :-1] = ripple[:, 1:]
+        planner, now = self._planner, self._estimator.now
+        (total := planner.problem.ripple)[:, : self._pulses.shape[2]] = 0.0
         for i, relay in self.relays.items():
-            mean = self._means[i] if driving else self._scaled(i, relay.mean)
-            ripple += (self._bend(i, now[i]) - self._bend(i, mean)) * self._pulses[:, i]
-            problem.inputs[i].probe = now[i] - (self._planner.first[i] if driving else mean)
+            mean, ripple = self._means[i] if driving else self._scaled(i, relay.mean), self._ripples[i]
+            if abs(mean) == 1 and now[i] == mean == planner.level(relay.dwell // stride)[i]:
+                ripple[:] = 0.0  # it stops switching, so the planner can answer for what is left
+                relay.settle()
+            size = self._bend(i, now[i]) - self._bend(i, mean)
+            _add_pulse(ripple, total, self._pulses[i], size)
+            planner.problem.inputs[i].probe = now[i] - (planner.first[i] if driving else mean)
 
     def _scaled(self, i: int, value: float) -> float:
         centre, half = self._scales[i]
         return (value - centre) / half
+
+
+@compiled
+def _add_pulse(ripple: Array, total: Array, pulse: Array, size: float) -> None:
+    """A step has gone by, in which an input was so much above its mean."""
+    last = ripple.shape[1] - 1
+    for o in range(len(ripple)):
+        for t in range(last + 1):
+            ripple[o, t] = ripple[o, min(t + 1, last)] + size * pulse[o, t]
+            total[o, t] += ripple[o, t]
 
 
 @compiled

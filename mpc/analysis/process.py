@@ -99,7 +99,7 @@ class Process(NamedTuple):
         return runner(_run, plant, self.curves, outputs=len(y)), y
 
     def after(self, drivers: Array, y: Array) -> Run:
-        """The plant after these rows, its state fitted to the readings that the last ones led to."""
+        """The plant after these rows, its state fitted to the readings that followed the last."""
         plant, w = self._rest(drivers[0], np.zeros(y.shape[1]))
         run = runner(_run, plant, self.curves, outputs=len(w))
         ran = np.vstack([w, bent(self.curves, run(drivers), -len(w))])[-len(y) :]

@@ -22,6 +22,7 @@ from .economy import Economy, allow, empty_economy, settle
 
 FAR = 1e3  # stands in for no limit
 NEAR = 0.01  # an error that is beyond this and the noise is worth a word
+PACE = 16.0  # time constants of a spare input's move, within the moves of a plan
 INSIDE = 0.15  # of a zone's width: an output that has left it is brought back in so far
 
 
@@ -293,12 +294,13 @@ def _keep_zone(problem: Problem, o: int, off: float, width: float) -> None:
 
 @portable
 def _free_moves(problem: Problem) -> None:
-    """Spread the way to the economy's place over the plan's moves."""
-    starts, inputs = problem.starts, len(problem.inputs)
-    for v in range(len(problem.x)):
-        j, i = divmod(v, inputs)
-        share = (starts[j + 1] - starts[j]) / starts[-1] if j + 1 < MOVES else 0.0
-        problem.cost.rows[v - len(problem.x)].goal = share * problem.economy.x[i]
+    """The way to the economy's place costs nothing, if it is gone along an exponential."""
+    starts, inputs, left = problem.starts, len(problem.inputs), 1.0
+    for j in range(MOVES - 1):
+        share = left - math.exp(-PACE * starts[j + 1] / starts[-1])
+        for i in range(inputs):
+            problem.cost.rows[(j - MOVES) * inputs + i].goal = share * problem.economy.x[i]
+        left -= share
 
 
 @portable
