@@ -17,8 +17,11 @@ from numba.extending import is_jitted, overload_method, register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from .references import Image, is_named, type_of
+
 Array = NDArray[np.float64]
 Records = Any  # a structured array; one of length 1 holds scalars that compiled code may change
+Kinds = tuple[Callable[[], Any], ...]  # such as int, float and `vector`
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T", bound=type)
 
@@ -94,29 +97,40 @@ def with_methods(named_tuple: T) -> T:
     return named_tuple
 
 
-def bind(function: Any, *fixed: Any, rest: tuple[type, ...] = ()) -> Callable[..., Any]:
-    """Compile now, and fix the leading arguments. `rest` lists the types of the scalars to come.
+def bind(function: Any, *fixed: Any, rest: Kinds = ()) -> Callable[..., Any]:
+    """Compile now, and fix the leading arguments. `rest` has the kinds of those to come.
 
-    A call then skips numba's dispatch, which takes microseconds for tuples of many arrays.
+    A call then skips numba's dispatch, and passes each named tuple as one pointer.
     """
     if not is_jitted(function):  # NUMBA_DISABLE_JIT, for debugging
         return partial(function, *fixed)
     arguments = *fixed, *(kind() for kind in rest)
     if (key := (function, _outline(arguments))) not in _entry_points:  # numba.typeof is slow too
-        _entry_points[key] = function.compile(tuple(map(numba.typeof, arguments)))
-    bound = _Bound(_entry_points[key], *fixed)
-    bound.source = function.__module__, function.__name__, rest
+        _entry_points[key] = function.compile(tuple(map(type_of, arguments)))
+    images = [Image(each) if is_named(each) else each for each in fixed]
+    bound = _Bound(_entry_points[key], *(x.address if isinstance(x, Image) else x for x in images))
+    bound.source, bound.images = (function.__module__, function.__name__, rest, fixed), images
     return bound
 
 
+def matrix() -> Array:
+    return np.zeros((1, 1))
+
+
+def vector() -> Array:
+    """The kind of a contiguous array of floats. A bound function does not check that it is one."""
+    return np.zeros(1)
+
+
 class _Bound(partial):
-    source: tuple[str, str, tuple[type, ...]]
+    source: tuple[str, str, Kinds, tuple[Any, ...]]
+    images: list[Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _bind_again, (*self.source, self.args)
+        return _bind_again, self.source
 
 
-def _bind_again(module: str, name: str, rest: tuple[type, ...], fixed: tuple[Any, ...]) -> Any:
+def _bind_again(module: str, name: str, rest: Kinds, fixed: tuple[Any, ...]) -> Any:
     return bind(getattr(import_module(module), name), *fixed, rest=rest)
 
 
@@ -153,7 +167,7 @@ def _declare_method(name: str, parameters: tuple[str, ...]) -> None:
 @cache
 def _cache_folder(module: str) -> Path:
     """numba misses edits to a callee in another file, so name the folder after all of them."""
-    project, found, waiting = __name__.partition(".")[0] + ".", set(), {module}
+    project, found, waiting = __name__.partition(".")[0] + ".", set(), {module, Image.__module__}
     while waiting:
         found.add(name := waiting.pop())
         homes = (getattr(each, "__module__", None) for each in vars(sys.modules[name]).values())

@@ -1,4 +1,8 @@
-"""The default controller. Each sample: estimate, check the model, plan, probe, and then learn."""
+"""The default controller.
+
+Before the command goes out: weigh the readings, plan, and add the probe.
+After it: update the estimate, check the model, prepare the next plan, and learn.
+"""
 
 import math
 from collections.abc import Mapping
@@ -19,7 +23,7 @@ from .model.storage import checked_tape
 from .model.tape import CAPACITY, Tape
 from .planning.design import MOVES, Wishes
 from .planning.forecast import forecast
-from .planning.planner import Planner
+from .planning.planner import FAILED, Planner
 from .policy import PLAN_LIFE, Policy
 from .relay import Relay
 from .study import Findings
@@ -27,7 +31,7 @@ from .switching import Switching
 from .trust import Trust
 from .tuning import Tuning
 
-ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # of Box, from the last plan; the share of the cost worth a step
+ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # from the last plan; the share of the cost worth a step
 WORK = 4e3  # multiply-adds in a microsecond
 HOLD = 4  # horizons, after which a still plant has nothing more to teach
 ENDLESS = 1 << 62
@@ -44,15 +48,16 @@ class Adaptive(Policy):
         self._tuning, self._constants, self._random = tuning, constants, np.random.default_rng(seed)
         self.estimator = estimate = estimator.empty_estimator(inputs + disturbances, outputs)
         self.trust, self.prediction = Trust(estimate.sensors, constants), estimate.expected
-        iterations = ITERATIONS if tuning.optimiser == "box" else 3 * ITERATIONS
-        choice = tuning.optimiser, MOVES * inputs, iterations, tuning.line_search, GOOD_ENOUGH
+        choice = tuning.optimiser, MOVES * inputs, ITERATIONS, tuning.line_search, GOOD_ENOUGH
         signals = estimate, self.trust.checks, self.ref
         regulated = np.count_nonzero(each("weights", tuning.weights, 1.0, outputs))
         self.planner = Planner(limits, *signals, optimiser(*choice), int(regulated), constants)
         self.relays, self._learns, self._frozen = relays, learns, {}
         self._switching = Switching(relays, limits, self.planner, estimate) if relays else None
         self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
-        self._sense = bind(estimator.sense, estimate, self.readings, constants)
+        self._weigh = bind(estimator.weigh, estimate, self.readings, constants)
+        self._enter = bind(estimator.absorb, estimate, self.readings, constants)
+        self._behind, self._wary, self._measures = False, True, disturbances > 0
         self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
         data = self.tape.rows, self.tape.weights, self.applied
         self._record = bind(estimator.record, estimate, *data, rest=(int, float, int))
@@ -78,7 +83,7 @@ class Adaptive(Policy):
             for i in range(len(self.command))
         ]
         self._pool = np.zeros((stride, self.tape.rows.shape[1]))  # the samples of this step
-        self._hold = CAPACITY
+        self._hold, self._stuck, self._prepared = CAPACITY, 0, None
         self._known, self._solved, self._probing = 1.0, -math.inf, True
 
     def begin(self) -> None:
@@ -89,38 +94,51 @@ class Adaptive(Policy):
         self.planner.problem.levels[:], self.estimator.pending[:] = self.command, 0.0
         self.tape.extend(np.tile(now, (memory, 1)), 0.0)
 
-    def sense(self, sample: int) -> None:
-        if self.stride > 1:
-            pool = self._pool[:, len(self.command) :]
-            pool[sample % self.stride] = self.readings
-            if sample % self.stride:
-                return
+    def decide(self, sample: int, rows: int) -> None:
+        if due := self.stride == 1 or self._pool_readings(sample):
+            self._behind = True
+            if self._weigh() or self._wary:
+                self._absorb()
+            if rows:
+                self._plan(sample, rows)
+        if self._switching and rows:
+            self._switching.switch(self.command, due and self.status != "failed")
+
+    def _pool_readings(self, sample: int) -> bool:
+        """Return whether a step has ended. Then `readings` are its means."""
+        pool = self._pool[:, len(self.command) :]
+        pool[sample % self.stride] = self.readings
+        if ended := sample % self.stride == 0:
             self.readings[:] = np.nansum(pool, axis=0) / _or_nan(np.isfinite(pool).sum(axis=0))
-        self._sense()
-        trust = self.trust
+        return ended
+
+    def _absorb(self) -> None:
+        """What can wait until the command has gone out, unless something is amiss."""
+        if not self._behind:
+            return
+        self._behind, trust = False, self.trust
+        self._enter()
         if self.planner.design:
             trust.check()
             if trust.changed and self._learns and not self.learner.changed:
                 self.learner.start_over(trust.checks["since"].max(), trust.gains())
                 for probe in self.probes:
                     probe.restart()
-        self.trusted, self.confidence = trust.trusted, trust.confidence
-
-    def decide(self, sample: int, rows: int) -> None:
-        if planned := sample % self.stride == 0:
-            self._plan(sample, rows)
-        if self._switching:
-            self._switching.switch(self.command, planned and self.status != "failed")
+        self._wary = self._measures or trust.strained
 
     def _plan(self, sample: int, rows: int) -> None:
         planner = self.planner
-        if planner.follow() and self.status == "failed" and not planner.design:
+        moved = planner.follow()
+        if moved and self.status == "failed" and not planner.design:
             self._start(self.stride)
-        if planner.design and not planner.solve(rows, self.stride):
-            self.status = "failed"
-            return
-        self.command[:], self._solved = planner.first, sample
-        self.status = "unreachable" if planner.unreachable() else "control"
+        if planner.design:
+            afresh = moved or not self._behind or self._prepared is not planner.design
+            self._stuck = planner.solve(rows, self.stride, afresh)
+            if self._stuck == FAILED:
+                self.status = "failed"
+                return
+        self._solved, self.status = sample, "unreachable" if self._stuck else "control"
+        self.command[:] = planner.first
         if self._probing:
             self._probe()
         elif not planner.design:
@@ -142,7 +160,8 @@ class Adaptive(Policy):
             self.command[i] = self.planner.disturbed(i, level, creep, self.stride)
 
     def record(self, sample: int, known: bool) -> None:
-        tape = self.tape
+        tape, planner = self.tape, self.planner
+        self._absorb()
         if self.stride > 1:
             self._pool[sample % self.stride, : len(self.applied)] = self.applied
             if (sample + 1) % self.stride:
@@ -153,6 +172,9 @@ class Adaptive(Policy):
         hold = ENDLESS if self._probing else self._hold
         self.learner.count(self._record(tape.length, self._known, hold))
         tape.length, self._known = tape.length + 1, float(known)
+        if planner.design:
+            planner.prepare(self._constants.large_error)
+            self._prepared = planner.design
         if self._switching:
             self._switching.record(self.driving, self.stride)
 
@@ -176,7 +198,7 @@ class Adaptive(Policy):
         self._probing |= any(probe.needed for probe in self.probes)
         self.planner.adopt(design, seen, fit.noise, reach)
         if not design:
-            self.trust.trusted, self.trust.confidence = False, 0.0
+            self.trust.trusted, self.trust.confidence, self._stuck = False, 0.0, 0
             self.estimator.sensors["deviation"] = [each.variance**0.5 for each in fit.outputs]
             return
         estimator.adopt(self.estimator, fit.curves, predictors, tape.length - 2)
@@ -193,6 +215,14 @@ class Adaptive(Policy):
             int(delay + self._constants.foresight * max(time - delay, 4)) * self.stride + 1,
             len(self.ref),
         )
+
+    @property
+    def trusted(self) -> bool:
+        return self.trust.trusted
+
+    @property
+    def confidence(self) -> float:
+        return self.trust.confidence
 
     @property
     def modelled(self) -> bool:
@@ -221,13 +251,13 @@ class Adaptive(Policy):
             return Diagnosis.DEAF.of(design.ignored[0])
         if self.status == "unreachable":
             spare = len(self.prediction) > len(self.command)
-            worst = self.planner.unreachable() - 1
-            return (Diagnosis.CONFLICT if spare else Diagnosis.SATURATED).of(worst)
+            return (Diagnosis.CONFLICT if spare else Diagnosis.SATURATED).of(self._stuck - 1)
         return Diagnosis.FINE if self.trusted else Diagnosis.UNTESTED
 
     def forecast(self) -> tuple[Array, Array, Array] | None:
         if not self.planner.design:
             return None
+        self._absorb()
         past = self.tape.rows[: self.tape.length]
         ahead, path, band = forecast(self.planner, self.estimator, self.trust.checks, past)
         return ahead * self.stride, path, band
@@ -270,7 +300,6 @@ class Adaptive(Policy):
         if self.planner.design:
             self.trust.vouch()
             self._probing = any(probe.needed for probe in self.probes)
-            self.trusted, self.confidence = self.trust.trusted, self.trust.confidence
 
 
 def _or_nan(counts: Array) -> Array:

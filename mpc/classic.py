@@ -83,6 +83,7 @@ class Classic(Policy):
         signals = self.history.rows, self.readings, self.planner.expected, self.prediction
         self._enter = bind(_enter, *signals, rest=(int,))
         self._start_inside = bind(_start_inside, self.planner.moves)
+        self._solved = False
         self._random = np.random.default_rng(seed)
         # With fewer samples than this, a small error is luck: the slope may have any sign.
         self._wrong, self._fewest = False, min(3 * width, WINDOW)
@@ -90,13 +91,11 @@ class Classic(Policy):
     def begin(self) -> None:
         self.history.rows[:, len(self.command) :] = self.readings
 
-    def sense(self, sample: int) -> None:
+    def decide(self, sample: int, rows: int) -> None:
         self.planner.forecast(sample)
         error = self._enter(sample % len(self.history.rows))
         self._wrong = error > self._epsilon or (self.learner.used < self._fewest and error >= 0)
-
-    def decide(self, sample: int, rows: int) -> None:
-        if sample < self._held_until:
+        if not rows or sample < self._held_until:
             return
         if self._wrong:
             self.command[:] = self._random.uniform(-1, 1, len(self.command))
@@ -106,8 +105,7 @@ class Classic(Policy):
         planner.prepare(sample, rows)
         self._start_inside()
         solved = planner.solve(sample)
-        self.status, self.trusted = "control" if solved else "failed", solved
-        self.confidence = float(solved)
+        self.status, self._solved = "control" if solved else "failed", solved
         self.command[:] = planner.moves[0] if solved else self.cost.previous
 
     def record(self, sample: int, known: bool) -> None:
@@ -128,6 +126,10 @@ class Classic(Policy):
             self.learner.work(budget)
             if not self.learner.busy:
                 self.learner.publish()
+
+    @property
+    def trusted(self) -> bool:
+        return self._solved
 
     @property
     def model_size(self) -> int:

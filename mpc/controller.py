@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.copying import dumps
-from .._native.jit import Array, Records, bind, compiled, is_cached, portable
+from .._native.jit import Array, Records, bind, compiled, is_cached, portable, vector
 from .._native.vectors import clip, finite
 from .adaptive import Adaptive
 from .analysis.model import TWIN, Model
 from .classic import Classic
 from .diagnosis import Diagnosis, sentence
-from .limits import Limits, checked_limits, checked_relays
+from .limits import checked_limits, checked_relays
 from .model import storage
 from .planning.planner import solve
 from .policy import Policy
@@ -25,6 +25,12 @@ from .tuning import Tuning
 FARTHEST = 100.0  # half-ranges from the centre, to which readings are clipped
 WORK_PER_SECOND = 6e8  # multiply-adds that learning may use, for each second of the period
 DEFAULT_PERIOD = 1e-3
+NOT_FINITE, BAD_Y, BAD_REF = 0, -1, -2
+_FAULTS = (
+    "ref must hold finite set points",
+    "y must hold {0} values, not {1}",
+    "ref must have the shape ({0},) or (k, {0})",
+)
 
 
 def needs_compiling() -> bool:
@@ -111,12 +117,12 @@ class SvmMpc:
         self.twin: dict[str, Array] = {}  # which `identify` adds to what is stored
         self._started = self._decided = False
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
-        self._d, self._y = np.split(np.zeros_like(policy.readings), [len(limits.disturbances)])
+        self._d, self._measures = np.zeros(len(limits.disturbances)), len(limits.disturbances) > 0
         self._centre, self._half = limits.outputs["centre"], limits.outputs["half"]
-        signals = limits, self._d, self._y, policy.ref, policy.readings
-        self._scale = bind(_scale, *signals, rest=(int,))
-        self._emit = bind(_emit, limits, policy.command, self._u)
-        self._note = bind(_note, limits, self._applied, self._u, policy.applied)
+        signals = limits.disturbances, limits.outputs, self._d, policy.ref, policy.readings
+        self._scale = bind(_scale, *signals, rest=(vector, vector, int, int))
+        self._emit = bind(_emit, limits.inputs, policy.command, self._u)
+        self._note = bind(_note, limits.inputs, self._applied, self._u, policy.applied)
 
     def __getstate__(self) -> bytes:
         return dumps(vars(self))
@@ -210,32 +216,26 @@ class SvmMpc:
         """
         if self._decided:
             self.observe(self._u)
-        _fill(self._y, y, "y")
-        if d is not None or len(self._d):
+        if d is not None or self._measures:
             _fill(self._d, () if d is None else d, "d")
-        ref, outputs = np.asarray(ref), len(self._y)
-        if ref.ndim < 2:
-            ref = ref.reshape(-1, 1 if outputs == 1 else ref.size or 1)
-        if ref.ndim > 2 or ref.shape[1] != outputs:
-            raise ValueError(f"ref must have the shape ({outputs},) or (k, {outputs})")
-        rows = min(len(ref), self.policy.reach)
-        self.policy.ref[:rows] = ref[:rows]
-        if not self._scale(rows):
-            raise ValueError("ref must hold finite set points")
+        y, ref, policy = np.asarray(y, float), np.asarray(ref, float), self.policy
+        width = ref.shape[1] if ref.ndim == 2 else -ref.ndim
+        if (rows := self._scale(y.ravel(), ref.ravel(), width, policy.reach)) <= 0:
+            raise ValueError(_FAULTS[-rows].format(len(self._half), y.size))
         self._decided = True
-        self._started = self._started or self._begin()
-        if self._started:
-            self.policy.sense(self._sample)
-            self.policy.decide(self._sample, rows)
+        if self._started or self._begin():
+            policy.decide(self._sample, rows)
             self._emit()
-            for i, relay in self.policy.relays.items():
-                self._u[i] = relay.nearest(self._u[i])  # undo the rounding
+            if policy.relays:
+                for i, relay in policy.relays.items():
+                    self._u[i] = relay.nearest(self._u[i])  # undo the rounding
         return self._u.copy()
 
     def _begin(self) -> bool:
         """Wait for a first reading of everything, and take the plant to have rested there."""
         if complete := bool(np.isfinite(self.policy.readings).all()):
             self.policy.begin()
+            self._started = True
         return complete
 
     def observe(self, applied: ArrayLike, guess: ArrayLike | None = None) -> None:
@@ -260,12 +260,12 @@ class SvmMpc:
         """So many samples went by with no reading, and with the inputs held."""
         if self._decided:
             self.observe(self._u)
-        self._y[:], self._d[:], self._applied[:] = math.nan, math.nan, self._u
+        self._applied[:] = self._u
         for i, relay in self.policy.relays.items():
             relay.follow(self._u[i], samples)
         for _ in range(min(samples, self.lookahead) if self._started else 0):
-            self._scale(1)
-            self.policy.sense(self._sample)
+            self.policy.readings[:] = math.nan
+            self.policy.decide(self._sample, 0)
             self.policy.record(self._sample, self._note())
             self._sample += 1
 
@@ -299,16 +299,35 @@ def _fill(out: Array, values: Any, name: str) -> None:
 
 
 @compiled
-def _scale(limits: Limits, d: Array, y: Array, ref: Array, out: Array, rows: int) -> bool:
-    """Scale the readings into `out`. Return whether the reference is usable."""
+def _scale(
+    disturbances: Records,
+    outputs: Records,
+    d: Array,
+    ref: Array,
+    readings: Array,
+    y: Array,
+    given: Array,
+    width: int,
+    reach: int,
+) -> int:
+    """Fill `readings` and up to `reach` rows of `ref`. Return how many rows, or a fault.
+
+    given: the flattened set points. width: their columns, or else minus their dimensions.
+    """
+    count = len(outputs)
+    if len(y) != count:
+        return BAD_Y
+    if width != count and not (-2 < width <= 0 and count in (1, len(given))):
+        return BAD_REF
+    rows = min(len(given) // count, reach)
     for row in range(rows):
-        for o in range(len(y)):
-            if limits.outputs[o].slack:
-                ref[row, o] = limits.outputs[o].middle
-            rows *= finite(ref[row, o])
-    _scale_readings(out, d, limits.disturbances)
-    _scale_readings(out[len(d) :], y, limits.outputs)
-    return rows > 0
+        for o in range(count):
+            ref[row, o] = outputs[o].middle if outputs[o].slack else given[row * count + o]
+            if not finite(ref[row, o]):
+                return NOT_FINITE
+    _scale_readings(readings, d, disturbances)
+    _scale_readings(readings[len(d) :], y, outputs)
+    return rows
 
 
 @portable
@@ -319,10 +338,10 @@ def _scale_readings(out: Array, values: Array, signals: Records) -> None:
 
 
 @compiled
-def _emit(limits: Limits, command: Array, u: Array) -> None:
+def _emit(signals: Records, command: Array, u: Array) -> None:
     """Move u to the scaled command, within the bounds and the rate limits."""
     for i in range(len(u)):
-        signal = limits.inputs[i]
+        signal = signals[i]
         wanted = signal.centre + signal.half * command[i]
         if abs(command[i]) >= 1:
             wanted = signal.high if command[i] > 0 else signal.low
@@ -332,11 +351,11 @@ def _emit(limits: Limits, command: Array, u: Array) -> None:
 
 
 @compiled
-def _note(limits: Limits, applied: Array, u: Array, out: Array) -> bool:
+def _note(signals: Records, applied: Array, u: Array, out: Array) -> bool:
     """Scale the applied inputs. Return whether they are known; if not, the command stands in."""
     known = True
     for i in range(len(u)):
-        signal = limits.inputs[i]
+        signal = signals[i]
         if abs(applied[i] - signal.centre) <= FARTHEST * signal.half:
             u[i] = applied[i]
         else:

@@ -4,6 +4,9 @@
 best predictor on average, so on a quiet plant it answers a load slowly. Its innovations therefore
 pass through a bank of Kalman predictors, each for a load that wanders at another rate, which are
 mixed by how well they have just done (interacting multiple models: Blom and Bar-Shalom, 1988).
+
+`weigh` takes the readings, and `foresee` gives a plan what it needs of them. The long updates can
+then wait for `absorb`, after the command has gone out.
 """
 
 import math
@@ -26,6 +29,7 @@ OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the re
 STILL = 7.0  # deviations, within which an output stands still
 SMALLEST_SPIKE = 0.02
 LONGEST_SPIKE = 3  # samples
+STARTLING = 3.0  # deviations, from which an innovation is checked before it is acted on
 
 
 class Estimator(NamedTuple):
@@ -35,6 +39,7 @@ class Estimator(NamedTuple):
     gains: Array  # (outputs, LOADS, LONGEST) what each predictor expects after a unit surprise
     spreads: Array  # (outputs, LOADS) its variance, over the regression's
     chances: Array  # (outputs, LOADS)
+    errors: Array  # (outputs, LOADS) of the latest reading, until that is absorbed
     pending: Array  # (outputs, BANK + LOADS, LONGEST + 1)
     coming: Array  # (outputs, LONGEST + 1) their sum, with the bank mixed
     now: Array  # (channels,) the latest value of each signal
@@ -60,9 +65,13 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         effect=float,  # what the inputs added to its prediction, likewise
         awaited=float,  # the squares of what they are still to add
         surprise=float,  # the error of the whole estimator, in its own
+        behind=int,  # 1 while a reading is not yet absorbed
+        change=float,  # that it showed, bent
+        echo=float,  # the inputs' effect on it, as far as the bank has not taken that for a load
+        unit=float,  # `deviation`, bent
     )
     sensors[["memory", "deviation"]] = 1, SMALLEST_SPIKE / 2
-    shapes = (LONGEST,), (drivers, LONGEST), (LOADS, LONGEST), (LOADS,), (LOADS,)
+    shapes = (LONGEST,), (drivers, LONGEST), (LOADS, LONGEST), (LOADS,), (LOADS,), (LOADS,)
     shapes += (BANK + LOADS, LONGEST + 1), (LONGEST + 1,)
     arrays = [np.full((outputs, *shape), 0.0) for shape in shapes]
     signals = np.zeros(drivers + outputs), np.zeros(outputs)
@@ -165,20 +174,50 @@ def move(estimator: Estimator, channel: int, value: float) -> None:
 
 
 @compiled
-def sense(estimator: Estimator, readings: Array, settings: Settings) -> None:
-    """Enter the readings of the disturbances and then the outputs. NaN is no reading."""
-    outputs, first = len(estimator.sensors), len(estimator.now) - len(readings)
+def weigh(estimator: Estimator, readings: Array, settings: Settings) -> bool:
+    """Enter the outputs' readings, which are last. NaN is none. Return whether one is startling."""
+    outputs, startling = len(estimator.sensors), False
     for o in range(outputs):
         _correct(estimator, o, readings[len(readings) - outputs + o], settings)
+        startling |= abs(estimator.sensors[o].innovation) > STARTLING
+    return startling
+
+
+@portable
+def foresee(estimator: Estimator, o: int, count: int) -> int:
+    """Fill in `coming`, for so many samples. Return for how many, as the memory may be shorter."""
+    sensor, pending = estimator.sensors[o], estimator.pending[o]
+    coming, first = estimator.coming[o, : min(count, sensor.memory)], sensor.behind
+    assign(coming, pending[OWN, first:])
+    add_scaled(coming, 1.0, pending[FORCED, first:])
+    add_scaled(coming, sensor.change, estimator.own[o])
+    for q in range(LOADS):
+        chance, error = estimator.chances[o, q], estimator.errors[o, q]
+        state, gains = pending[BANK + q, first:], estimator.gains[o, q]
+        for j in range(len(coming)):
+            coming[j] += chance * (state[j] + error * gains[j])
+    return len(coming)
+
+
+@compiled
+def absorb(estimator: Estimator, readings: Array, settings: Settings) -> None:
+    """Move on by the sample that was weighed, and enter its disturbances, which are first."""
+    outputs, first = len(estimator.sensors), len(estimator.now) - len(readings)
+    for o in range(outputs):
+        sensor, pending, gains = estimator.sensors[o], estimator.pending[o], estimator.gains[o]
+        memory, best = sensor.memory, _likeliest(estimator.chances[o])
+        _shift(pending[OWN], memory, sensor.change, estimator.own[o])
+        _shift(pending[FORCED], memory, 0.0, estimator.own[o])
+        _shift(pending[ECHO], memory, sensor.echo, gains[best])
+        for q in range(LOADS):
+            _shift(pending[BANK + q], memory, estimator.errors[o, q], gains[q])
+        sensor.awaited = dot(pending[FORCED, :memory], pending[FORCED]) / sensor.unit**2
+        _interact(estimator, o, settings.switching)
+        sensor.behind, sensor.change = 0, 0.0
+        fill(estimator.errors[o], 0.0)
     for j in range(len(readings) - outputs):
         if finite(readings[j]):
             move(estimator, first + j, readings[j])
-    for o in range(outputs):
-        pending, coming = estimator.pending[o], estimator.coming[o, : estimator.sensors[o].memory]
-        assign(coming, pending[OWN])
-        add_scaled(coming, 1.0, pending[FORCED])
-        for q in range(LOADS):
-            add_scaled(coming, estimator.chances[o, q], pending[BANK + q])
 
 
 @portable
@@ -201,39 +240,40 @@ def _correct(estimator: Estimator, o: int, reading: float, settings: Settings) -
     estimator.now[channel] = reading if used else expected
     change = bend(curves, channel, reading if used else expected) - before
     innovation, unit = change - own - forced, sensor.deviation * steepness
-    gains, memory = estimator.gains[o], sensor.memory
-    _shift(pending[OWN], memory, change, estimator.own[o])
-    _shift(pending[FORCED], memory, 0.0, estimator.own[o])
-    best, total = 0, 0.0
+    sensor.behind, sensor.change, sensor.unit = 1, change, unit
+    sensor.echo, total = forced - pending[ECHO, 0] if used else 0.0, 0.0
     for q in range(LOADS):
-        error = innovation - pending[BANK + q, 0] if used else 0.0
-        _shift(pending[BANK + q], memory, error, gains[q])
+        error = estimator.errors[o, q] = innovation - pending[BANK + q, 0] if used else 0.0
         spread = estimator.spreads[o, q]
         if used:  # Student's t, so that no likelihood is ever zero
-            chances[q] *= (1 + (error / unit) ** 2 / (20 * spread)) ** -10.5 / math.sqrt(
-                spread
-            ) + 1e-200
-        total, best = total + chances[q], q if chances[q] > chances[best] else best
-    _shift(pending[ECHO], memory, forced - pending[ECHO, 0] if used else 0.0, gains[best])
-    unit = math.inf if sensor.unread else unit
+            tail = 1 + (error / unit) ** 2 / (20 * spread)
+            chances[q] *= 1 / (tail**10 * math.sqrt(tail * spread)) + 1e-200
+        total += chances[q]
+    for q in range(LOADS):
+        chances[q] /= total
+    unit, spread = math.inf if sensor.unread else unit, estimator.spreads[o, _likeliest(chances)]
     sensor.innovation, sensor.effect = innovation / unit, forced / unit
-    sensor.awaited = (
-        dot(pending[FORCED, :memory], pending[FORCED]) / (sensor.deviation * steepness) ** 2
-    )
-    sensor.surprise = (innovation - load) / unit / math.sqrt(estimator.spreads[o, best])
-    _interact(estimator, o, total, settings.switching)
+    sensor.surprise = (innovation - load) / unit / math.sqrt(spread)
 
 
 @portable
-def _interact(estimator: Estimator, o: int, total: float, switching: float) -> None:
+def _likeliest(chances: Array) -> int:
+    best = 0
+    for q in range(LOADS):
+        best = q if chances[q] > chances[best] else best
+    return best
+
+
+@portable
+def _interact(estimator: Estimator, o: int, switching: float) -> None:
     """Any predictor may take over from the mixture, and starts from its state if it does."""
     chances, bank = estimator.chances[o], estimator.pending[o, BANK:]
     mixed = estimator.coming[o, : estimator.sensors[o].memory]
     fill(mixed, 0.0)
     for q in range(LOADS):
-        add_scaled(mixed, chances[q] / total, bank[q])
+        add_scaled(mixed, chances[q], bank[q])
     for q in range(LOADS):
-        chances[q] = (1 - switching) * chances[q] / total + switching / LOADS
+        chances[q] = (1 - switching) * chances[q] + switching / LOADS
         share, state = switching / LOADS / chances[q], bank[q]
         for j in range(len(mixed)):
             state[j] += share * (mixed[j] - state[j])

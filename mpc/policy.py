@@ -16,7 +16,6 @@ PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 class Policy(ABC):
     def __init__(self, limits: Limits, lookahead: int) -> None:
         self.limits, self.status, self.stride = limits, "probing", 1
-        self.trusted, self.confidence = False, 0.0
         self.driving = True  # the commands are being applied, so probing makes sense
         self.relays: dict[int, Relay] = {}  # of the inputs that have levels, in their own units
         self.ref = np.zeros((lookahead, len(limits.outputs)))
@@ -31,12 +30,8 @@ class Policy(ABC):
         """Take the plant to have rested at `readings`."""
 
     @abstractmethod
-    def sense(self, sample: int) -> None:
-        """Enter `readings`, and set `prediction`."""
-
-    @abstractmethod
     def decide(self, sample: int, rows: int) -> None:
-        """Set `command` and `status`, given so many rows of `ref`."""
+        """Enter `readings`, and set `prediction`. Given any rows of `ref`, set `command` too."""
 
     @abstractmethod
     def record(self, sample: int, known: bool) -> None:
@@ -45,6 +40,14 @@ class Policy(ABC):
     @abstractmethod
     def learn(self, sample: int, budget: float) -> None:
         """Spend about `budget` multiply-adds."""
+
+    @property
+    @abstractmethod
+    def trusted(self) -> bool: ...
+
+    @property
+    def confidence(self) -> float:
+        return float(self.trusted)
 
     @property
     def modelled(self) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 
 from .._native.jit import Array
+from .._native.threads import OneThread
 from .estimator import Predictor, predictor
 from .excitation import Movement, movement
 from .model.curves import Curves
@@ -57,9 +58,10 @@ class Study:
     def work(self, budget: float) -> float:
         """Go on for about so many microseconds, or until there is a result. Return what is left."""
         findings = self.findings
-        while budget > 0 and self.findings is findings and self.curves is None:
-            budget -= next(self._steps, 0.0)
-            self._slices += 1
+        with OneThread():
+            while budget > 0 and self.findings is findings and self.curves is None:
+                budget -= next(self._steps, 0.0)
+                self._slices += 1
         return budget
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,8 +69,9 @@ class Study:
 
     def __setstate__(self, slices: int) -> None:
         """A generator cannot be copied, but the same work leads to the same place."""
-        for _ in range(slices):
-            next(self._steps, None)
+        with OneThread():
+            for _ in range(slices):
+                next(self._steps, None)
         self._slices = slices
 
     def _run(self) -> Iterator[float]:

@@ -76,6 +76,7 @@ class Trust:
         self.doubt, self.misfit, self.confidence, self.trusted = math.inf, 0.0, 0.0, False
         self.proved = False  # it has been trusted at some time
         self.changed = False  # the predictions have failed for so long that the plant must have
+        self.strained = False  # the plan is allowing for a gain that is not the model's
 
     def adopt(self, doubt: float, time: int, predictors: list[Predictor]) -> None:
         """doubt: the relative variance that a new model itself admits to. time: of its response."""
@@ -89,7 +90,7 @@ class Trust:
             signature[:], signature[: len(pooled)] = 0.0, pooled
 
     def check(self) -> None:
-        self.misfit, tested, self.changed = self._check(self._pace, self._memory)
+        self.misfit, tested, self.changed, self.strained = self._check(self._pace, self._memory)
         error = (self.doubt + self.misfit**2) / self._settings.misfit**2
         self.confidence = tested / (1 + error)
         self.trusted = self.confidence > (0.5 if self.trusted else 0.8)
@@ -123,9 +124,9 @@ class Trust:
 @compiled
 def _check(
     recent: Recent, sensors: Records, settings: Settings, pace: int, memory: int
-) -> tuple[float, float, bool]:
-    """Enter a sample. Return the worst relative error, how far tested it is, and `changed`."""
-    worst, tested, changed = 0.0, 0.0, False
+) -> tuple[float, float, bool, bool]:
+    """Enter a sample. Return the worst relative error, how far tested, `changed` and `strained`."""
+    worst, tested, changed, strained = 0.0, 0.0, False, False
     for o in range(len(sensors)):
         state, sensor, age = recent.checks[o], sensors[o], 0
         innovations, effects = recent.innovations[o], recent.effects[o]
@@ -154,7 +155,8 @@ def _check(
         if CANCELLING < state.gain < 0:  # as after a load, until more moves bear it out
             error = math.hypot(state.gain * min(state.failing / memory, 1.0), state.missed)
         worst, tested = max(worst, error), tested + state.tested
-    return worst, min(tested / (4 * settings.significance), 1.0), changed
+        strained |= state.gain != 0
+    return worst, min(tested / (4 * settings.significance), 1.0), changed, strained
 
 
 @portable

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array, Records, bind, compiled, portable, records
+from ..._native.jit import Array, Records, bind, compiled, matrix, portable, records
 from ..._native.vectors import assign, clip
 from ..model.curves import Curves, bend, bent, straightened, through, unbend
 from .path import INTEGRATOR, Path, held, powers
@@ -69,10 +69,10 @@ def _run(plant: Linear, curves: Curves, drivers: Array, out: Array) -> None:
 
 def runner(function: Callable[..., None], *state: object, outputs: int) -> Run:
     """A compiled `function(*state, drivers, out)` as a `Run`."""
-    entry = bind(function, *state, np.zeros((1, 1)), np.zeros((1, 1))).func  # pyright: ignore
+    entry = bind(function, *state, rest=(matrix, matrix))
 
     def run(drivers: Array) -> Array:
-        entry(*state, np.array(drivers, float, order="C"), out := np.empty((len(drivers), outputs)))
+        entry(np.array(drivers, float, order="C"), out := np.empty((len(drivers), outputs)))
         return out
 
     return run

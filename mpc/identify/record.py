@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from ..._native.jit import Array, compiled
+from ..._native.jit import Array, bind, compiled
 from ..._native.vectors import assign, clip
 from ..analysis.process import FARTHEST
 from ..analysis.recurrence import Recurrence
@@ -77,7 +77,7 @@ def one_step(model: Recurrence, record: Record, span: Span, stride: int) -> Arra
     means = np.empty(((span.stop - span.start) // stride * each, record.outputs))
     newest = span.start - first + len(means) * model.stride - 1
     rows = steps(history, newest, PAST + len(means), model.stride)
-    _simulate(model.narx, empty_trace(model.narx, 1, 0), rows.ravel(), means, each)
+    bind(_simulate, model.narx, empty_trace(model.narx, 1, 0), rows.ravel(), means, each)()
     return means.reshape(-1, each, record.outputs).mean(axis=1)
 
 

@@ -44,7 +44,7 @@ def bend(curves: Curves, channel: int, x: float) -> float:
 def unbend(curves: Curves, channel: int, value: float) -> float:
     nodes, values, k = curves.nodes[channel], curves.values[channel], 0
     for j in range(1, len(nodes) - 1):
-        k = j if values[j] <= value else k
+        k += values[j] <= value  # a count vectorises, and a search does not
     return nodes[k] + (value - values[k]) * (nodes[1] - nodes[0]) / (values[k + 1] - values[k])
 
 

@@ -1,4 +1,9 @@
-"""Each sample, finds the best plan from the present estimate and the coming references."""
+"""Each sample, finds the best plan from the present estimate and the coming references.
+
+As in real-time iteration (Diehl, Bock and Schlöder, 2005), `prepare` weighs the cost and factors
+its Hessian once a command has gone out. When the reading comes, `solve` then needs one Newton step,
+unless a bound is in the way. After a surprise or a new set point it prepares afresh.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,7 +14,8 @@ from numpy.typing import NDArray
 from ..._native.jit import Array, Records, bind, compiled, portable, records
 from ..._native.vectors import clip, dot
 from ...optim import Optimiser, Stop
-from ..estimator import ECHO, FORCED, Estimator
+from ...optim.trust_region import Box
+from ..estimator import ECHO, FORCED, Estimator, foresee
 from ..limits import Limits
 from ..model.curves import bend, slope, unbend
 from ..model.regressors import LONGEST, Lags
@@ -19,7 +25,9 @@ from . import economy
 from .cost import Cost, empty_cost, error
 from .design import CERTAIN, MOVES, POINTS, Design
 from .economy import Economy, allow, empty_economy, settle
+from .newton import Newton, empty_newton, factorise, leap
 
+FAILED = -1  # and the levels stay as they were
 FAR = 1e3  # stands in for no limit
 NEAR = 0.01  # an error that is beyond this and the noise is worth a word
 PACE = 16.0  # time constants of a spare input's move, within the moves of a plan
@@ -41,6 +49,7 @@ class Problem(NamedTuple):
     inputs: Records
     outputs: Records
     checks: Records  # of trust
+    newton: Newton
     economy: Economy
     ripple: Array  # (outputs, LONGEST + 1) what relays add to the outputs that their means give
 
@@ -80,16 +89,17 @@ class Planner:
             records(inputs, seen=bool, **dict.fromkeys(fields, float)),
             goals,
             checks,
+            empty_newton(MOVES * inputs if isinstance(optimiser, Box) else 0),
             empty_economy(limits, regulated),
             np.zeros((outputs, LONGEST + 1)),
         ))  # fmt: skip
         self.design: Design | None = None
         self.first, self._settings = problem.levels[0], settings
         situation = problem, estimator, limits, ref, optimiser, settings
-        self.solve = bind(solve, *situation, rest=(int, int))
+        self.solve = bind(solve, *situation, rest=(int, int, bool))
+        self.prepare = bind(_prepare, problem, rest=(float,))
         self.follow = bind(_follow, goals, ref)
         self.held = bind(_held, problem.inputs, problem.levels)
-        self.unreachable = bind(_unreachable, goals, problem.cost, problem.levels)
         signals = problem.inputs, limits.inputs, self.first, estimator.now
         self.disturbed = bind(_disturbed, *signals, rest=(int, float, float, int))
 
@@ -146,7 +156,7 @@ def _held(inputs: Records, levels: Array) -> bool:
     return False
 
 
-@compiled
+@portable
 def _unreachable(outputs: Records, cost: Cost, levels: Array) -> int:
     """The number, from 1, of an output that has stopped short with no input to spare; or 0."""
     free, found = 0, 0
@@ -193,8 +203,9 @@ def solve(
     settings: Settings,
     rows: int,
     stride: int,
-) -> bool:
-    """Improve `levels`, given so many rows of `ref`. If that fails, they stay as they were."""
+    afresh: bool,
+) -> int:
+    """Improve `levels`, given so many rows of `ref`. Return `FAILED`, or as `_unreachable`."""
     inputs, curves = len(problem.inputs), estimator.curves
     for o in range(len(problem.outputs)):
         _set_goals(problem, estimator, limits.outputs, ref[:rows], o, stride, settings.detour)
@@ -203,17 +214,26 @@ def solve(
     if len(problem.economy.x):
         settle(problem.economy, limits.inputs, curves, problem.inputs)
         _free_moves(problem)
-    _reweigh(problem, settings.large_error)
+    if afresh:
+        _prepare(problem, settings.large_error)
+    leap(problem.newton, problem.cost, problem.x, problem.low, problem.high)
     result = optimiser.minimise(problem.cost, problem.x, problem.low, problem.high)
     if result.stop == Stop.NOT_FINITE:
-        return False
-    problem.cost.value(problem.x)
+        return FAILED
+    if result.stop != Stop.STATIONARY:
+        problem.cost.value(problem.x)
     for v in range(len(problem.x)):
         j, i = divmod(v, inputs)
         bent = bend(curves, i, estimator.now[i]) + problem.x[v] * problem.scale[v]
         level = unbend(curves, i, bent)
         problem.levels[j, i] = level if abs(level) < 1 - 1e-9 else math.copysign(1.0, level)
-    return True
+    return _unreachable(problem.outputs, problem.cost, problem.levels)
+
+
+@compiled
+def _prepare(problem: Problem, large_error: float) -> None:
+    _reweigh(problem, large_error)
+    factorise(problem.newton, problem.cost, problem.x, problem.low, problem.high)
 
 
 @portable
@@ -229,7 +249,7 @@ def _set_goals(
     """All as changes from now. A plant that is stronger than its model is asked for less."""
     curves, channel = estimator.curves, estimator.driven.shape[1] + o
     output, signal, ahead = problem.outputs[o], signals[o], problem.ahead[o]
-    now, coming = float(estimator.now[channel]), estimator.coming[o, : estimator.sensors[o].memory]
+    now, coming = float(estimator.now[channel]), estimator.coming[o, : foresee(estimator, o, ahead[-1])]
     present, excess = bend(curves, channel, now), problem.checks[o].gain
     factor = (-1.0 if 1 + excess < -STUCK else 1.0) / max(abs(1 + excess), 1.0)
     output.origin = now if output.move else output.origin

@@ -43,7 +43,10 @@ def watch(u, y):
     trust.vouch()
     rows, noise = np.zeros((1, 2)), np.random.default_rng(0).normal(0, NOISE, len(y))
     for applied, true, reading in zip(u, y, y + noise, strict=True):
-        estimator.sense(state, np.array([reading]), DEFAULT)
+        estimator.weigh(state, np.array([reading]), DEFAULT)
+        early = state.coming[0, : estimator.foresee(state, 0, 30)].copy()
+        estimator.absorb(state, np.array([reading]), DEFAULT)
+        assert abs(state.coming[0, : estimator.foresee(state, 0, 30)] - early).max() < 1e-12
         trust.check()
         estimator.record(state, rows, rows.copy(), np.array([applied]), 0, 1.0, 1000)
         errors.append(state.expected[0] - true)

@@ -45,11 +45,11 @@ def _by_tag(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
         if pd.api.types.is_numeric_dtype(column) or column.nunique() > len(column) / 2:
             continue
         tags = table[label].astype("string").str.strip()
-        found = {tag.casefold(): tag for tag in tags.dropna().unique()}
+        found = {tag.casefold(): tag for tag in tags.dropna().unique()[::-1]}
         if not found.keys() & set(wanted):
             continue
         if lacking := [name for name in wanted if name not in found]:
-            some = ", ".join(list(found.values())[:40])
+            some = ", ".join(list(found.values())[:-41:-1])
             raise ValueError(f"there is no tag {lacking[0]!r}; the tags are {some}")
         stamps = pick(table, columns.time) if columns.time else time_columns(table, [str(label)])
         rest = table.columns.difference([label, *stamps.columns], sort=False)
@@ -57,8 +57,9 @@ def _by_tag(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             rest = [name for name in rest if name.casefold() == "value"]
         if len(rest) != 1 or not stamps.shape[1]:
             raise ValueError("a table of tags needs a time's column, and one named Value")
+        spellings = {x: [y for y in tags.dropna().unique() if y.casefold() == x] for x in wanted}
         wide = stamps.assign(
-            **{found[x]: table[rest[0]].where(tags.eq(found[x]).fillna(False)) for x in wanted}
+            **{found[x]: table[rest[0]].where(tags.isin(spellings[x])) for x in wanted}
         )
         wide.attrs = table.attrs | {"numbers": [], "tagged": True}
         return wide
