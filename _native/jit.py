@@ -12,11 +12,11 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config, types
-from numba.core.compiler import Compiler
 from numba.extending import is_jitted, overload_method, register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from .pipelines import Linked, SelfContained
 from .references import Image, is_named, type_of
 
 Array = NDArray[np.float64]
@@ -33,47 +33,25 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_LINKED = _OPTIONS | {"pipeline_class": Linked}
 _entry_points: dict[Any, Callable[..., Any]] = {}
-
-
-class _SelfContained(Compiler):
-    """Gives each compiled entry point private copies of the functions that it calls.
-
-    numba shares them by name, so a process that has just compiled would call other copies than
-    one that loads the cache, with sums in another order: the same seed would give another run.
-    """
-
-    def compile_extra(self, func: Any) -> Any:
-        state: Any = self.state
-        library = state.library = state.targetctx.codegen().create_library(func.__qualname__)
-        library.enable_object_caching()
-        optimise = library._optimize_final_module
-
-        def privatise_and_optimise() -> None:
-            for function in library._final_module.functions:
-                if function.linkage.name == "linkonce_odr":
-                    function.linkage = "internal"
-            optimise()
-
-        library._optimize_final_module = privatise_and_optimise
-        return super().compile_extra(func)
 
 
 def portable(function: F) -> F:
     """Compile `function` into compiled callers. Called from Python, it stays plain Python."""
-    register_jitable(**_OPTIONS)(function)
+    register_jitable(**_LINKED)(function)
     return function
 
 
 def inlined(function: F) -> F:
     """Like `portable`, for a small function in a hot loop."""
-    register_jitable(**_OPTIONS, forceinline=True)(function)
+    register_jitable(**_LINKED, forceinline=True)(function)
     return function
 
 
 def compiled(function: F) -> F:
     """Compile `function` for Python callers too, and keep the machine code on disk if it can."""
-    dispatcher: Any = numba.njit(pipeline_class=_SelfContained, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(pipeline_class=SelfContained, **_OPTIONS)(function)
     chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
     setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
     try:
@@ -134,9 +112,14 @@ def _bind_again(module: str, name: str, rest: Kinds, fixed: tuple[Any, ...]) -> 
     return bind(getattr(import_module(module), name), *fixed, rest=rest)
 
 
+def cache_of(function: Any) -> str | None:
+    """The folder that keeps its machine code, if there is one."""
+    return function.stats.cache_path if is_jitted(function) else None
+
+
 def is_cached(function: Any) -> bool:
-    folder: Any = is_jitted(function) and function.stats.cache_path
-    return bool(folder) and any(Path(folder).glob(f"*.{function.__name__}-*.nbc"))
+    folder = cache_of(function)
+    return folder is not None and any(Path(folder).glob(f"*.{function.__name__}-*.nbc"))
 
 
 def records(length: int = 1, **fields: type) -> Records:
@@ -160,14 +143,14 @@ def _declare_method(name: str, parameters: tuple[str, ...]) -> None:
     signature = inspect.Signature([inspect.Parameter(each, positional) for each in parameters])
     choose.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
     # Declared on the base class, so that any named tuple's field of this name comes first.
-    options: dict[str, Any] = {"jit_options": _OPTIONS, "strict": False}
+    options: dict[str, Any] = {"jit_options": _LINKED, "strict": False}
     overload_method(types.BaseTuple, name, **options)(choose)
 
 
 @cache
 def _cache_folder(module: str) -> Path:
     """numba misses edits to a callee in another file, so name the folder after all of them."""
-    project, found, waiting = __name__.partition(".")[0] + ".", set(), {module, Image.__module__}
+    project, found, waiting = __name__.partition(".")[0] + ".", set(), {module, __name__}
     while waiting:
         found.add(name := waiting.pop())
         homes = (getattr(each, "__module__", None) for each in vars(sys.modules[name]).values())

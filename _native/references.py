@@ -55,7 +55,9 @@ def is_named(value: Any) -> bool:
 
 
 def type_of(value: Any) -> Any:
-    return Reference([*map(type_of, value)], type(value)) if is_named(value) else numba.typeof(value)
+    return (
+        Reference([*map(type_of, value)], type(value)) if is_named(value) else numba.typeof(value)
+    )
 
 
 @register_model(Reference)
@@ -85,7 +87,9 @@ def _field(context: Any, builder: Any, kind: Reference, pointer: Any, index: int
         return word
 
     model = context.data_model_manager[field]
-    return impl_ret_borrowed(context, builder, field, model.from_data(builder, load(model.get_data_type())))
+    return impl_ret_borrowed(
+        context, builder, field, model.from_data(builder, load(model.get_data_type()))
+    )
 
 
 @lower_getattr_generic(Reference)

@@ -1,101 +1,150 @@
-"""One converged MPC solve, beside CasADi's Gauss-Newton SQP generated as C and compiled.
+"""`decide`, from Python, beside compiled MPC that is given the exact model and the true state.
 
-Both are called from Python through preallocated buffers, on the same learned model (100 support
-vectors, dimension 8), horizon 10 and 2 moves, from the same start.
+The peers get the horizon, the 32 points and the 10 moves that svmpc has come to use, and start from
+their last plan. They have no estimator to run, and no soft limits. All are timed at every sample of
+one run, which svmpc drives. acados is no Python package, and TinyMPC's needs NumPy 1.
 """
 
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import casadi as ca
+import daqp
 import numpy as np
-from svmpc._native.jit import bind
-from svmpc.mpc.narx.cost import empty_cost
-from svmpc.mpc.narx.planner import solve
-from svmpc.mpc.narx.rollout import LANES, empty_narx
-from svmpc.optim import BoxSettings, box_solver
-from svmpc.svm import OnlineSVR
+from svmpc.mpc import SvmMpc
 
-from .figure import Figure, times
-from .narx_data import LAGS, joint_samples
+from .figure import Figure
+from .suite import CASES, Case, Trial, given
+from .suite import run as control
 
-VECTORS, HORIZON, MOVE_WEIGHT, GAMMA, TOLERANCE = 100, 10, 1e-4, 1 / 18, 1e-6
-WIDTH = 2 * LAGS
+LEARNED, MOVE_WEIGHT = 600, 1e-2  # samples before the timing begins
+FLAGS = "-O3", "-march=native", "-ffast-math", "-fPIC", "-shared"
 
 
-def casadi_solver(folder):
-    """Its parameters are the model, the past and the reference, since all change online."""
-    u, past, reference = ca.MX.sym("u", 2), ca.MX.sym("past", WIDTH), ca.MX.sym("reference")
-    centres, alpha = ca.MX.sym("centres", VECTORS, WIDTH), ca.MX.sym("alpha", VECTORS)
-    norms, bias = ca.MX.sym("norms", VECTORS), ca.MX.sym("bias")
-    phi, errors = ca.vertcat(past[:-2], u[0], past[-1]), []
-    for _ in range(HORIZON):
-        y = ca.dot(alpha, ca.exp(GAMMA * (2 * centres @ phi - ca.sumsqr(phi) - norms))) + bias
-        phi = ca.vertcat(phi[2:], u[1], y)
-        errors.append(y - reference)
-    r = ca.vertcat(*errors, MOVE_WEIGHT**0.5 * ca.vertcat(u[0] - past[-4], u[1] - u[0]))
-    p = ca.vertcat(past, reference, ca.vec(centres), alpha, norms, bias)
-    jacobian, weight = ca.jacobian(r, u), ca.MX.sym("weight")
-    hessian = 2 * weight * jacobian.T @ jacobian
-    silent = dict.fromkeys(("print_header", "print_iteration", "print_status", "print_time"), False)
-    options = silent | {
-        "hess_lag": ca.Function("nlp_hess_l", [u, p, weight, ca.MX.sym("none", 0)], [hessian]),
-        "qpsol": "qrqp",
-        "qpsol_options": dict.fromkeys(("print_header", "print_iter", "print_info"), False),
-        "tol_du": TOLERANCE,
-        "calc_lam_p": False,
-    }
-    sqp = ca.nlpsol("sqp", "sqpmethod", {"x": u, "p": p, "f": ca.sumsqr(r)}, options)
-    start, given = ca.MX.sym("start", 2), ca.MX.sym("given", p.numel())
+def joint(x, u, p):
+    drive, spring = p["motor_constant"] * p["gear_ratio"], p["stiffness"] * x[1]
+    hub = (spring + drive * (u - drive * x[2]) / p["resistance"]) / p["hub_inertia"]
+    link = -(spring + p["mass"] * 9.81 * p["height"] * ca.sin(x[0] + x[1])) / p["link_inertia"]
+    return ca.vertcat(x[2], x[3], hub, link - hub), x[0] + x[1]
+
+
+def lags(x, u, p):
+    return ca.vertcat((p["gain"] * u - x[0]) / p["fast"], (x[0] - x[1]) / p["slow"]), x[1]
+
+
+def quadratic(equations, simulation, design):
+    """(plan, [state, set point, last input]) → the Gauss-Newton Hessian and the linear term."""
+    plan, known = (
+        ca.SX.sym("plan", len(design.starts)),
+        ca.SX.sym("known", len(simulation.state) + 2),
+    )
+    x, h, errors = known[:-2], simulation.period / 2, []
+    for k in range(design.ahead.max()):
+        u = plan[int(np.searchsorted(design.starts, k, "right")) - 1]
+        for _ in range(2):  # the fewest Runge-Kutta steps that are stable on the joint
+            slopes = [0 * x]
+            for share in (0, 0.5, 0.5, 1):
+                slopes.append(equations(x + share * h * slopes[-1], u, simulation.parameters)[0])
+            x = x + h * (slopes[1] + 2 * slopes[2] + 2 * slopes[3] + slopes[4]) / 6
+        if k + 1 in design.ahead:
+            errors.append(equations(x, u, simulation.parameters)[1] - known[-2])
+    r = ca.vertcat(*errors, MOVE_WEIGHT**0.5 * ca.diff(ca.vertcat(known[-1], plan)))
+    jacobian = ca.jacobian(r, plan)
+    parts = jacobian.T @ jacobian, jacobian.T @ (r - jacobian @ plan)
+    return ca.Function("quadratic", [plan, known], parts, {"cse": True})
+
+
+def condensed(function):
+    """Of a linear plant: the Hessian, and the matrix that gives the linear term."""
+    units, plan = np.eye(function.size1_in(1)), np.zeros(function.size1_in(0))
+    return np.array(function(plan, 0)[0]), np.hstack([function(plan, each)[1] for each in units])
+
+
+def with_casadi(function, linear):
+    """One real-time iteration, with qrqp, all generated as C."""
+    plan, known = (ca.MX.sym("x", function.size1_in(k)) for k in range(2))
+    duals = ca.MX.sym("duals", plan.numel())
+    if linear:
+        hessian, gains = map(ca.DM, condensed(function))
+    hessian, term = (hessian, gains @ known) if linear else function(plan, known)
+    quiet = dict.fromkeys(("print_header", "print_iter", "print_info", "error_on_fail"), False)
+    solver = ca.conic("qp", "qrqp", {"h": hessian.sparsity()}, quiet)
+    found = solver(h=hessian, g=term, lbx=0, ubx=1, x0=plan, lam_x0=duals)
     generator = ca.CodeGenerator("plan.c")
-    generator.add(ca.Function("plan", [start, given], [sqp(x0=start, p=given, lbx=-1, ubx=1)["x"]]))
-    source, library = generator.generate(f"{folder}/"), Path(folder, "plan.so")
-    flags = ["-O3", "-march=native", "-fPIC", "-shared"]
-    subprocess.run(["cc", *flags, source, "-o", library, "-lm"], check=True)
-    return ca.external("plan", str(library))
+    generator.add(ca.Function("plan", [plan, duals, known], [found["x"], found["lam_x"]]))
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = generator.generate(f"{folder}/"), Path(folder, "plan.so")
+        subprocess.run(["cc", *FLAGS, source, "-o", library, "-lm"], check=True)
+        buffer, call = ca.external("plan", str(library)).buffer()
+    levels, multipliers, argument = *np.zeros((2, plan.numel())), np.zeros(known.numel())
+    for k, array in enumerate((levels, multipliers, argument)):
+        buffer.set_arg(k, memoryview(array))
+    for k, array in enumerate((levels, multipliers)):
+        buffer.set_res(k, memoryview(array))
+
+    def decide(now, _=buffer):
+        argument[:] = now
+        call()
+        return levels[0]
+
+    return decide
+
+
+def with_daqp(function):
+    (hessian, gains), solver = condensed(function), daqp.Model()
+    size = len(hessian)
+    solver.setup(hessian, np.zeros(size), np.zeros((0, size)), np.ones(size), np.zeros(size))
+
+    def decide(now):
+        solver.update(f=gains @ now)
+        return solver.solve()[0][0]
+
+    return decide
+
+
+class Timed:
+    status = ""
+
+    def __init__(self, simulation, peers):
+        self.mpc, self.simulation, self.peers = SvmMpc(**given(simulation)), simulation, peers
+        self.taken, self.commands = [], []
+
+    def step(self, y, ref):
+        now = np.r_[self.simulation.state, ref[0], self.mpc.inputs]
+        marks, commands = [time.perf_counter()], []
+        u = self.mpc.decide(y, ref)
+        for peer in self.peers.values():
+            marks.append(time.perf_counter())
+            commands.append(peer(now))
+        self.taken.append(np.diff([*marks, time.perf_counter()]))
+        self.commands.append(commands)
+        self.mpc.observe(u)
+        return u
+
+
+def compare(name, case, equations):
+    runs = []
+
+    def timed(peers):
+        control(
+            Trial(case, 0), lambda simulation: runs.append(Timed(simulation, peers)) or runs[-1]
+        )
+        return runs[-1]
+
+    first = timed({})
+    function = quadratic(equations, first.simulation, first.mpc.policy.planner.design)
+    peers = {"CasADi": with_casadi(function, equations is lags)}
+    last = timed(peers | ({"DAQP": with_daqp(function)} if equations is lags else {}))
+    assert np.ptp(last.commands, axis=1).max() < 1e-3, "the peers disagree"
+    ours, *theirs = np.transpose(last.taken[LEARNED:]) * 1e6
+    for peer, taken in zip(last.peers, theirs, strict=True):
+        detail = f"medians of {np.median(taken):.1f} and {np.median(ours):.1f} µs"
+        detail += f"; means of {taken.mean():.1f} and {ours.mean():.1f}"
+        yield Figure(f"{name}: {peer} / svmpc", np.median(taken) / np.median(ours), detail, 2)
 
 
 def run():
-    x, y = joint_samples(1000)
-    svr = OnlineSVR(C=1000, epsilon=0.0, gamma=GAMMA).fit(x[:600:6], y[:600:6])
-    centres, alpha, bias = svr.support_vectors_, svr.dual_coef_[0], svr.intercept_
-    assert len(alpha) == VECTORS
-    norms = (centres**2).sum(axis=1)
-
-    model = empty_narx(2, 1, LAGS, WIDTH, VECTORS)
-    model.size[["depth", "features", "vectors"]] = LAGS, WIDTH, -(-VECTORS // LANES) * LANES
-    model.lens[:], model.centres[:, :VECTORS] = GAMMA**0.5 * np.eye(WIDTH), GAMMA**0.5 * centres.T
-    model.norms[:VECTORS], model.alpha[0, :VECTORS], model.bias[:] = GAMMA * norms, alpha, bias
-    cost, plan = empty_cost(model, 1, (1, 1), HORIZON), np.zeros(2)
-    cost.moves["weight"] = MOVE_WEIGHT
-    settings = BoxSettings(gradient_tolerance=TOLERANCE, inner_accuracy=1e-6)
-    ours = bind(solve, cost, box_solver(2, settings), plan, -np.ones(2), np.ones(2))
-
-    given = np.concatenate([np.zeros(WIDTH + 1), centres.T.ravel(), alpha, norms, bias])
-    start, answer = np.zeros(2), np.zeros(2)
-    with tempfile.TemporaryDirectory() as folder:
-        buffer, peer = casadi_solver(folder).buffer()
-    buffer.set_arg(0, memoryview(start))
-    buffer.set_arg(1, memoryview(given))
-    buffer.set_res(0, memoryview(answer))
-
-    def from_the_start():
-        plan[:] = start
-        ours()
-
-    taken, excess = [], []
-    for past, reference in zip(
-        x[600:], np.random.default_rng(0).uniform(-0.7, 0.6, 400), strict=True
-    ):
-        given[:WIDTH] = cost.trace.values[:WIDTH] = past
-        given[WIDTH] = cost.goals["reference"] = reference
-        start[:] = cost.previous[:] = past[-4]
-        taken.append([np.median(times(call, [()] * 5)) for call in (from_the_start, peer)])
-        excess.append(cost.value(plan) / cost.value(answer) - 1)
-    fast, slow = np.mean(taken, axis=0)
-    detail = f"{fast * 1e6:.1f} µs, {slow * 1e6:.0f} µs"
-    return [
-        Figure("CasADi / svmpc, mean time", slow / fast, detail, at_least=5),
-        Figure("svmpc's cost above CasADi's, worst case", max(excess), "relative", at_most=1e-6),
-    ]
+    linear = Case(CASES["gain tripled"].plant, 0.2, 0.8)
+    return [*compare("joint", CASES["joint"], joint), *compare("two lags", linear, lags)]

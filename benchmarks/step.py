@@ -94,8 +94,8 @@ def run():
     peer = np.array(peer)
     tail = np.median(peer) / np.percentile(ours, 99.9)
     figures = [
-        Figure("do-mpc / svmpc, mean", peer.mean() / ours.mean(), spread(ours), at_least=20),
-        Figure("do-mpc's median / svmpc's p99.9", tail, f"do-mpc: {spread(peer)}", at_least=8),
+        Figure("do-mpc / svmpc, mean", peer.mean() / ours.mean(), spread(ours), at_least=100),
+        Figure("do-mpc's median / svmpc's p99.9", tail, f"do-mpc: {spread(peer)}", at_least=30),
     ]
     sizes = [(f"window {n}", joint, {"window": n}) for n in (50, 1000, 2000)]
     sizes += [(f"horizon {n}", joint, {"horizon": n}) for n in (5, 100)]
@@ -103,5 +103,6 @@ def run():
     sizes += [("4×4, window 1000", square_case(4), {"window": 1000})]
     for name, case, tuning in sizes:
         taken = steps(case, [0], **tuning)
-        figures.append(Figure(f"{name} / default, mean", taken.mean() / ours.mean(), spread(taken)))
+        ratio, most = taken.mean() / ours.mean(), 4 if name == "4×4" else None
+        figures.append(Figure(f"{name} / default, mean", ratio, spread(taken), at_most=most))
     return figures

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._native.jit import Array, bind
+from .._native.jit import Array
 from ..optim import optimiser
 from . import estimator, settings
 from .diagnosis import Diagnosis
@@ -55,12 +55,9 @@ class Adaptive(Policy):
         self.relays, self._learns, self._frozen = relays, learns, {}
         self._switching = Switching(relays, limits, self.planner, estimate) if relays else None
         self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
-        self._weigh = bind(estimator.weigh, estimate, self.readings, constants)
-        self._enter = bind(estimator.absorb, estimate, self.readings, constants)
+        calls = estimator.bound(estimate, self.readings, self.applied, self.tape, constants)
+        self._weigh, self._enter, self._recall, self._record = calls
         self._behind, self._wary, self._measures = False, True, disturbances > 0
-        self._recall = bind(estimator.recall, estimate, self.tape.rows, rest=(int,))
-        data = self.tape.rows, self.tape.weights, self.applied
-        self._record = bind(estimator.record, estimate, *data, rest=(int, float, int))
         self._start(tuning.stride or 1)
         rehearse()
 

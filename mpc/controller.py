@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.copying import dumps
-from .._native.jit import Array, Records, bind, compiled, is_cached, portable, vector
+from .._native.jit import Array, Records, bind, compiled, portable, vector
 from .._native.vectors import clip, finite
 from .adaptive import Adaptive
 from .analysis.model import TWIN, Model
@@ -18,7 +18,6 @@ from .classic import Classic
 from .diagnosis import Diagnosis, sentence
 from .limits import checked_limits, checked_relays
 from .model import storage
-from .planning.planner import solve
 from .policy import Policy
 from .tuning import Tuning
 
@@ -31,11 +30,6 @@ _FAULTS = (
     "y must hold {0} values, not {1}",
     "ref must have the shape ({0},) or (k, {0})",
 )
-
-
-def needs_compiling() -> bool:
-    """Whether this is the first start, which compiles the controller."""
-    return not is_cached(solve)
 
 
 class SvmMpc:

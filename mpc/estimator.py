@@ -10,17 +10,19 @@ then wait for `absorb`, after the command has gone out.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.fft import irfft, rfft
 from scipy.fft import next_fast_len
 
-from .._native.jit import Array, Records, compiled, portable, records
+from .._native.jit import Array, Records, bind, compiled, portable, records
 from .._native.vectors import add_scaled, assign, dot, fill, finite
 from .model.curves import Curves, bend, slope, straight, unbend
 from .model.regression import Regression, Work
 from .model.regressors import LONGEST
+from .model.tape import Tape
 from .settings import Settings
 
 LOADS = 5  # predictors in the bank; the first expects no load at all
@@ -78,6 +80,18 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
     estimator = Estimator._make((straight(drivers + outputs), *arrays, *signals, sensors))
     estimator.spreads[:], estimator.chances[:, 0] = 1.0, 1.0
     return estimator
+
+
+def bound(
+    estimator: Estimator, readings: Array, applied: Array, tape: Tape, settings: Settings
+) -> tuple[Callable[..., Any], ...]:
+    """`weigh`, `absorb`, `recall` and `record`, on these arrays."""
+    return (
+        bind(weigh, estimator, readings, settings),
+        bind(absorb, estimator, readings, settings),
+        bind(recall, estimator, tape.rows, rest=(int,)),
+        bind(record, estimator, tape.rows, tape.weights, applied, rest=(int, float, int)),
+    )
 
 
 class Predictor(NamedTuple):

@@ -46,27 +46,31 @@ class _Fit(NamedTuple):
     age: int
 
 
+def empty_checks(outputs: int) -> Records:
+    return records(
+        outputs,
+        pooled=int,  # samples in the newest entry
+        gain=float,  # by how much the plant is stronger than its model, if that is no chance
+        last=float,  # the estimator's two latest errors
+        before=float,
+        mean=float,  # recent means: of the error,
+        size=float,  # of its size,
+        surprise=float,  # of its square,
+        once=float,  # and of its products with those two
+        twice=float,
+        missed=float,  # the correlation that they amount to
+        hunting=float,  # and the part of it that swings, where a load's would stay
+        tested=float,  # the effect's square, summed since the plant was last new
+        since=int,  # samples since the predictions last held
+        failing=int,  # those of them in which they failed on a move
+    )
+
+
 class Trust:
     """`confidence` is a half where the model's relative error is `settings.misfit`."""
 
     def __init__(self, sensors: Records, settings: Settings) -> None:
-        self.checks = records(
-            len(sensors),
-            pooled=int,  # samples in the newest entry
-            gain=float,  # by how much the plant is stronger than its model, if that is no chance
-            last=float,  # the estimator's two latest errors
-            before=float,
-            mean=float,  # recent means: of the error,
-            size=float,  # of its size,
-            surprise=float,  # of its square,
-            once=float,  # and of its products with those two
-            twice=float,
-            missed=float,  # the correlation that they amount to
-            hunting=float,  # and the part of it that swings, where a load's would stay
-            tested=float,  # the effect's square, summed since the plant was last new
-            since=int,  # samples since the predictions last held
-            failing=int,  # those of them in which they failed on a move
-        )
+        self.checks = empty_checks(len(sensors))
         windows = np.zeros((2, len(sensors), WINDOW))
         self._recent = Recent(
             windows[0], windows[1], np.zeros((len(sensors), WINDOW + EARLIER**2)), self.checks

@@ -17,9 +17,7 @@ class History(NamedTuple):
 
 def empty_history(length: int, channels: int, inputs: int) -> History:
     length = 1 << (length - 1).bit_length()
-    return History(
-        np.zeros((length, channels)), records(length, known=bool), inputs
-    )
+    return History(np.zeros((length, channels)), records(length, known=bool), inputs)
 
 
 @compiled

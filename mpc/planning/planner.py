@@ -249,7 +249,10 @@ def _set_goals(
     """All as changes from now. A plant that is stronger than its model is asked for less."""
     curves, channel = estimator.curves, estimator.driven.shape[1] + o
     output, signal, ahead = problem.outputs[o], signals[o], problem.ahead[o]
-    now, coming = float(estimator.now[channel]), estimator.coming[o, : foresee(estimator, o, ahead[-1])]
+    now, coming = (
+        float(estimator.now[channel]),
+        estimator.coming[o, : foresee(estimator, o, ahead[-1])],
+    )
     present, excess = bend(curves, channel, now), problem.checks[o].gain
     factor = (-1.0 if 1 + excess < -STUCK else 1.0) / max(abs(1 + excess), 1.0)
     output.origin = now if output.move else output.origin
