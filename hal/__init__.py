@@ -1,6 +1,6 @@
 """Devices: the loop's view of a plant, in process, over a link, or through a driver.
 
-`hal.modbus` and `hal.fmu` need extras, and are imported by their own names.
+`hal.modbus`, `hal.opcua` and `hal.fmu` need extras, and are imported by their own names.
 `Server` is the other end of the wire: it makes a device of a simulation or an instrument.
 """
 

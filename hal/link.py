@@ -1,13 +1,14 @@
 """What the protocol needs of a transport."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 
 class Link(ABC):
     """Carries lines, and may lose them. A link that is gone for good raises OSError."""
 
     address: str
-    peer: list[bytes] | None = None  # on a server's socket: who sent the last line, and is answered
+    peer: Any = None  # on a server's link: who sent the last line, and is answered
 
     @abstractmethod
     def send(self, frame: bytes) -> None:

@@ -55,6 +55,10 @@ class Rtu(NamedTuple):
     stop_bits: int = 1
 
 
+def frame_gap(baud: int) -> float:
+    return max(_GAP_BITS / baud, _LEAST_GAP)
+
+
 class RefusalError(DeviceError):
     def __init__(self, address: str, request: ModbusPDU, code: int) -> None:
         reason = _REFUSALS.get(code, f"exception {code}")
@@ -210,7 +214,7 @@ class RtuMaster(Master):
         if where.parity != "E":
             self.advice += '. Modbus devices default to parity = "even"'
         self._framer = FramerRTU(DecodePDU(False))
-        self._gap = max(_GAP_BITS / where.baud, _LEAST_GAP)
+        self._gap = frame_gap(where.baud)
         self._owed: list[_Owed] = []
 
     def connect(self, deadline: float) -> None:

@@ -46,10 +46,22 @@ class Register(NamedTuple):
         return self.offset + self.scale * struct.unpack(f">{_CODES[self.type]}", data)[0]
 
     def encode(self, value: float, bounds: Signal) -> list[int]:
-        """The nearest value that the register can hold within the bounds."""
-        least, most = self.raw_bounds(bounds)
+        return self._words(self.nearest(value, bounds))
+
+    def nearest(self, value: float, bounds: Signal) -> float:
+        """The nearest raw value that the register can hold within the bounds."""
+        return self._raw(value, *self.raw_bounds(bounds))
+
+    def saturated(self, value: float) -> list[int]:
+        """The words of the nearest value that its type can hold."""
+        return self._words(self._raw(value, *_range(self.type)))
+
+    def _raw(self, value: float, least: float, most: float) -> float:
         raw = min(max((value - self.offset) / self.scale, least), most)
-        data = struct.pack(f">{_CODES[self.type]}", round(raw) if self.whole else raw)
+        return round(raw) if self.whole else raw
+
+    def _words(self, raw: float) -> list[int]:
+        data = struct.pack(f">{_CODES[self.type]}", raw)
         return self._ordered(struct.unpack(f">{len(data) // 2}H", data))
 
     @lru_cache(maxsize=128)  # noqa: B019 (a register is a small value, and every write asks)
@@ -96,6 +108,7 @@ class Register(NamedTuple):
         return list(words if self.word_order == "big" else reversed(words))
 
 
+@lru_cache
 def _range(kind: Kind) -> tuple[float, float]:
     if kind == "bool":
         return 0, 1

@@ -40,6 +40,8 @@ class Responder:
             b"W": self._write,
             b"S": self._stop,
         }
+        if rig.setpoints is not None:
+            self._commands[b"P"] = self._tell_setpoints
         self._safe = self._rest = [float(each.start) for each in rig.inputs]
         self._applied = [math.nan] * len(rig.inputs)
         self._refusal: bytes | None = b"unarmed"  # what a W is told; None while armed
@@ -65,7 +67,7 @@ class Responder:
         try:
             if command not in self._commands:
                 raise _RefusalError(b"command")
-            if fields and command in b"HRIS":
+            if fields and command in b"HRIPS":
                 raise _RefusalError(b"arity")
             return self._commands[command](number, fields, now)
         except _RefusalError as refusal:
@@ -108,6 +110,10 @@ class Responder:
     def _report(self, number: int, fields: bytes, now: float) -> bytes:
         u = finite_or_nan(self._rig.read_inputs()) if self._rig.reports else self._applied
         return b"U %d%b" % (number, self._inputs % tuple(u))
+
+    def _tell_setpoints(self, number: int, fields: bytes, now: float) -> bytes:
+        values = self._rig.setpoints or []
+        return b"P %d%b" % (number, template(len(values)) % tuple(values))
 
     def _arm(self, number: int, fields: bytes, now: float) -> bytes:
         if (number, fields) != self._armed_by:

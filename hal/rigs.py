@@ -37,6 +37,7 @@ class Instrument(Protocol):
 
 class Rig(ABC):
     lockstep = reports = False  # the latter: whether it has `read_inputs`
+    setpoints: list[float] | None = None  # if it has them to tell a host
 
     def __init__(self, name: str, inputs: Sequence[Signal], outputs: Sequence[Signal]) -> None:
         if not (0 < len(inputs) <= MAX_CHANNELS and 0 < len(outputs) <= MAX_CHANNELS):
@@ -175,7 +176,9 @@ class _RealTime(_Simulated):
         self._simulation.advance(self._held, min(self._reached - since, _LONGEST_CATCH_UP))
 
 
-def rig_for(served: Simulation | Instrument, lockstep: bool) -> Rig:
+def rig_for(served: Simulation | Instrument | Rig, lockstep: bool) -> Rig:
+    if isinstance(served, Rig):
+        return served
     if isinstance(served, Simulation):
         return _LockStep(served) if lockstep else _RealTime(served)
     if lockstep:

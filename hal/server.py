@@ -13,7 +13,7 @@ from .faults import Faults, FaultyLink
 from .link import Link
 from .protocol import decode, encode
 from .responder import OnApply, Responder
-from .rigs import Instrument, rig_for
+from .rigs import Instrument, Rig, rig_for
 from .serial_link import Port, Pty
 
 NO_FAULTS = Faults()
@@ -29,7 +29,7 @@ class Server:
 
     def __init__(
         self,
-        instrument: Simulation | Instrument,
+        instrument: Simulation | Instrument | Rig,
         *,
         zmq: str | None = None,
         serial: str | None = None,
@@ -75,7 +75,8 @@ class Server:
         in_main = threading.current_thread() is threading.main_thread()
         before = {each: signal.signal(each, self._on_signal) for each in self.signals if in_main}
         try:
-            self._serve()
+            while not self._leaving:
+                self.serve(_IDLE)
         finally:
             self._leaving = True
             try:
@@ -102,23 +103,22 @@ class Server:
             self._leaving = True
             raise SystemExit(128 + number)  # raising also ends an instrument's blocked read
 
-    def _serve(self) -> None:
+    def serve(self, timeout: float) -> None:
+        """Answer one request, or wait for it for `timeout` seconds at most."""
         link, responder = self._link, self._responder
-        while not self._leaving:
-            timeout = min(max(responder.deadline - uptime(), 0.0), _IDLE)
-            try:
-                line = link.receive(timeout)
-            except OSError as error:
-                raise DeviceError("link", f"lost {self.address}: {error}") from error
-            if line is not None:
-                if (body := decode(line)) is not None:
-                    link.send(encode(responder.answer(body, uptime(), link.peer)))
-                elif self._must_answer:  # a REQ socket would jam
-                    link.send(encode(b"E 0 crc"))
-            responder.tick(uptime())
-            if self._reset_at < math.inf and self._rig.time() >= self._reset_at:
-                self._reset_at = math.inf
-                responder.boot("reset")
+        try:
+            line = link.receive(min(max(responder.deadline - uptime(), 0.0), timeout))
+        except OSError as error:
+            raise DeviceError("link", f"lost {self.address}: {error}") from error
+        if line is not None:
+            if (body := decode(line)) is not None:
+                link.send(encode(responder.answer(body, uptime(), link.peer)))
+            elif self._must_answer:  # a REQ socket would jam
+                link.send(encode(b"E 0 crc"))
+        responder.tick(uptime())
+        if self._reset_at < math.inf and self._rig.time() >= self._reset_at:
+            self._reset_at = math.inf
+            responder.boot("reset")
 
 
 def _listen(endpoint: str | None, port: str | None, baud: int) -> Link:

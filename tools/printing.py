@@ -6,6 +6,8 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.table import Table
 
+CHECK_HEADINGS = ("limit", "figure", "worst at", "verdict")
+
 
 def show(*parts: RenderableType) -> None:
     Console(markup=False, emoji=False, highlight=False).print(*parts, sep="\n")
@@ -56,6 +58,7 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         "confidence": summary["confidence"] and f"{summary['confidence']:.2f}",
         "diagnosis": summary["diagnosis"],
         "missed deadlines": summary["missed_deadlines"] if real else None,
+        "silences": _silences(summary.get("silences")),
         "survived": _counted(summary["troubles"]) or None,
         "real time": describe_granted(summary["granted"]) if real else None,
         "folder": summary.get("folder"),
@@ -63,6 +66,30 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
     show(facts_table(rows))
     if real and count:
         show(percentiles_table(summary["timing_us"]))
+    print_checks(summary["checks"])
+
+
+def print_checks(verdicts: list[dict[str, Any]]) -> None:
+    if verdicts:
+        show("", columns_table("check", CHECK_HEADINGS, map(check_cells, verdicts)))
+
+
+def check_cells(verdict: dict[str, Any]) -> list[str]:
+    bounds = ("≥", verdict["at_least"]), ("≤", verdict["at_most"])
+    value, time = verdict["value"], verdict["worst_at"]
+    return [
+        verdict["name"],
+        ", ".join(f"{sign} {x:g}" for sign, x in bounds if x is not None),
+        "none" if value is None else f"{value:.4g}",
+        "" if time is None else f"{time:g} s",
+        "passed" if verdict["passed"] else "FAILED" if verdict["judged"] else "NOT JUDGED",
+    ]
+
+
+def _silences(found: dict[str, Any] | None) -> str | None:
+    if found is None:
+        return None
+    return "{count:,}; the longest gap between commands was {longest:.3g} s".format(**found)
 
 
 def _outside(found: dict[str, Any] | None) -> str | None:
@@ -90,7 +117,7 @@ def percentiles_table(times: dict[str, dict[str, float]]) -> Table:
     rows = [
         [name, *(f"{x:,.1f}" for x in times[name].values())] for name in times if name != "slack"
     ]
-    return columns_table("µs", times["lateness"], rows)
+    return columns_table("µs", next(iter(times.values())), rows)
 
 
 def _counted(counts: dict[str, int]) -> str:

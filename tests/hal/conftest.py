@@ -15,6 +15,11 @@ from types import SimpleNamespace
 
 import pytest
 import tclab
+from asyncua import Server as UaServer
+from asyncua import ua
+from asyncua.common.callback import CallbackType
+from asyncua.crypto.cert_gen import setup_self_signed_certificate
+from asyncua.crypto.permission_rules import User, UserRole
 from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 from svmpc.hal import Server
@@ -36,6 +41,14 @@ def background(stack, work, end):
     thread.start()
     stack.callback(thread.join, 10)
     stack.callback(end)
+
+
+def event_loop(stack):
+    """A function that runs a coroutine in another thread, and waits for it."""
+    loop = asyncio.new_event_loop()
+    stack.callback(loop.close)
+    background(stack, loop.run_forever, lambda: loop.call_soon_threadsafe(loop.stop))
+    return lambda work: asyncio.run_coroutine_threadsafe(work, loop).result(30)
 
 
 def pty(stack):
@@ -67,6 +80,12 @@ class Cable:
     def cut(self):
         self._cut = True
         self._closed.wait(10)
+
+    def hang_up(self):
+        """End the present connections, and take new ones."""
+        for fd in list(self._ends):
+            with suppress(OSError), socket.socket(fileno=os.dup(fd)) as end:
+                end.shutdown(socket.SHUT_RDWR)
 
     def _join(self, near, far):
         self._ends |= {near: (far, False), far: (near, True)}
@@ -139,10 +158,7 @@ class Plc:
         self.holding, self.level, self.requests = [0] * 20, 0.0, []
         self.readings, self.refuse = [0] * 20, {}  # an exception code, by address
         master, port = pty(stack) if rtu else (None, None)
-        loop = asyncio.new_event_loop()
-        stack.callback(loop.close)
-        background(stack, loop.run_forever, lambda: loop.call_soon_threadsafe(loop.stop))
-        wait = lambda work: asyncio.run_coroutine_threadsafe(work, loop).result(10)  # noqa: E731
+        wait = event_loop(stack)
         server = wait(self._start(port))
         stack.callback(lambda: wait(server.shutdown()))
         self.cable = Cable(stack, master or server.transport.sockets[0].getsockname())
@@ -169,6 +185,65 @@ class Plc:
                 self.readings[:2] = struct.unpack(">2H", struct.pack(">f", self.level))
         elif code in (3, 4):
             registers[:20] = self.readings if code == 4 else self.holding
+
+
+class UaPlc:
+    """asyncua's server, which is slow to start, so tests share it. Node u drives a lag, y.
+
+    Each other node is named after its type. It takes any session, and one password.
+    """
+
+    TYPES = ("Boolean", "SByte", "UInt16", "Int64", "Float", "Double", "String")
+
+    def __init__(self, stack, folder):
+        self.wait, self.folder, self.requests, self.level = event_loop(stack), folder, [], 0.0
+        self.wait(self._start())
+        stack.callback(lambda: self.wait(self.server.stop()))
+
+    def get_user(self, server, username=None, password=None, certificate=None):
+        known = username is None or (username, password) == ("ada", "s3cr3t")
+        return User(UserRole.User) if known else None
+
+    def value(self, name):
+        return self.server.read_attribute_value(ua.NodeId(name, 2)).Value.Value
+
+    def set(self, name, value, status=0):
+        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status))
+        self.wait(self.server.write_attribute_value(ua.NodeId(name, 2), data))
+
+    async def _start(self):
+        for name in ("plc", "host", "other"):
+            files = self.folder / f"{name}.pem", self.folder / f"{name}.der"
+            await setup_self_signed_certificate(*files, f"urn:{name}", "localhost", [], {})
+        server = self.server = UaServer(user_manager=self)
+        await server.init()
+        server.set_endpoint("opc.tcp://127.0.0.1:0")
+        await server.load_certificate(self.folder / "plc.der")
+        await server.load_private_key(self.folder / "plc.pem")
+        await server.register_namespace("urn:test")
+        for name in ("u", "y", *self.TYPES):
+            kind = ua.VariantType[name if name in self.TYPES else "Double"]
+            zero = ua.Variant("" if name == "String" else 0, kind)
+            node = await server.nodes.objects.add_variable(ua.NodeId(name, 2), name, zero)
+            await node.set_writable(name != "y")
+        server.subscribe_server_callback(CallbackType.PostRead, self._read)
+        server.subscribe_server_callback(CallbackType.PostWrite, self._written)
+        await server.start()
+
+    async def _read(self, event, _):
+        self.requests.append("read")
+
+    async def _written(self, event, _):
+        if event.is_external:
+            self.requests.append("write")
+            self.level = LAG * self.level + (1 - LAG) * self.value("u")
+            await self.server.write_attribute_value(ua.NodeId("y", 2), ua.DataValue(self.level))
+
+
+@pytest.fixture(scope="session")
+def ua_plc(tmp_path_factory):
+    with ExitStack() as stack:
+        yield UaPlc(stack, tmp_path_factory.mktemp("keys"))
 
 
 class Rig:
@@ -230,6 +305,16 @@ class Rig:
         self.outputs[0]["register"] = {"address": 0, "type": "float32", "table": "input"}
         line = {"baud": 115200} if rtu else {"host": "127.0.0.1"}
         return {"kind": "modbus", "port": self.cable.port, "watchdog": "none"} | line
+
+    def _opcua(self, request):
+        plc = self.plc = request.getfixturevalue("ua_plc")
+        plc.level = 0.0
+        plc.set("u", 0.0), plc.set("y", 0.0)
+        self.cable = Cable(self.stack, ("127.0.0.1", plc.server.bserver.port))
+        self.applied = lambda: plc.value("u")
+        self.inputs[0]["node"], self.outputs[0]["node"] = "ns=2;s=u", "ns=2;s=y"
+        url = f"opc.tcp://127.0.0.1:{self.cable.port}"
+        return {"kind": "opcua", "url": url, "watchdog": "none"}
 
 
 @pytest.fixture

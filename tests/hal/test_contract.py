@@ -9,7 +9,7 @@ from svmpc import rt
 from svmpc.hal import DeviceError
 from svmpc.tools.parts import build
 
-LINKED = ["wire-zmq", "wire-serial", "tclab", "modbus-tcp", "modbus-rtu"]
+LINKED = ["wire-zmq", "wire-serial", "tclab", "modbus-tcp", "modbus-rtu", "opcua"]
 every = pytest.mark.parametrize(
     "rig", ["sim", "sim-faulty", "fmu", "fmu-3", "instrument", *LINKED], indirect=True
 )

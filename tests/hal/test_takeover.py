@@ -21,7 +21,8 @@ from svmpc.tools.parts import build
 from svmpc.tools.running.wiring import opened
 from svmpc.tools.scenario import from_tables
 
-REAL, PATIENCE = ["instrument", "wire-zmq", "wire-serial", "tclab", "modbus-tcp", "modbus-rtu"], 10
+REAL = ["instrument", "wire-zmq", "wire-serial", "tclab", "modbus-tcp", "modbus-rtu", "opcua"]
+PATIENCE = 10
 
 
 def on(*kinds):
@@ -64,7 +65,8 @@ def test_a_held_input_stays(rig, ending):
 @on(*REAL)
 def test_a_listener_reads_the_inputs_and_sends_nothing_else(rig):
     left_at(rig, 40)
-    heard = rig.kit.heard if rig.kind == "tclab" else rig.plc.requests if "mod" in rig.kind else []
+    heard = rig.plc.requests if hasattr(rig, "plc") else []
+    heard = rig.kit.heard if rig.kind == "tclab" else heard
     heard.clear()
     beat = {"heartbeat": 9} if "modbus" in rig.kind else {}
     tables = rig.tables(duration=3 * rig.period, controller={"mode": "listen"})
@@ -74,10 +76,10 @@ def test_a_listener_reads_the_inputs_and_sends_nothing_else(rig):
     samples = np.frombuffer(rows, rig.scenario.layout.dtype)
     assert samples[rig.inputs[0]["name"] + "_applied"].tolist() == [40] * 3
     assert rig.applied() == 40 and not build.needs_guard(rig.scenario)
-    assert {x if isinstance(x, str) else x[0] for x in heard} <= {"VER", "SCAN", 3, 4}
+    assert {x if isinstance(x, str) else x[0] for x in heard} <= {"VER", "SCAN", "read", 3, 4}
 
 
-@on("wire-zmq", "modbus-tcp", "instrument")
+@on("wire-zmq", "modbus-tcp", "opcua", "instrument")
 def test_a_listener_and_a_driver_share_the_device(rig):
     listening = from_tables(rig.tables(controller={"mode": "listen"}))
     with opened(listening, None) as (early, _), opened(from_tables(rig.tables()), None) as (own, _):
@@ -130,7 +132,7 @@ def test_a_run_starts_where_the_valve_stands_and_replays(rig, keys, controller, 
     assert tools.replay("run").identical
 
 
-@on("modbus-tcp")
+@on("modbus-tcp", "opcua")
 def test_an_input_found_outside_its_bounds_is_refused_untouched(rig):
     rig.plc.holding[0], rig.inputs[0]["max"] = 850, 80
     with pytest.raises(ScenarioError, match="u stands at 85, outside"):

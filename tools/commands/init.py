@@ -11,7 +11,7 @@ def command(
     file: Path = Path("scenario.toml"),
     /,
     *,
-    device: Literal["sim", "tclab", "modbus"] = "sim",
+    device: Literal["sim", "tclab", "modbus", "opcua"] = "sim",
     port: str | None = None,
 ) -> None:
     """Write a commented scenario to start from.
@@ -33,6 +33,7 @@ def command(
         "sim": "Try it with",
         "tclab": "Run it with" if port else "Name the port in it, then",
         "modbus": "Enter your host and registers, then",
+        "opcua": "Enter your server and nodes, then",
     }
     fast = " --fast" if device == "sim" else ""
     print(f"Wrote {file}. {steps[device]}: svmpc run {shlex.quote(str(file))}{fast}")

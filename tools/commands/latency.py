@@ -16,6 +16,7 @@ def command(
     scenario: str | None = None,
     /,
     *,
+    device: str | None = None,
     zmq: str | None = None,
     serial: str | None = None,
     baud: int = 115200,
@@ -30,12 +31,14 @@ def command(
     actuate: bool = False,
     find_rate: Annotated[bool, Parameter(negative="--no-find-rate")] = True,
     plot: Path | None = None,
+    junit: Path | None = None,
     as_json: Json = False,
 ) -> int:
     """Check whether this machine, a link or a whole scenario holds a rate.
 
     Args:
         scenario: The scenario to time. With no scenario and no link, the bare timer is timed.
+        device: Which of the scenario's [devices] to use. Default: the only simulated one.
         zmq: Time the link to the device at this endpoint.
         serial: Time the link to the device on this port.
         baud: The serial port's speed.
@@ -50,12 +53,15 @@ def command(
         actuate: Really control the scenario's device. Otherwise it is only read.
         find_rate: Also search for the highest rate that keeps the limits.
         plot: Draw the histograms in this new PNG, SVG or PDF file.
+        junit: Write the results to this file, as JUnit XML.
         as_json: Print the result as one JSON object.
     """
+    from ..junit import Case, make_way, write
     from ..latency.results import draw_latency, print_latency
     from ..latency.verdict import check_latency
     from ..running.runner import announce_compiling
 
+    make_way(junit)
     if plot:
         check_picture(plot, "--plot")
     if scenario:
@@ -64,6 +70,7 @@ def command(
     with redirect_stdout(sys.stderr):
         result = check_latency(
             scenario,
+            device=device,
             zmq=zmq,
             serial=serial,
             baud=baud,
@@ -84,7 +91,10 @@ def command(
         print(json.dumps(summary))
     else:
         print_latency(summary, *next(iter(shown.items())))
+    title = f"{summary['subject']} at {summary['rate']:g} Hz"
+    if junit:
+        message = "; ".join([result.verdict, *summary["reasons"]])
+        write(junit, title, [Case("latency", result.verdict == "pass", message)])
     if plot:
-        title = f"{summary['subject']} at {summary['rate']:g} Hz: {result.verdict}"
-        draw_latency(shown, 1 / summary["rate"], title, plot)
+        draw_latency(shown, 1 / summary["rate"], f"{title}: {result.verdict}", plot)
     return int(result.verdict != "pass")

@@ -20,6 +20,7 @@ def command(
     scenario: str,
     /,
     *,
+    device: str | None = None,
     seeds: int | None = None,
     vary: list[str] | None = None,
     duration: float | None = None,
@@ -30,12 +31,14 @@ def command(
     timeout: float = 600.0,
     out: Path | None = None,
     row: int | None = None,
+    junit: Path | None = None,
     as_json: Json = False,
 ) -> int:
     """Run a simulated scenario many times, over seeds, parameters, faults and settings.
 
     Args:
         scenario: A TOML file or a built-in name; or a sweep's folder, to resume it.
+        device: Which of the scenario's [devices] to use. Default: the only simulated one.
         seeds: Runs for each combination of values. Default: 10.
         vary: KEY=A,B,C or KEY=FIRST:LAST:COUNT, for any key of the scenario, such as
             device.parameters.mass=0.3,0.5 or device.faults.nan=0,0.05. May be repeated.
@@ -47,21 +50,24 @@ def command(
         timeout: Seconds after which a run is given up.
         out: The sweep's folder. Default: a new one in sweeps/.
         row: Run only this row of a sweep's folder, and keep its samples and plot.
+        junit: Write the results to this file, as JUnit XML.
         as_json: Print the summary as one JSON object.
     """
+    from ..junit import make_way, write
     from ..running.runner import announce_compiling
     from ..sweep.campaign import carry_out
     from ..sweep.journal import PLAN, read_plan
     from ..sweep.plan import make_plan
-    from ..sweep.results import print_sweep
+    from ..sweep.results import cases_of, print_sweep
 
+    make_way(junit)
     if (Path(scenario) / PLAN).is_file():
-        fixed = (seeds, vary, duration, max_error, min_pass, out if row is None else None)
+        fixed = (device, seeds, vary, duration, max_error, min_pass, out if row is None else None)
         reason = "is a sweep's folder, which fixes its own runs, limits and place"
         require(all(each is None for each in fixed), scenario, reason)
         folder, plan = Path(scenario), read_plan(Path(scenario))
         if row is not None:
-            return _run_row(plan, folder, row, out, as_json)
+            return _run_row(plan, folder, row, out, junit, as_json)
         plan.digests = plan.survey()
     else:
         require(row is None, "--row", "needs a sweep's folder in place of the scenario")
@@ -75,6 +81,7 @@ def command(
             {name: values[0] for name, values in limits.items()},
             duration,
             1.0 if min_pass is None else min_pass,
+            device,
         )
         folder = out or new_folder("sweeps", Path(scenario).stem)
     if plan.scenario_of(0).controller.learns:
@@ -88,6 +95,8 @@ def command(
             say(f"Stopped. Resume with: {again}")
         raise
     summary = result.summary
+    if junit:
+        write(junit, plan.name, cases_of(plan, result.rows, summary))
     if as_json:
         print(json.dumps(summary))
     else:
@@ -113,7 +122,9 @@ def _pairs(option: str, settings: list[str] | None) -> dict[str, list[Any]]:
     return pairs
 
 
-def _run_row(plan: "Plan", folder: Path, row: int, out: Path | None, as_json: bool) -> int:
+def _run_row(
+    plan: "Plan", folder: Path, row: int, out: Path | None, junit: Path | None, as_json: bool
+) -> int:
     from ..scenario import dump
     from . import run
 
@@ -124,7 +135,7 @@ def _run_row(plan: "Plan", folder: Path, row: int, out: Path | None, as_json: bo
             say(f"{file} has changed since the sweep, so the result may differ.")
     place = unused(folder / f"row-{row}")
     (path := place.with_suffix(".toml")).write_bytes(dump(plan.scenario_of(row)))
-    return run.command(str(path), fast=True, out=out or place, as_json=as_json)
+    return run.command(str(path), fast=True, out=out or place, junit=junit, as_json=as_json)
 
 
 @contextmanager

@@ -39,6 +39,7 @@ class Latency:
 def check_latency(
     scenario: Source | None = None,
     *,
+    device: str | None = None,
     zmq: str | None = None,
     serial: str | None = None,
     baud: int = 115200,
@@ -61,6 +62,7 @@ def check_latency(
     subjects = sum(each is not None for each in (scenario, zmq, serial))
     require(subjects <= 1, "latency", "give one of a scenario, --zmq and --serial")
     require(scenario or not (actuate or link), "latency", "--actuate and --link need a scenario")
+    require(scenario or not device, "--device", "needs a scenario")
     require(subjects or max_delay is None, "--max-delay", "needs a scenario or a link")
     require(rate is None or 1e-3 <= rate <= 1e6, "--rate", "must be from 0.001 to 1e6 Hz")
     require(0 < duration < math.inf, "--duration", "must be positive")
@@ -77,7 +79,7 @@ def check_latency(
             zmq or serial or "timer",
         )
     else:
-        loaded, name = load(scenario, period=rate and 1 / rate), label(scenario)
+        loaded, name = load(scenario, device=device, period=rate and 1 / rate), label(scenario)
     measure = partial(loop_trial, loaded, link) if subjects else partial(timer_trial, loaded)
     period = loaded.period
     duration = max(duration, 3 * period)

@@ -16,7 +16,7 @@ from ...hal.serial_link import is_pty
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from ..scenario.own_code import OwnController, find
-from ..scenario.tables import Modbus, Output, Python, Reading, Serial, Sim
+from ..scenario.tables import Modbus, Opcua, Output, Python, Reading, Serial, Sim
 from .devices import device, safe_values
 from .simulations import check_identity, faults, simulation
 
@@ -49,7 +49,7 @@ def needs_guard(scenario: Scenario) -> bool:
     board = isinstance(table, Serial) and not is_pty(table.port)
     if board and len(scenario.held) == len(scenario.inputs):
         return False  # opening its port again may restart it
-    return isinstance(table, Modbus) or table.watchdog == "none"
+    return isinstance(table, Modbus | Opcua) or table.watchdog == "none"
 
 
 def rescuer(scenario: Scenario) -> Device:

@@ -1,19 +1,22 @@
 """Makes the device that a scenario names. Nothing is opened here."""
 
+import os
+
 from msgspec.structs import asdict
 
 from ... import hal
 from ...hal.extras import need
-from ...hal.registers import Register
+from ...hal.opcua_nodes import Node, Security
+from ...hal.registers import Register, WordOrder
 from ...plants import Signal
-from ..scenario import Scenario
+from ..errors import require
+from ..scenario import Scenario, tables
 from ..scenario.checks import require_no_watchdog
 from ..scenario.own_code import blamed, find
 from ..scenario.tables import (
-    Input,
     Modbus,
+    Opcua,
     Python,
-    Reading,
     Serial,
     Sim,
     Tclab,
@@ -54,25 +57,62 @@ def device(scenario: Scenario) -> hal.Device:
             return hal.TclabDevice(table.port, inputs, sensors, table.power)
         if isinstance(table, Modbus):
             return _modbus(scenario, table, inputs)
+        if isinstance(table, Opcua):
+            return _opcua(scenario, table, inputs)
         return _own(scenario, table, inputs)
+
+
+def register_of(stated: tables.Register, order: WordOrder) -> Register:
+    kind, order = stated.type or "bool", stated.word_order or order
+    return Register(**asdict(stated))._replace(type=kind, word_order=order)
+
+
+def node_of(stated: str | tables.Node) -> Node:
+    if isinstance(stated, str):
+        return Node(stated)
+    return Node(stated.id, stated.scale, stated.offset, stated.type == "bool")
+
+
+def _opcua(scenario: Scenario, table: Opcua, inputs: list[Signal]) -> hal.Device:
+    need("asyncua", "opcua")
+    from ...hal.opcua import OpcuaDevice
+    from ...hal.opcua_session import USER
+
+    security, ours, key, theirs = (
+        None,
+        table.certificate,
+        table.private_key,
+        table.server_certificate,
+    )
+    if ours and key and theirs and table.security != "none":
+        security = Security(ours, key, theirs, table.security != "sign", table.policy)
+    require(
+        table.security or security or not os.environ.get(USER),
+        "device.security",
+        f"{USER} is set, but the password would go to a server that is not checked. State"
+        ' certificate, private_key and server_certificate, or accept that with security = "none"',
+    )
+    written, sensors = (
+        [node_of(each.node) for each in group if each.node]
+        for group in (scenario.inputs, scenario.readings)
+    )
+    actuators = list(zip(inputs, written, strict=True))
+    return OpcuaDevice(table.url, actuators, sensors, table.heartbeat, security)
 
 
 def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Device:
     need("pymodbus", "modbus")
     from ...hal.modbus import ModbusDevice, Rtu, Tcp
 
-    def register(channel: Input | Reading) -> Register:
-        stated = channel.register
-        assert stated
-        order = stated.word_order or table.word_order
-        return Register(**asdict(stated))._replace(type=stated.type or "bool", word_order=order)
-
     if table.host:
         where = Tcp(table.host, int(table.port))
     else:
         where = Rtu(str(table.port), table.baud, table.parity[0].upper(), table.stop_bits)
-    actuators = list(zip(inputs, map(register, scenario.inputs), strict=True))
-    sensors = [register(each) for each in scenario.readings]
+    written, sensors = (
+        [register_of(each.register, table.word_order) for each in group if each.register]
+        for group in (scenario.inputs, scenario.readings)
+    )
+    actuators = list(zip(inputs, written, strict=True))
     unit, heartbeat, writes, pause = table.device_id, table.heartbeat, table.writes, table.pause
     return ModbusDevice(where, actuators, sensors, unit, heartbeat, writes=writes, pause=pause)
 

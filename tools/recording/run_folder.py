@@ -32,6 +32,7 @@ class Origin(msgspec.Struct):
     own_controller: str | None  # the class of an object that replaced the scenario's controller
     controller: int = 1  # the version of the default controller
     found: list[float | None] | None = None  # where the device had the inputs with no `start`
+    served: bool = False  # to somebody else's controller
 
 
 def check_free(folder: Path) -> None:
@@ -44,6 +45,7 @@ def claim(
     title: str,
     own_controller: str | None,
     found: build.Found = None,
+    served: bool = False,
 ) -> None:
     """Write what a replay needs, so that it depends on neither the plant's file nor the model's."""
     model = scenario.controller.model
@@ -56,7 +58,7 @@ def claim(
         file.write(dump(stored))
     if model and Path(model).is_file():
         shutil.copyfile(model, folder / START)
-    origin = Origin(VERSION, title, version("svmpc"), own_controller, CONTROLLER, found)
+    origin = Origin(VERSION, title, version("svmpc"), own_controller, CONTROLLER, found, served)
     write_json(folder / "run.json", msgspec.to_builtins(origin))
 
 

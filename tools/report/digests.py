@@ -13,8 +13,10 @@ from ..live import orders
 from ..recording.csv_file import Columns
 from ..recording.run_folder import COMMANDS, StoredRun
 from ..scenario import Scenario
+from ..scenario.file import with_checks_of
 from . import curves
 from .measures import ByMode
+from .verdicts import Verdict, judge
 from .windows import with_modes
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ class Digest(NamedTuple):
     commands: Sequence[float] = ()  # the times of the operator's
     diagnoses: Sequence[tuple[float, str]] = ()  # each with the time from which it held
     model: Callable[[], "Model | None"] = lambda: None  # which takes a while
+    checks: Sequence[Verdict] = ()
 
 
 class Part(NamedTuple):
@@ -77,14 +80,19 @@ def digest(
     if isinstance(taken, int) and kept < taken:
         lack = f"incomplete: samples.csv holds only {kept:,} of the run's {taken:,} samples"
         ending = f"{ending}; {lack}" if ending else lack
-    return Digest(scenario, title, title, ending, joined, measured, (), diagnoses[1:])
+    made = Digest(scenario, title, title, ending, joined, measured, (), diagnoses[1:])
+    return made._replace(checks=(summary or {}).get("checks", ()))
 
 
-def of_folder(run: StoredRun) -> Digest:
+def of_folder(run: StoredRun, checks: Path | None = None) -> Digest:
+    """With the verdicts that the run got, or those of the `checks` in another file."""
+    judged = with_checks_of(checks, run.scenario) if checks else run.scenario
     with run.samples.open("rb") as file:
         start = file.read(_SAMPLED)
     count = run.samples.stat().st_size * start.count(b"\n") // max(len(start), 1)
     made = digest(run.scenario, run.origin.title, run.summary, run.chunks(), count)
+    if checks or "checks" not in (run.summary or {}):
+        made = made._replace(checks=judge(judged, run.summary, run.chunks()))
     times = {each.time or 0.0 for each in orders.read(run.folder / COMMANDS, run.scenario)}
     return made._replace(
         name=run.folder.resolve().name, commands=sorted(times), model=partial(_model, run)
@@ -103,10 +111,10 @@ def _model(run: StoredRun) -> "Model | None":
         return None
 
 
-def of_folders(paths: Sequence[str | Path]) -> list[Digest]:
+def of_folders(paths: Sequence[str | Path], checks: Path | None = None) -> list[Digest]:
     require(0 < len(paths) <= MOST_RUNS, "report", f"give from 1 to {MOST_RUNS} runs")
     runs = list(map(StoredRun, paths))  # all are checked before any is read
-    made = list(map(of_folder, runs))
+    made = [of_folder(each, checks) for each in runs]
     uses = Counter(each.name for each in made)
     return [
         each if uses[each.name] == 1 else each._replace(name=str(run.folder))

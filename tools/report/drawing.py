@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.table import Table
 from matplotlib.transforms import Bbox
 
 from ..figures import Picture, legend, log_scale, styled
-from ..printing import number
+from ..printing import CHECK_HEADINGS, check_cells, number
 from ..scenario.tables import Input, Reading
 from .curves import BUSY, DELAY, ERROR
 from .digests import Digest, Part, of_folders, parts_of, table
@@ -21,7 +22,8 @@ _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4
 _SAID = 6  # diagnoses
 _SHADES = {"listen": "C9", "manual": "C7", "shadow": "C8", "automatic": "C2"}
-_ROW = 0.24  # inches, in the table of modes
+_PASSED = {True: "C2", False: "C3"}
+_ROW = 0.24  # inches, in a table
 
 
 def draw_report(*runs: str | Path) -> Figure:
@@ -46,11 +48,16 @@ def _single(run: Digest) -> Figure:
     modes, height = run.measures["modes"], sum(heights) + 0.8 + 0.6 * bool(run.diagnoses)
     rows = table(parts_of([run])) if len(modes) > 1 else {}
     extra = _ROW * (len(rows) + 1) if rows else 0.0
-    area = drawn = Picture(figsize=(11, height + extra), layout="constrained")
+    listed = _ROW * (len(run.checks) + 1.5) if run.checks else 0.0
+    area = drawn = Picture(figsize=(11, height + extra + listed), layout="constrained")
     if learned := run.model():
         from ..inspect.drawing import with_step_responses
 
         area = with_step_responses(drawn, learned, {each.name: each.unit for each in channels})
+    if listed:
+        ratios = height + extra, listed
+        area, below = np.ravel(np.asarray(area.subfigures(2, height_ratios=ratios)))
+        _table_of_checks(below.add_subplot(), run)
     if rows:
         area, below = np.ravel(np.asarray(area.subfigures(2, height_ratios=(height, extra))))
         _table_of_modes(below.add_subplot(), list(modes), rows)
@@ -63,6 +70,7 @@ def _single(run: Digest) -> Figure:
         if rows:
             _shade_modes(run, axes, named=axes is signals[0])
             _mark_changes(run, axes, "k")
+        _mark_checks(run, axes, each.name)
         if run.commands:
             style = {"colors": "C5", "linestyles": ":", "label": "operator's command"}
             axes.vlines(run.commands, 0, 1, transform=axes.get_xaxis_transform(), **style)
@@ -84,6 +92,7 @@ def _single(run: Digest) -> Figure:
                 time, curves[each.name], "C1" if each in scenario.inputs else "C7", where="post"
             )
     _model_and_timing(run, model, timing)
+    _mark_checks(run, timing, None)
     return drawn
 
 
@@ -104,15 +113,47 @@ def _shade_modes(run: Digest, axes: Axes, named: bool) -> None:
 
 def _table_of_modes(axes: Axes, modes: list[str], rows: dict[str, list[float | None]]) -> None:
     cells = [[shorten(label, 60), *map(number, values)] for label, values in rows.items()]
-    widths = [0.45, *[0.15] * len(modes)]
-    drawn = axes.table(cells, colLabels=["", *modes], colWidths=widths, bbox=Bbox.unit())
+    drawn = _table(axes, ["", *modes], cells)
+    for column, mode in enumerate(modes, 1):
+        drawn[0, column].set_facecolor(to_rgba(_SHADES[mode], 0.15))
+
+
+def _table_of_checks(axes: Axes, run: Digest) -> None:
+    cells = [
+        [shorten(f"{i}. {name}", 60), *rest]
+        for i, (name, *rest) in enumerate(map(check_cells, run.checks), 1)
+    ]
+    drawn = _table(axes, ["check", *CHECK_HEADINGS], cells)
+    for row, each in enumerate(run.checks, 1):
+        drawn[row, len(CHECK_HEADINGS)].set_facecolor(to_rgba(_PASSED[each["passed"]], 0.25))
+
+
+def _table(axes: Axes, headings: list[str], cells: list[list[str]]) -> Table:
+    widths = [0.45, *[0.15] * (len(headings) - 1)]
+    drawn = axes.table(cells, colLabels=headings, colWidths=widths, bbox=Bbox.unit())
     drawn.auto_set_font_size(False)
-    for (row, column), cell in drawn.get_celld().items():
+    for (_, column), cell in drawn.get_celld().items():
         cell.set_edgecolor("0.85")
         cell.set_text_props(horizontalalignment="right" if column else "left")
-        if column and not row:
-            cell.set_facecolor(to_rgba(_SHADES[modes[column - 1]], 0.15))
     axes.set_axis_off()
+    return drawn
+
+
+def _mark_checks(run: Digest, axes: Axes, signal: str | None) -> None:
+    """Each check's number at the time when it was worst, and the limits that are levels."""
+    time, across = run.curves["time"], axes.get_xaxis_transform()
+    own = [(i, each) for i, each in enumerate(run.checks, 1) if each["signal"] == signal]
+    for place, (i, each) in enumerate(own):
+        colour = _PASSED[each["passed"]]
+        if each["measure"] in ("min", "max"):
+            limits = [x for x in (each["at_least"], each["at_most"]) if x is not None]
+            span = np.clip([each["from"] or 0, each["to"] or np.inf], time[0], time[-1])
+            axes.hlines(limits, span[0], span[1], colour, "--", linewidth=0.9)
+        if (at := each["worst_at"]) is not None:
+            axes.axvline(at, color=colour, linestyle=":", linewidth=1)
+            style = {"boxstyle": "circle,pad=0.15", "facecolor": "w", "edgecolor": colour}
+            height = 0.08 + 0.14 * (place % 6)
+            axes.text(at, height, str(i), transform=across, ha="center", fontsize=8, bbox=style)
 
 
 def _confidence(run: Digest, axes: Axes) -> None:

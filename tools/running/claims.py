@@ -6,12 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ...hal import Device, DeviceError, Identity
 from ...hal.device import Array
+from ..parts.devices import node_of
 from ..scenario import Scenario
 from ..scenario.own_code import python_file
-from ..scenario.tables import Modbus, Python, Zmq
+from ..scenario.tables import Modbus, Opcua, Python, Zmq
 
 
 def busy(device: str) -> DeviceError:
@@ -44,14 +46,23 @@ def _resources(scenario: Scenario) -> list[tuple[str, object]]:
         name = f"{Path(file).resolve()}{source.removeprefix(file)}" if file else source
         return [(name, sorted(table.options.items()))]
     if isinstance(table, Modbus) and (host := table.host):  # separate loops may share a PLC
-        with suppress(OSError, ValueError):  # opening reports a bad name
-            host = socket.gethostbyname(host)
+        host = _resolved(host)
         written = [(x.register.table, x.register.address) for x in scenario.inputs if x.register]
         return [
             (f"register {address} of {host}:{table.port}", (table.device_id, bank))
             for bank, address in written
         ]
+    if isinstance(table, Opcua):
+        url = urlsplit(table.url)
+        server = f"{_resolved(url.hostname or '')}:{url.port}"
+        return [(f"node {node_of(x.node).id} of {server}", None) for x in scenario.inputs if x.node]
     return []
+
+
+def _resolved(host: str) -> str:
+    with suppress(OSError, ValueError):  # opening reports a bad name
+        return socket.gethostbyname(host)
+    return host
 
 
 class Taken(Device):

@@ -107,6 +107,7 @@ def replay(
     """
     stored = StoredRun(run)
     scenario, own, where = stored.scenario, stored.origin.own_controller, str(stored.folder)
+    require(not stored.origin.served, where, "was served to a controller that svmpc does not have")
     reason = f"ran under a {own} made in Python: call replay(folder, controller={own}(…))"
     require(controller or not own, where, reason)
     if not controller and scenario.controller.kind == "svm-mpc":

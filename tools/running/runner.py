@@ -17,7 +17,7 @@ from ..scenario import Scenario, Source, label, load
 from ..scenario.tables import ControllerKind
 from . import rehearsal
 from .claims import Taken
-from .result import Result, keep, outside_data
+from .result import Result, conclude
 from .start import found_inputs, hold_warning
 from .summary import settings_of, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
@@ -28,6 +28,7 @@ Say = Callable[[str], object]
 def run(
     scenario: Source,
     *,
+    device: str | None = None,
     fast: bool = False,
     duration: float | None = None,
     seed: int | None = None,
@@ -46,7 +47,9 @@ def run(
     course, once the device is safe and the files are written.
     """
     kind, own = (controller, None) if isinstance(controller, str) else (None, controller)
-    loaded = load(scenario, duration=duration, seed=seed, period=period, controller=kind)
+    loaded = load(
+        scenario, device=device, duration=duration, seed=seed, period=period, controller=kind
+    )
     folder = None if out is None else Path(out)
     listen = bridge.LOOPBACK if live is True else live or None
     result = execute(loaded, label(scenario), folder, fast, link, faults, own, listen=listen)
@@ -100,6 +103,7 @@ def execute(
             say(warning)
         own_name = type(own).__name__ if own else None
         title = f"{name} under {own_name or scenario.controller.kind}"
+        title += f" on {scenario.device.name}" * bool(scenario.device.name)
         title += ", listening" * scenario.listens
         shown = title if say and sys.stderr.isatty() and not hidden(wired) else None
         page, steering = None, None
@@ -154,9 +158,7 @@ def execute(
         result = Result(
             scenario, title, summary, folder, loop.timing, controller, outcome.error, rows
         )
-        summary["outside_data"] = outside_data(result)
-        if folder:
-            keep(result, folder)
+        conclude(result)
     return result
 
 

@@ -6,7 +6,7 @@ from ...hal import Device, DeviceError, UnsupportedError
 from ..errors import ScenarioError, require
 from ..parts import build
 from ..scenario import Scenario
-from ..scenario.tables import Input, Modbus, Serial, Sim, Tclab
+from ..scenario.tables import Input, Modbus, Opcua, Serial, Sim, Tclab
 
 _PATIENCE, _ATTEMPTS = 1.0, 3  # s for each
 _ROUNDING = 1e-3  # of an input's range; a device's own numbers may be that far off
@@ -33,7 +33,7 @@ def hold_warning(scenario: Scenario) -> str | None:
     table, names = scenario.device, ", ".join(scenario.held)
     if scenario.listens or not names:
         return None
-    if isinstance(table, Modbus) and table.heartbeat is not None:
+    if isinstance(table, Modbus | Opcua) and table.heartbeat is not None:
         return f"svmpc will hold {names}, but once the heartbeat ends the PLC's watchdog decides."
     if isinstance(table, Serial | Tclab):
         return f"svmpc will hold {names}, but most boards restart when their port is next opened."

@@ -8,6 +8,7 @@ import msgspec
 
 from ... import rt
 from ..live import bridge
+from ..report.verdicts import expected_trip
 from ..scenario import Scenario
 
 
@@ -18,34 +19,12 @@ def summarise(
     granted: rt.Granted | None,
     received: int | None,
 ) -> dict[str, Any]:
-    errors = dict(zip(scenario.layout.outputs, loop.mean_abs_error, strict=True))
-    missed, failed = loop.missed if granted else None, []
-    for name, limit in scenario.require.mean_abs_error.items():
-        if (error := errors[name]) is None or error > limit:
-            value = "unknown" if error is None else f"{error:.4g}"
-            failed.append(f"mean_abs_error of {name} is {value}; the limit is {limit:g}")
-    if (limit := scenario.require.missed_deadlines) is not None and (missed or 0) > limit:
-        failed.append(f"missed_deadlines is {missed}; the limit is {limit}")
-    orderly = outcome.reason in ("done", bridge.STOPPED)
-    if received and outcome.safe_confirmed and (orderly or outcome.reason.startswith("SIG")):
-        status = 128 + received
-    else:
-        status = int(not orderly or not outcome.safe_confirmed or bool(failed))
     confidence = float(getattr(loop.controller, "confidence", math.nan))
     trusted = getattr(loop.controller, "trusted", None)
-    return {
-        "version": 1,
-        "stop_reason": outcome.reason,
-        "message": outcome.message,
-        "safe_confirmed": outcome.safe_confirmed,
-        "mode": scenario.controller.mode,
-        "held": scenario.held,
-        "exit_status": status,
-        "signal": received,
+    return ending(scenario, outcome, granted, received) | {
         "samples": loop.samples,
-        "missed_deadlines": missed,
-        "mean_abs_error": errors,
-        "failed_requirements": failed,
+        "missed_deadlines": loop.missed if granted else None,
+        "mean_abs_error": dict(zip(scenario.layout.outputs, loop.mean_abs_error, strict=True)),
         "statuses": dict(loop.statuses),
         "model_size": int(loop.controller.model_size),
         "ready": None if trusted is None else bool(trusted),
@@ -53,8 +32,37 @@ def summarise(
         "diagnosis": getattr(loop.controller, "diagnosis", "") or None,
         "troubles": dict(loop.supervisor.counts + loop.device.counts),
         "timing_us": loop.timing.microseconds(),
+    }
+
+
+def ending(
+    scenario: Scenario, outcome: rt.Outcome, granted: rt.Granted | None, received: int | None
+) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "stop_reason": outcome.reason,
+        "message": outcome.message,
+        "safe_confirmed": outcome.safe_confirmed,
+        "device": scenario.device.name or None,
+        "mode": scenario.controller.mode,
+        "held": scenario.held,
+        "signal": received,
         "granted": granted and granted._asdict(),
     }
+
+
+def ended_well(summary: dict[str, Any]) -> bool:
+    """Safely, and at its end, at the operator's word or by the trip that a check expects."""
+    orderly = summary["stop_reason"] in ("done", bridge.STOPPED)
+    return summary["safe_confirmed"] and (orderly or expected_trip(summary["checks"]))
+
+
+def exit_status(summary: dict[str, Any]) -> int:
+    well, received = ended_well(summary), summary["signal"]
+    signalled = summary["safe_confirmed"] and summary["stop_reason"].startswith("SIG")
+    if received and (well or signalled):
+        return 128 + received
+    return int(not well or bool(summary["failed_requirements"]))
 
 
 def settings_of(controller: rt.Controller) -> dict[str, Any] | None:

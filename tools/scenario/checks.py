@@ -3,10 +3,23 @@
 from collections import Counter
 from itertools import pairwise
 from unicodedata import category
+from urllib.parse import urlsplit
 
 from ...hal.registers import BITS
 from ..errors import require
-from .tables import Input, Modbus, Numbers, Output, Reading, Scenario, Sim, Tclab
+from .tables import (
+    TIMED,
+    Check,
+    Input,
+    Modbus,
+    Numbers,
+    Opcua,
+    Output,
+    Reading,
+    Scenario,
+    Sim,
+    Tclab,
+)
 
 _FAR = 10  # spans outside its range, beyond which a set point is a slip
 
@@ -18,8 +31,7 @@ def check(scenario: Scenario) -> None:
     _check_channels(scenario, simulated or scenario.listens)
     column, uses = Counter(scenario.layout.columns).most_common(1)[0]
     require(uses == 1, "name", f"{column!r} would name two columns of samples.csv")
-    for name in scenario.require.mean_abs_error:
-        require(name in scenario.layout.outputs, "require.mean_abs_error", f"no output {name!r}")
+    check_requirements(scenario)
     if isinstance(watchdog := scenario.device.watchdog, float):
         require(watchdog > period, "device.watchdog", "must be longer than the period")
     require((scenario.timing.deadline or 0) <= period, "timing.deadline", "exceeds the period")
@@ -31,13 +43,45 @@ def check(scenario: Scenario) -> None:
         _check_simulation(scenario, scenario.device)
     if isinstance(scenario.device, Modbus):
         _check_modbus(scenario, scenario.device)
+    if isinstance(scenario.device, Opcua):
+        _check_opcua(scenario, scenario.device)
     if isinstance(scenario.device, Tclab):
         require_no_watchdog(scenario, "a TCLab")
 
 
+def check_requirements(scenario: Scenario) -> None:
+    for name in scenario.require.mean_abs_error:
+        require(name in scenario.layout.outputs, "require.mean_abs_error", f"no output {name!r}")
+    for i, each in enumerate(scenario.checks):
+        _check_check(scenario, each, f"checks[{i}]")
+
+
+def _check_check(scenario: Scenario, table: Check, key: str) -> None:
+    layout, measure = scenario.layout, table.measure
+    if measure in (*TIMED, "trip"):
+        require(table.signal is None, f"{key}.signal", f"{measure} is of the run, and takes none")
+    else:
+        every = [*layout.outputs, *layout.inputs, *layout.disturbances]
+        names = {"min": every, "max": every, "travel": layout.inputs}.get(measure, layout.outputs)
+        stated = "is missing" if table.signal is None else f"{table.signal!r} has no {measure}"
+        require(table.signal in names, f"{key}.signal", f"{stated}: give {' or '.join(names)}")
+    low, high = table.at_least, table.at_most
+    require(measure == "trip" or (low, high) != (None, None), key, "needs at_most or at_least")
+    require(low is None or high is None or low <= high, f"{key}.at_least", "exceeds at_most")
+    require(not table.to or (table.start or 0) < table.to, f"{key}.from", "is not before `to`")
+    for name, its in (("percentile", "delay"), ("band", "settling_time"), ("cause", "trip")):
+        require(measure == its or not getattr(table, name), f"{key}.{name}", f"is only for {its}")
+    if measure == "trip":
+        require(table.cause, f"{key}.cause", "is missing: name the trip that is expected")
+        require(not table.mode, f"{key}.mode", "is not for trip")
+    if measure == "missed_share":
+        require((high or 0) <= 1, f"{key}.at_most", "is a share, from 0 to 1")
+    require(not table.device or scenario.device.name, f"{key}.device", "needs [devices.NAME]")
+
+
 def _check_channels(scenario: Scenario, harmless: bool) -> None:
     """A run is `harmless` if it moves nothing real."""
-    modbus = isinstance(scenario.device, Modbus)
+    modbus, opcua = isinstance(scenario.device, Modbus), isinstance(scenario.device, Opcua)
     for group in ("inputs", "outputs", "disturbances"):
         for i, each in enumerate(getattr(scenario, group)):
             key = f"{group}[{i}]"
@@ -46,10 +90,14 @@ def _check_channels(scenario: Scenario, harmless: bool) -> None:
                 check_setpoint(each, key)
             plain = all(category(letter) != "Cc" for letter in each.name)
             require(plain, f"{key}.name", "has a control character")
-            reason = "must be stated for Modbus" if modbus else 'is for kind = "modbus"'
-            require(bool(each.register) == modbus, f"{key}.register", reason)
-            typed = not modbus or each.register.type or each.register.table in BITS
-            require(typed, f"{key}.register.type", "is missing")
+            require(each.register or not modbus, f"{key}.register", "must be stated for Modbus")
+            require(each.node or not opcua, f"{key}.node", "must be stated for OPC UA")
+            for name in ("node", "setpoint_node"):
+                scale = getattr(getattr(each, name, None), "scale", 1)
+                require(scale, f"{key}.{name}.scale", "must not be 0")
+            for name in ("register", "setpoint_register"):
+                if at := getattr(each, name, None):
+                    require(at.type or at.table in BITS, f"{key}.{name}.type", "is missing")
 
 
 def _check_input(table: Input, key: str, harmless: bool) -> None:
@@ -168,6 +216,28 @@ def _check_modbus(scenario: Scenario, table: Modbus) -> None:
         if each.register and "float" not in (each.register.type or "") and each.max_rate:
             moves = each.max_rate * scenario.period >= abs(each.register.scale)
             require(moves, f"inputs[{i}].max_rate", "is under one count of its register a sample")
+
+
+def check_url(url: str, key: str) -> None:
+    """The message never quotes it, since it may hold a password."""
+    secret = "must hold no user or password: set SVMPC_OPCUA_USER and SVMPC_OPCUA_PASSWORD"
+    require("@" not in url, key, secret)
+    try:
+        parts = urlsplit(url)
+        good = parts.scheme == "opc.tcp" and parts.hostname and parts.port is not None
+    except ValueError:
+        good = False
+    require(good, key, "must look like opc.tcp://HOST:4840")
+
+
+def _check_opcua(scenario: Scenario, table: Opcua) -> None:
+    check_url(table.url, "device.url")
+    files = {x: getattr(table, x) for x in ("certificate", "private_key", "server_certificate")}
+    if table.security != "none" and (table.security or any(files.values())):
+        for name, file in files.items():
+            require(file, f"device.{name}", "must be stated for a signed or encrypted session")
+    if table.heartbeat is None:
+        require_no_watchdog(scenario, "without a heartbeat node, an OPC UA device")
 
 
 def require_no_watchdog(scenario: Scenario, what: str) -> None:

@@ -3,35 +3,50 @@
 import math
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ..errors import ScenarioError, require
 from . import built_in
-from .checks import check
+from .checks import check, check_requirements
+from .choice import named_devices, with_one_device
 from .own_code import python_file
-from .tables import DeviceTable, Scenario, Table
+from .tables import AnyDevice, Cause, Check, DeviceTable, Measure, Require, Scenario, Table
 
 Source = str | Path | Scenario
 
 _MAX_BYTES, _MAX_DEPTH, _LARGEST = 2_000_000, 8, 1e15
-_USERS_KEYS = ("parameters", "mean_abs_error")  # tables whose keys are names, and keep their case
+_USERS_KEYS = ("parameters", "mean_abs_error", "devices")  # their keys are names, and keep case
 _KEYWORDS = (  # keys whose text is a keyword
     *("kind", "trip", "watchdog", "no_response", "mode", "optimiser", "line_search"),
     *("type", "table", "word_order", "parity", "writes", "safe"),
+    *("measure", "cause", "security", "policy"),
 )
-FILES = (("device", "plant"), ("device", "class"), ("controller", "class"), ("controller", "model"))
+_CERTIFICATES = ("certificate", "private_key", "server_certificate")
+FILES = (
+    *(("device", key) for key in ("plant", "class", *_CERTIFICATES)),
+    *(("controller", key) for key in ("class", "model")),
+)
+_DEVICE = re.compile(r"^devices\.[^.]*")
 _CHOICES = {
-    "device.kind": "sim, fmu, serial, zmq, tclab, modbus or python",
+    "device.kind": "sim, fmu, serial, zmq, tclab, modbus, opcua or python",
+    "device.security": "none, sign or encrypt",
+    "device.policy": "Basic256Sha256, Aes128Sha256RsaOaep or Aes256Sha256RsaPss",
     "device.parity": "even, odd or none",
     "device.word_order": "big or little",
     "device.writes": "single or multiple",
     "controller.kind": "svm-mpc, classic, pid, manual or python",
     "controller.mode": "automatic, shadow, manual or listen",
+    ".measure": f"one of {', '.join(get_args(Measure))}",
+    ".cause": f"one of {', '.join(get_args(Cause))}",
+    ".mode": "automatic, shadow, manual or listen",
     ".safe": 'a number, or "hold"',
     ".type": "int16, uint16, int32, uint32, float32, float64 or bool",
     ".table": "holding, input, coil or discrete",
@@ -41,15 +56,47 @@ _ONE_SIDED = ("trip", "soft_limits")  # keys that may hold inf
 
 
 def load(source: Source, **changes: Any) -> Scenario:
-    """A checked scenario. `changes` replace top-level keys; `controller` names a kind."""
-    try:
+    """A checked scenario. `changes` replace top-level keys.
+
+    As text, `controller` names a kind, and `device` one of the scenario's devices.
+    """
+    with _reading(source):
         return from_tables(_tables(source), **changes)
+
+
+def devices_in(source: Source) -> list[AnyDevice]:
+    with _reading(source):
+        return list(named_devices(_tables(source)).values())
+
+
+def with_checks_of(source: Source, scenario: Scenario) -> Scenario:
+    """With the `[[checks]]` and `[require]` of another file, which needs no other keys."""
+    with _reading(source):
+        tables = _tables(source)
+        stated = msgspec.convert(tables, _Requirements)
+        require(stated.checks or stated.require != Require(), "checks", "there are none")
+        check_requirements(made := replace(scenario, checks=stated.checks, require=stated.require))
+        return made
+
+
+class _Requirements(msgspec.Struct):
+    checks: list[Check] = []
+    require: Require = msgspec.field(default_factory=Require)
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except msgspec.ValidationError as error:
+        raise ScenarioError(f"{label(source)}: {_explain(str(error))}") from None
     except ScenarioError as error:
         raise ScenarioError(f"{label(source)}: {error}") from None
 
 
 def from_tables(tables: dict[str, Any], **changes: Any) -> Scenario:
     try:
+        wanted = changes.pop("device") if isinstance(changes.get("device"), str) else None
         tables = _tidy(tables, "", 0)
         for key, value in changes.items():
             if key == "controller" and isinstance(value, str):
@@ -59,7 +106,7 @@ def from_tables(tables: dict[str, Any], **changes: Any) -> Scenario:
                 tables[key] = _tidy(value, key, 1)
         version = tables.get("version", 1)
         require(version == 1, "version", f"this svmpc reads version 1, not {version!r}")
-        scenario = msgspec.convert(tables, Scenario)
+        scenario = msgspec.convert(with_one_device(tables, wanted), Scenario)
         check(scenario)
     except msgspec.ValidationError as error:
         raise ScenarioError(_explain(str(error))) from None
@@ -100,9 +147,11 @@ def _tables(source: Source) -> dict[str, Any]:
         raise ScenarioError(f"not valid TOML: {error}") from None
     if isinstance(table := tables.get("controller"), dict) and "class" in table:
         table.setdefault("kind", "python")  # or svm-mpc would probe the plant in its place
+    named = tables["devices"].values() if isinstance(tables.get("devices"), dict) else ()
     for name, key in FILES:
-        if isinstance(table := tables.get(name), dict) and key in table:
-            table[key] = absolute(key, table[key], path.parent)
+        for table in (tables.get(name), *(named if name == "device" else ())):
+            if isinstance(table, dict) and key in table:
+                table[key] = absolute(key, table[key], path.parent)
     return tables
 
 
@@ -110,7 +159,7 @@ def file_in(key: str, value: Any) -> str | None:
     """The file that the value of one of `FILES` names, if it names one."""
     if not isinstance(value, str):
         return None
-    whole = key == "model" or value.lower().endswith((".fmu", ".npz"))
+    whole = key in ("model", *_CERTIFICATES) or value.lower().endswith((".fmu", ".npz"))
     return value if whole else python_file(value)
 
 
@@ -122,7 +171,7 @@ def _tidy(value: Any, key: str, depth: int) -> Any:
     """Lower the case of keys and keywords, and refuse numbers that no key takes."""
     require(depth < _MAX_DEPTH, key, "is nested too deeply")
     name = key.rpartition(".")[2].partition("[")[0]
-    if key in ("device.options", "controller.options"):  # the user's class reads these
+    if _DEVICE.sub("device", key) in ("device.options", "controller.options"):  # the user's own
         return value
     if isinstance(value, dict):
         keys = list(value) if name in _USERS_KEYS else [each.lower() for each in value]
@@ -149,14 +198,15 @@ def _explain(error: str) -> str:
         key = f"{key}.{match[2]}".lstrip(".")
         if match[1] == "missing required":
             return f"{key}: is missing"
-        if where == ".device`" and (kinds := _kinds_with(match[2], DeviceTable)):
+        in_device = _DEVICE.sub("device", where.strip(".`")) == "device"
+        if in_device and (kinds := _kinds_with(match[2], DeviceTable)):
             return f"{key}: is only for kind {' or '.join(kinds)}"
         guess = get_close_matches(match[2], _keys(Table) - {match[2]}, n=1, cutoff=0.7)
         elsewhere = match[2] in _keys(Table)
         hint = " in this table" if elsewhere else f"; did you mean {guess[0]}?" if guess else ""
         return f"{key}: unknown key{hint}"
     if reason.startswith("Invalid") and (
-        known := _CHOICES.get(re.sub(r".*(\.register|\])", "", key))
+        known := _CHOICES.get(re.sub(r".*([._]register|\])", "", _DEVICE.sub("device", key)))
     ):
         return f"{key}: must be {known}"
     if reason == "Expected `str` of length >= 1":

@@ -23,7 +23,18 @@ Never = Literal["none"]
 Mode = Literal["listen", "manual", "shadow", "automatic"]
 ControllerKind = Literal["svm-mpc", "classic", "pid", "manual", "python"]
 
-MAX_CHANNELS, MAX_LEVELS, MAX_STEPS = 16, 64, 20_000
+Measure = Literal[
+    "mean_abs_error", "max_abs_error", "overshoot", "settling_time", "min", "max", "travel",
+    "missed_deadlines", "missed_share", "missed_streak", "delay", "trip",
+]  # fmt: skip
+Cause = Literal[
+    "limit", "readings", "link", "controller", "no-response", "deadline", "watchdog", "reset",
+    "guard", "diverged", "plant", "protocol",
+]  # fmt: skip
+
+TIMED = ("missed_deadlines", "missed_share", "missed_streak", "delay")  # they need real time
+PERCENTILE = 99.0  # of the delay, unless a check states another
+MAX_CHANNELS, MAX_LEVELS, MAX_STEPS, MAX_CHECKS = 16, 64, 20_000, 200
 
 
 class Table(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -44,6 +55,7 @@ class Change(Table):
 
 class DeviceTable(Table, tag_field="kind", kw_only=True):
     watchdog: Positive | Never | None = None
+    name: str = ""  # under `[devices]`
 
 
 class Sim(DeviceTable, tag="sim"):
@@ -91,9 +103,31 @@ class Modbus(DeviceTable, tag="modbus"):
     spare_port: bool = False
 
 
+class Opcua(DeviceTable, tag="opcua"):
+    url: Text
+    heartbeat: Text | None = None
+    security: Literal["none", "sign", "encrypt"] | None = None  # default: as the files allow
+    policy: Literal["basic256sha256", "aes128sha256rsaoaep", "aes256sha256rsapss"] = (
+        "basic256sha256"
+    )
+    certificate: Text | None = None
+    private_key: Text | None = None
+    server_certificate: Text | None = None
+
+
 class Python(DeviceTable, tag="python"):
     source: Text = field(name="class")
     options: dict[str, Any] = {}
+
+
+AnyDevice = Sim | Fmu | Serial | Zmq | Tclab | Modbus | Opcua | Python
+
+
+class Node(Table):
+    id: Text
+    type: Literal["bool"] | None = None  # the server knows the others
+    scale: float = 1.0
+    offset: float = 0.0
 
 
 class Register(Table):
@@ -120,11 +154,13 @@ class Input(Table):
     min_dwell: NonNegative | None = None  # s
     test_signal: Positive | None = None
     register: Register | None = None
+    node: Text | Node | None = None
 
     @property
     def positions(self) -> list[float] | None:
         """The only values that it can take: its `levels`, or the two of a bit."""
         bit = self.register and (self.register.type or "bool") == "bool"
+        bit = bit or (isinstance(self.node, Node) and self.node.type)
         return self.levels or ([self.min, self.max] if bit else None)
 
 
@@ -136,6 +172,7 @@ class Reading(Table, kw_only=True):
     trip: Pair | Never | None = None
     unit: str = ""
     register: Register | None = None
+    node: Text | Node | None = None
 
     @property
     def trip_limits(self) -> Pair:
@@ -147,6 +184,8 @@ class Output(Reading, kw_only=True):
     zone: Pair | None = None  # in place of the set point
     soft_limits: Pair | None = None
     weight: NonNegative = 1.0
+    setpoint_register: Register | None = None  # where `svmpc serve` publishes it
+    setpoint_node: Text | Node | None = None
 
     @property
     def steps(self) -> list[Pair]:
@@ -223,12 +262,40 @@ class Require(Table):
     missed_deadlines: Annotated[int, Meta(ge=0)] | None = None
 
 
+class Check(Table):
+    measure: Measure
+    signal: str | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    start: NonNegative | None = field(name="from", default=None)
+    to: Positive | None = None
+    mode: Mode | None = None
+    name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    device: str | None = None  # default: all
+    percentile: Annotated[float, Meta(gt=0, le=100)] | None = None  # of delay
+    band: Positive | None = None  # of settling_time, in the signal's unit
+    cause: Cause | None = None  # of trip
+
+    @property
+    def title(self) -> str:
+        words = [
+            self.measure == "delay" and f"p{self.percentile or PERCENTILE:g}",
+            self.measure,
+            self.signal and f"of {self.signal}",
+            self.cause and f"as {self.cause}",
+            self.start and f"from {self.start:g} s",
+            self.to and f"to {self.to:g} s",
+            self.mode and f"in {self.mode}",
+        ]
+        return self.name or " ".join(each for each in words if each)
+
+
 class Scenario(Table, kw_only=True):
     version: int = 1
     period: Annotated[float, Meta(ge=1e-6, le=86400)]
     duration: Positive | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    device: Sim | Fmu | Serial | Zmq | Tclab | Modbus | Python
+    device: AnyDevice
     inputs: Annotated[list[Input], Meta(min_length=1, max_length=MAX_CHANNELS)]
     outputs: Annotated[list[Output], Meta(min_length=1, max_length=MAX_CHANNELS)]
     disturbances: Annotated[list[Reading], Meta(max_length=MAX_CHANNELS)] = []
@@ -236,6 +303,12 @@ class Scenario(Table, kw_only=True):
     safety: Safety = field(default_factory=Safety)
     timing: Timing = field(default_factory=Timing)
     require: Require = field(default_factory=Require)
+    checks: Annotated[list[Check], Meta(max_length=MAX_CHECKS)] = []
+
+    @property
+    def own_checks(self) -> list[Check]:
+        """Without those that are for another device."""
+        return [each for each in self.checks if each.device in (None, self.device.name)]
 
     @property
     def layout(self) -> Layout:
@@ -260,6 +333,12 @@ class Scenario(Table, kw_only=True):
     def readings(self) -> list[Reading]:
         """In the device's order."""
         return [*self.outputs, *self.disturbances]
+
+    @property
+    def served_names(self) -> list[list[str]]:
+        """Of the inputs, the readings and the set points."""
+        channels = [[each.name for each in group] for group in (self.inputs, self.readings)]
+        return [*channels, [f"{each.name}_setpoint" for each in self.outputs]]
 
     @property
     def model_names(self) -> list[str]:

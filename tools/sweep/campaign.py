@@ -30,6 +30,7 @@ class Sweep:
 def sweep(
     scenario: Source,
     *,
+    device: str | None = None,
     seeds: int | Iterable[int] = 10,
     vary: Mapping[str, Iterable[Any]] | None = None,
     duration: float | None = None,
@@ -44,7 +45,7 @@ def sweep(
 
     `dask` is a `distributed.Client`, a cluster, or a scheduler's address.
     """
-    plan = make_plan(scenario, seeds, vary or {}, max_error or {}, duration, min_pass)
+    plan = make_plan(scenario, seeds, vary or {}, max_error or {}, duration, min_pass, device)
     return carry_out(plan, None if out is None else Path(out), jobs, dask, timeout)
 
 

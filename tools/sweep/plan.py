@@ -110,9 +110,10 @@ def make_plan(
     max_error: Mapping[str, float],
     duration: float | None,
     min_pass: float,
+    device: str | None = None,
 ) -> Plan:
     require(0 <= min_pass <= 1, "--min-pass", "must be a share from 0 to 1")
-    scenario = load(source, duration=duration)
+    scenario = load(source, device=device, duration=duration)
     _require_simulation(scenario)
     scenario.device.watchdog = None  # a simulation in process needs no guard
     scenario.require.mean_abs_error = scenario.require.mean_abs_error | dict(max_error)

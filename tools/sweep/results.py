@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..junit import Case
 from ..recording.csv_file import as_text
 from .plan import Plan
 from .workers import Row
@@ -44,6 +45,15 @@ def write_table(rows: Sequence[Row], path: Path) -> None:
         writer = csv.writer(file, lineterminator="\n")
         for cells in (rows[0].keys(), *(row.values() for row in rows)):
             writer.writerow(as_text(x) if isinstance(x, str) else x for x in cells)
+
+
+def cases_of(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> list[Case]:
+    """Failures that `min_pass` allows are excused, so that CI agrees with the exit status."""
+    excused = not summary["exit_status"]
+    return [
+        Case(f"row {i}: {plan.describe(i)}", row["passed"], row["message"], excused)
+        for i, row in enumerate(rows)
+    ]
 
 
 def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> None:
@@ -121,6 +131,7 @@ def _errors(axes: "Axes", groups: list[list[Row]], column: str, limit: float | N
         ("passed", "C0.", (True, True)),
         ("over a limit", "C1.", (False, True)),
         ("tripped", "C3x", (False, False)),
+        ("tripped as expected", "C0x", (True, False)),
     ):
         shown = [(x, row[column]) for x, row in points if (row["passed"], _whole(row)) == kind]
         if shown:

@@ -13,8 +13,6 @@ from functools import cache
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ...hal.process import start_child, take_input, take_output
 
 if TYPE_CHECKING:
@@ -154,25 +152,26 @@ def failure(reason: str, message: str) -> Row:
 
 def measure(result: "Result") -> Row:
     """No time is among the figures, so that they repeat exactly."""
-    from ..report.measures import error_of
+    from ..report.measures import Measures
+    from ..report.windows import Window
 
-    summary, samples, layout = result.summary, result.samples, result.scenario.layout
-    done, decided = summary["stop_reason"] == "done", samples["status"] != "trip"
+    summary, scenario, times = result.summary, result.scenario, result.samples["time"]
+    whole = Measures(scenario)
+    late = Measures(scenario, Window(times[len(times) // 2] if len(times) else 0))
+    for chunk in result.chunks():
+        whole.add(chunk)
+        late.add(chunk)
+    done = summary["stop_reason"] == "done"
     row = {
-        "passed": summary["exit_status"] == 0,
+        "passed": result.passed,
         "stop_reason": summary["stop_reason"],
         "message": "; ".join(summary["failed_requirements"]) if done else summary["message"],
         "samples": summary["samples"],
     }
-    for name, output in zip(layout.outputs, result.scenario.outputs, strict=True):
-        errors = abs(error_of(samples[name], samples[f"{name}_setpoint"], output.slack))
-        late = errors[decided][summary["samples"] // 2 :]
-        late = late[np.isfinite(late)]
+    for name, figures in late.result()["outputs"].items():
         row[f"{name}_error"] = summary["mean_abs_error"][name]
-        row[f"{name}_late_error"] = float(late.mean()) if len(late) else None
-    for name in layout.inputs:
-        u = samples[result.scenario.column_of(name)][decided]
-        row[f"{name}_travel"] = float(abs(np.diff(u[np.isfinite(u)])).sum())
+        row[f"{name}_late_error"] = figures["mean_abs_error"]
+    row |= {f"{name}_travel": each for name, each in whole.result()["travel"].items()}
     if outside := summary["outside_data"]:
         row["outside_data"] = outside["share"]
     return row
