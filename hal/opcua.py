@@ -13,14 +13,10 @@ from .opcua_nodes import Node, Security
 from .opcua_session import Session, is_passing, node_id
 from .registers import Register
 
-_KINDS: dict[ua.VariantType, Any] = {  # as numpy names them
-    ua.VariantType[theirs]: ours
-    for theirs, ours in zip(
-        ["Boolean", "SByte", "Byte", "Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64", "Float", "Double"],
-        ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"],
-        strict=True,
-    )
-}
+_NAMES = {"Boolean": "bool", "SByte": "int8", "Byte": "uint8", "Float": "float32"}  # in numpy
+_NAMES |= {f"{x}{n}": f"{x}{n}".lower() for x in ("Int", "UInt") for n in (16, 32, 64)}
+_NAMES["Double"] = "float64"
+_KINDS: dict[ua.VariantType, Any] = {ua.VariantType[key]: name for key, name in _NAMES.items()}
 _TYPES = {ua.NodeId(ua.Int32(each.value)): each for each in _KINDS}  # by a node's DataType
 _MOST_BEATS = {"bool": 1, "int8": 127, "uint8": 255}  # and 32767 in any wider type
 _UNUSABLE = ("BadNodeIdUnknown", "BadNodeIdInvalid", "BadAttributeIdInvalid", "BadNotReadable")

@@ -208,7 +208,8 @@ class UaPlc:
         return self.server.read_attribute_value(ua.NodeId(name, 2)).Value.Value
 
     def set(self, name, value, status=0):
-        data = ua.DataValue(ua.Variant(value), ua.StatusCode(status))
+        kind = ua.VariantType[name if name in self.TYPES else "Double"]
+        data = ua.DataValue(ua.Variant(value, kind), ua.StatusCode(status))
         self.wait(self.server.write_attribute_value(ua.NodeId(name, 2), data))
 
     async def _start(self):

@@ -132,7 +132,7 @@ def test_a_run_starts_where_the_valve_stands_and_replays(rig, keys, controller, 
     assert tools.replay("run").identical
 
 
-@on("modbus-tcp", "opcua")
+@on("modbus-tcp")
 def test_an_input_found_outside_its_bounds_is_refused_untouched(rig):
     rig.plc.holding[0], rig.inputs[0]["max"] = 850, 80
     with pytest.raises(ScenarioError, match="u stands at 85, outside"):

@@ -224,7 +224,11 @@ class Measures:
             return Figure(None, doubt="the window has no samples")
         if measure in ("min", "max"):
             found = self._extremes[signal][measure == "max"].figure()
-            return found._replace(value=found.value and -found.value) if measure == "min" else found
+            return (
+                found._replace(value=None if found.value is None else 0 - found.value)
+                if measure == "min"
+                else found
+            )
         if signal in self._outputs:
             return self._outputs[signal].figure(measure)
         if measure == "travel":
