@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from asyncua import ua
+from asyncua.ua.attribute_ids import AttributeIds
 
 from ..plants import Signal
 from .device import DeviceError
@@ -21,7 +22,7 @@ _TYPES = {ua.NodeId(ua.Int32(each.value)): each for each in _KINDS}  # by a node
 _MOST_BEATS = {"bool": 1, "int8": 127, "uint8": 255}  # and 32767 in any wider type
 _UNUSABLE = ("BadNodeIdUnknown", "BadNodeIdInvalid", "BadAttributeIdInvalid", "BadNotReadable")
 _UNUSABLE += ("BadUserAccessDenied",)
-_VALUE = ua.AttributeIds.Value
+_VALUE = AttributeIds.Value
 
 
 class OpcuaDevice(Driver[Session]):
@@ -74,7 +75,7 @@ class OpcuaDevice(Driver[Session]):
 
     def _check_writes(self, deadline: float) -> None:
         self._find_types(deadline)
-        levels = self._fetch(_reading(self._written, ua.AttributeIds.UserAccessLevel), deadline)
+        levels = self._fetch(_reading(self._written, AttributeIds.UserAccessLevel), deadline)
         for node, kind, level in zip(self._written, self._types, levels, strict=True):
             if kind is None:
                 raise self._wrong(node, "has no type of number")
@@ -93,7 +94,7 @@ class OpcuaDevice(Driver[Session]):
 
     def _find_types(self, deadline: float) -> None:
         """A node of an abstract or a derived type is written as the type that it holds."""
-        request = _reading(self._written, ua.AttributeIds.DataType)
+        request = _reading(self._written, AttributeIds.DataType)
         request.NodesToRead += _reading(self._written).NodesToRead
         answers = [each.Value or ua.Variant() for each in self._fetch(request, deadline)]
         self._types = [
@@ -137,6 +138,7 @@ class OpcuaDevice(Driver[Session]):
         request = ua.WriteParameters()
         for i, raw in raws.items():
             kind = self._types[i]
+            assert kind
             variant = ua.Variant(bool(raw) if kind == ua.VariantType.Boolean else raw, kind)
             value = ua.DataValue(variant, None)  # many PLCs refuse a status or a timestamp
             request.NodesToWrite.append(ua.WriteValue(self._ids[i], _VALUE, None, value))
@@ -170,7 +172,7 @@ def _number(node: Node, data: ua.DataValue) -> float:
     return node.decode(data.Value.Value) if good and data.Value else math.nan
 
 
-def _reading(nodes: Sequence[Node], attribute: ua.AttributeIds = _VALUE) -> ua.ReadParameters:
+def _reading(nodes: Sequence[Node], attribute: AttributeIds = _VALUE) -> ua.ReadParameters:
     request = ua.ReadParameters(TimestampsToReturn=ua.TimestampsToReturn.Neither)
     request.NodesToRead = [ua.ReadValueId(node_id(each.id), attribute) for each in nodes]
     return request

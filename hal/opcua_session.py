@@ -17,7 +17,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.client.client import Client
 from asyncua.crypto import security_policies
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
@@ -108,7 +109,7 @@ class Session:
             task.cancel()
         with suppress(Exception):
             ended = asyncio.wait(tasks, timeout=_GOODBYE) if tasks else asyncio.sleep(0)
-            self._loop.run_until_complete(ended)
+            self._complete(ended)
         self._loop.close()
 
     def _run(self, work: Coroutine[Any, Any, T], deadline: float) -> T:
@@ -117,7 +118,7 @@ class Session:
         timer = loop.call_later(deadline - perf_counter(), task.cancel)
         try:
             time_left(deadline)
-            answer = loop.run_until_complete(task)
+            answer = self._complete(task)
         except asyncio.CancelledError:
             raise TimeoutError from None
         finally:
@@ -125,6 +126,15 @@ class Session:
             task.cancel()  # after a signal, a command must not go out during the stop
         self._answering = True
         return answer
+
+    def _complete(self, work: Awaitable[T]) -> T:
+        """Also inside another event loop, such as a notebook's, which waits meanwhile."""
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            return self._loop.run_until_complete(work)
+        finally:
+            asyncio._set_running_loop(outer)
 
     async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
         for _ in range(2):  # a loss shows only in use, and every request is safe to repeat

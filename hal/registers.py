@@ -14,7 +14,8 @@ Kind = Literal["int16", "uint16", "int32", "uint32", "float32", "float64", "bool
 Bank = Literal["holding", "input", "coil", "discrete"]
 Writes = Literal["single", "multiple"]
 WordOrder = Literal["big", "little"]
-Words = dict[tuple[Bank, int], int]  # by table and address
+Place = tuple[Bank, int]  # the table and the address
+Words = dict[Place, int]
 
 BITS = ("coil", "discrete")  # the tables whose entries are 0 or 1
 _CODES = {"int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "float32": "f", "float64": "d"}

@@ -40,7 +40,7 @@ class Responder:
             b"W": self._write,
             b"S": self._stop,
         }
-        if rig.setpoints is not None:
+        if rig.setpoints:
             self._commands[b"P"] = self._tell_setpoints
         self._safe = self._rest = [float(each.start) for each in rig.inputs]
         self._applied = [math.nan] * len(rig.inputs)
@@ -112,7 +112,7 @@ class Responder:
         return b"U %d%b" % (number, self._inputs % tuple(u))
 
     def _tell_setpoints(self, number: int, fields: bytes, now: float) -> bytes:
-        values = self._rig.setpoints or []
+        values = self._rig.setpoints
         return b"P %d%b" % (number, template(len(values)) % tuple(values))
 
     def _arm(self, number: int, fields: bytes, now: float) -> bytes:

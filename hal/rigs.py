@@ -37,7 +37,7 @@ class Instrument(Protocol):
 
 class Rig(ABC):
     lockstep = reports = False  # the latter: whether it has `read_inputs`
-    setpoints: list[float] | None = None  # if it has them to tell a host
+    setpoints: Sequence[float] = ()  # if it has them to tell a host
 
     def __init__(self, name: str, inputs: Sequence[Signal], outputs: Sequence[Signal]) -> None:
         if not (0 < len(inputs) <= MAX_CHANNELS and 0 < len(outputs) <= MAX_CHANNELS):

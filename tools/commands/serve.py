@@ -67,12 +67,9 @@ def command(
         junit: Write the results to this file, as JUnit XML.
         as_json: Print the summary as one JSON object, and the address on standard error.
     """
-    from ..junit import make_way
-    from ..running.announcing import announce
     from ..scenario import built_in, load
     from ..scenario.file import devices_in
     from ..serving.faces import Where
-    from ..serving.session import serve
 
     links = sum(each is not None for each in (modbus, opcua, zmq, serial)) + pty
     choice = "--modbus HOST:PORT, --opcua URL, --zmq ENDPOINT, --serial PORT and --pty"
@@ -88,6 +85,11 @@ def command(
         return _serve_plant(plant, where, lockstep, period, noise, seed or 0, fault)
     require(not lockstep and not noise, plant, "is a scenario: --lockstep and --noise need a plant")
     require(wait is None or wait > 0, "--wait", "must be positive")
+
+    from ..junit import make_way
+    from ..running.announcing import announce
+    from ..serving.session import serve
+
     make_way(junit)
     output = sys.stderr if as_json else sys.stdout
 

@@ -122,7 +122,7 @@ def real_trial(scenario: Scenario, name: str, link: wiring.Link | None) -> Trial
     if not summary["safe_confirmed"]:
         stopped = "the device did not confirm the stop"
     ticks = round((scenario.duration or 0) / scenario.period)
-    times = result.timing._asdict()
+    times = _asdict(result.timing)
     return Trial(ticks, summary["missed_deadlines"], times, summary["granted"], stopped)
 
 

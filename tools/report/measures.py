@@ -205,7 +205,7 @@ class Measures:
         self._samples += int(inside.sum())
         self._deadlines.add(time, chunk["skipped"], chunk["late"], inside)
         self._ends_inside = time[-1] if inside[-1] else None
-        delay = (chunk["read_us"] + chunk["solve_us"] + chunk["write_us"]) / 1e6
+        delay = np.asarray(chunk["read_us"] + chunk["solve_us"] + chunk["write_us"], float) / 1e6
         self._slowest.add(delay, time, inside)
         delay, histogram = np.sort(delay[inside & np.isfinite(delay)]), self._delay
         counts = np.diff(np.searchsorted(delay, self._edges), prepend=0, append=len(delay))

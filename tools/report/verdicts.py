@@ -54,8 +54,8 @@ def judge(
         covered = reached >= end if end < math.inf else whole or (stopped and i >= len(stated))
         if lost:
             figure = figure._replace(doubt="the recording has lost samples")
-        elif check.measure in TIMED and summary and missed is None:
-            figure = Figure(None, doubt="deadlines and delays need real time, and not --fast")
+        elif check.measure in TIMED and missed is None:
+            figure = Figure(None, doubt="it needs a finished run in real time, not under --fast")
         elif not covered:
             figure = figure._replace(doubt="the run ended before the window did")
         verdicts.append(_verdict(check, figure))

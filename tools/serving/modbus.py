@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...hal import DeviceError
 from ...hal.faults import FaultyLink
 from ...hal.link import Link
-from ...hal.registers import BITS, Bank, Register, Words, check_map
+from ...hal.registers import BITS, Bank, Place, Register, Words, check_map
 from ..parts.devices import register_of
 from ..scenario import Scenario
 from ..scenario.tables import Modbus
@@ -32,12 +32,12 @@ class Registers:
         actuators = list(zip(bench.inputs, inputs, strict=True))
         check_map(actuators, readings + setpoints, table.heartbeat)
         self._memory: Words = {} if table.heartbeat is None else {("holding", table.heartbeat): 0}
-        self._owners: dict[tuple[Bank, int], tuple[int, int, Register]] = {}
+        self._owners: dict[Place, tuple[int, int, Register]] = {}
         self._begun: Words = {}  # the words that were last written
         self.places: dict[str, str] = {}
         for group, (names, registers) in enumerate(zip(scenario.served_names, groups, strict=True)):
             for i, (name, each) in enumerate(zip(names, registers, strict=True)):
-                for at in ((each.table, address) for address in each.addresses):
+                for at in _places(each.table, each.addresses):
                     if at in self._owners or at in self._memory:
                         raise ValueError(f"{name} shares {at[0]} register {at[1]} with another")
                     self._owners[at] = group, i, each
@@ -81,7 +81,7 @@ class Registers:
         """Gaps between channels read as 0."""
         if not 0 < count <= (_MOST_BITS if table in BITS else _MOST_WORDS):
             raise _RefusalError(_VALUE)
-        bench, places = self._bench, [(table, at) for at in range(address, address + count)]
+        bench, places = self._bench, _places(table, range(address, address + count))
         owners = {self._owners[at] for at in places if at in self._owners}
         if not owners and not any(at in self._memory for at in places):
             raise _RefusalError(_ADDRESS)
@@ -101,7 +101,8 @@ class Registers:
 
     def _write(self, table: Bank, address: int, words: list[int]) -> None:
         """A value of several words acts when its highest address is written."""
-        new, values = {(table, at): word for at, word in enumerate(words, address)}, {}
+        new: Words = {(table, at): word for at, word in enumerate(words, address)}
+        values = {}
         for at in new:
             if at in self._memory:
                 continue
@@ -135,6 +136,10 @@ class ModbusFace:
 
     def close(self) -> None:
         self._link.close()
+
+
+def _places(table: Bank, addresses: range) -> list[Place]:
+    return [(table, at) for at in addresses]
 
 
 def _map(scenario: Scenario, table: Modbus) -> list[list[Register]]:

@@ -9,9 +9,12 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from asyncua import Server, ua
+from asyncua import ua
 from asyncua.common.callback import CallbackType
 from asyncua.common.utils import ServiceError
+from asyncua.server.server import Server
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
 
 from ...hal.opcua_nodes import Node
 from ...hal.opcua_session import node_id
@@ -96,7 +99,7 @@ class OpcuaFace:
         for i, value in enumerate([*bench.asked, *bench.readings(), *bench.setpoints]):
             if value != self._shown[i]:
                 self._shown[i], node = value, self._nodes[i]
-                code = ua.StatusCodes.BadSensorFailure if math.isnan(value) else ua.StatusCodes.Good
+                code = StatusCodes.BadSensorFailure if math.isnan(value) else StatusCodes.Good
                 now: Any = datetime.now(UTC)
                 data = ua.DataValue(_variant(node, value), ua.StatusCode(code), now)
                 await self._server.write_attribute_value(self._ids[i], data)
@@ -115,7 +118,7 @@ class OpcuaFace:
             value = each.Value.Value and each.Value.Value.Value
             usable = isinstance(value, int | float) and math.isfinite(value)
             if each.NodeId in self._inputs and not usable:
-                raise ServiceError(ua.StatusCodes.BadOutOfRange)
+                raise ServiceError(StatusCodes.BadOutOfRange)
 
     async def _after_write(self, event: Any, _: object) -> None:
         values = {}
@@ -123,7 +126,7 @@ class OpcuaFace:
             event.request_params.NodesToWrite, event.response_params, strict=True
         ):
             i = self._inputs.get(each.NodeId)
-            if i is not None and status.is_good() and each.AttributeId == ua.AttributeIds.Value:
+            if i is not None and status.is_good() and each.AttributeId == AttributeIds.Value:
                 values[i] = self._shown[i] = self._nodes[i].decode(each.Value.Value.Value)
         if values:
             self._bench.command(values)
@@ -134,7 +137,7 @@ class OpcuaFace:
         if faults.on_link:
             down = 0 <= self._bench.time() - faults.disconnect_at < faults.disconnect_for
             if down or draw() < faults.loss or draw() < faults.corruption:
-                raise ServiceError(ua.StatusCodes.BadCommunicationError)
+                raise ServiceError(StatusCodes.BadCommunicationError)
             await asyncio.sleep(faults.delay + faults.jitter * draw())
 
 

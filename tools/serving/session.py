@@ -50,7 +50,7 @@ def serve(
             stack.enter_context(closing(bench))
             link = stack.enter_context(ExitStack())
             face = link.enter_context(closing(open_face(bench, where, devices)))
-        title = f"{name}, served on {face.address}"
+        title = f"{name} under another controller"
         run_folder.claim(folder, scenario, title, None, served=True)
         shown = title if sys.stderr.isatty() else None
         recorder = stack.enter_context(Recorder(scenario, folder / "samples.csv", shown, False))
