@@ -201,7 +201,8 @@ def test_the_plugin_imports_nothing_until_it_is_used():
 
 
 def test_the_plugin_moves_a_suite_to_the_rig_and_keeps_others_off_it(pytester, monkeypatch):
-    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", id)  # numba loads only once
+    # pytester would forget what was imported, and compiled modules load only once.
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda _: None)
     monkeypatch.setattr("tempfile.tempdir", str(pytester.path))
     monkeypatch.setattr("svmpc.tools.figures.save", lambda *_: None)
     pytester.makefile(

@@ -122,7 +122,8 @@ def real_trial(scenario: Scenario, name: str, link: wiring.Link | None) -> Trial
     if not summary["safe_confirmed"]:
         stopped = "the device did not confirm the stop"
     ticks = round((scenario.duration or 0) / scenario.period)
-    times = _asdict(result.timing)
+    assert result.timing
+    times = result.timing._asdict()
     return Trial(ticks, summary["missed_deadlines"], times, summary["granted"], stopped)
 
 
