@@ -200,7 +200,7 @@ class Measures:
             if len(u := u[known]):
                 moves = abs(np.diff(u, prepend=last if len(last) else u[0]))
                 self._travel[name] += float(moves[inside[known]].sum())
-                self._moves[name].add(moves, time[known], inside[known])
+                self._moves[name].add(moves.astype(float), time[known], inside[known])
                 self._last[name] = u[-1:]
         self._samples += int(inside.sum())
         self._deadlines.add(time, chunk["skipped"], chunk["late"], inside)
