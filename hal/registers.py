@@ -14,7 +14,8 @@ Kind = Literal["int16", "uint16", "int32", "uint32", "float32", "float64", "bool
 Bank = Literal["holding", "input", "coil", "discrete"]
 Writes = Literal["single", "multiple"]
 WordOrder = Literal["big", "little"]
-Words = dict[tuple[Bank, int], int]  # by table and address
+Place = tuple[Bank, int]  # the table and the address
+Words = dict[Place, int]
 
 BITS = ("coil", "discrete")  # the tables whose entries are 0 or 1
 _CODES = {"int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "float32": "f", "float64": "d"}
@@ -46,10 +47,22 @@ class Register(NamedTuple):
         return self.offset + self.scale * struct.unpack(f">{_CODES[self.type]}", data)[0]
 
     def encode(self, value: float, bounds: Signal) -> list[int]:
-        """The nearest value that the register can hold within the bounds."""
-        least, most = self.raw_bounds(bounds)
+        return self._words(self.nearest(value, bounds))
+
+    def nearest(self, value: float, bounds: Signal) -> float:
+        """The nearest raw value that the register can hold within the bounds."""
+        return self._raw(value, *self.raw_bounds(bounds))
+
+    def saturated(self, value: float) -> list[int]:
+        """The words of the nearest value that its type can hold."""
+        return self._words(self._raw(value, *_range(self.type)))
+
+    def _raw(self, value: float, least: float, most: float) -> float:
         raw = min(max((value - self.offset) / self.scale, least), most)
-        data = struct.pack(f">{_CODES[self.type]}", round(raw) if self.whole else raw)
+        return round(raw) if self.whole else raw
+
+    def _words(self, raw: float) -> list[int]:
+        data = struct.pack(f">{_CODES[self.type]}", raw)
         return self._ordered(struct.unpack(f">{len(data) // 2}H", data))
 
     @lru_cache(maxsize=128)  # noqa: B019 (a register is a small value, and every write asks)
@@ -96,6 +109,7 @@ class Register(NamedTuple):
         return list(words if self.word_order == "big" else reversed(words))
 
 
+@lru_cache
 def _range(kind: Kind) -> tuple[float, float]:
     if kind == "bool":
         return 0, 1
