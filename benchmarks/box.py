@@ -51,7 +51,8 @@ def compare(problem):
     ours, theirs = solve(problem, box), solve(problem, "L-BFGS-B")
     slack = ACCURACY * max(abs(theirs.fun), SMALL)
     goal = max(ours.fun, theirs.fun) + slack
-    timed = [min(time_to(goal, problem, m) for _ in range(REPEATS)) for m in (box, "L-BFGS-B")]
+    rounds = [[time_to(goal, problem, m) for m in (box, "L-BFGS-B")] for _ in range(REPEATS)]
+    timed = [min(each) for each in zip(*rounds, strict=True)]
     timed.append(time_to(goal, problem, "trust-constr", max(1.0, PATIENCE * timed[0][0])))
     return ours.success and ours.fun <= theirs.fun + slack, timed
 
@@ -65,13 +66,14 @@ def peak_bytes(problem):
 
 
 def run(names=tuple(PROBLEMS)):
-    rows, ratios, matched = [], [], 0
+    rows, ratios, small, matched = [], [], [], 0
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for name in names:
             as_good, timed = compare(problem := PROBLEMS[name]())
             matched += as_good
             ratio = [seconds / timed[0][0] for seconds, _ in timed[1:]]
             ratios += [ratio] if problem.kind != "general" else []
+            small += ratio[:1] if len(problem.x0) <= 10 and problem.kind == "general" else []
             texts = [f"{'' if reached else '>'}{1e3 * seconds:.3g}" for seconds, reached in timed]
             detail = "Box {}, L-BFGS-B {}, trust-constr {} ms".format(*texts)
             detail += "" if as_good else "; Box's optimum is WORSE"
@@ -83,6 +85,10 @@ def run(names=tuple(PROBLEMS)):
         *rows,
         Figure("optima as good as L-BFGS-B's", matched, f"of {len(names)}", at_least=20),
         Figure("L-BFGS-B / Box", first, over, at_least=2),
+        Figure("small problems: L-BFGS-B / Box", gmean(small), "geometric mean", at_least=1),
+        Figure(
+            "small problems: L-BFGS-B / Box, least", min(small), f"of {len(small)}", at_least=0.7
+        ),
         Figure("trust-constr / Box, at least", second, over, at_least=10),
         Figure("memory per variable, 100,000 / 10,000", many / few, f"{many:.0f} B", at_most=1.2),
     ]

@@ -34,9 +34,11 @@ class Function:
         if not (callable(hess) or hess in _DIFFERENCES):
             raise ValueError("hess must be a function, or None for differences of gradients")
         self._fun, self._jac, self._hess, self._hessp, self._args = fun, jac, hess, hessp, args
-        self._callback, self._reported = callback, self.x.copy()
+        self._callback, self._reported = callback, self.x.tobytes()
         self._parameters = set(inspect.signature(callback).parameters) if callback else set()
+        self.has_hessian = callable(hess) or hessp is not None
         self.nfev = self.njev = self.nhev = self.nit = 0
+        self._at = self._slope = np.zeros(0)  # of the latest expansion
         self.latest = np.nan  # value
 
     def value(self, x: Array) -> float:
@@ -67,11 +69,15 @@ class Function:
             return differences.derivative(self._value, x, self.low, self.high)
         return self._vector("jac", self._jac(x.copy(), *self._args)).copy()
 
+    def final_gradient(self) -> Array:
+        known = self._at.tobytes() == self.x.tobytes()
+        return self._slope if known else self.gradient(self.x)
+
     def report(self) -> None:
         """Call back if x has moved. The callback may raise StopIteration."""
-        if np.array_equal(self.x, self._reported):
+        if (now := self.x.tobytes()) == self._reported:
             return
-        self._reported[:] = self.x
+        self._reported = now
         self.nit += 1
         if self._callback is None:
             return

@@ -14,6 +14,7 @@ from .._native.jit import Array
 from . import differences
 from .catalogue import check_name, descent_solver, named_search
 from .checks import finite_array, read_bounds
+from .dense import MAX_ESTIMATED, MAX_GIVEN, DenseBox
 from .descent import DescentSettings
 from .function import Function, times_matrix
 from .problem import Optimiser, Stop
@@ -48,6 +49,8 @@ def box(fun: Callable[..., Any], x0: Any, **options: Any) -> OptimizeResult:
     function = _function(fun, x0, options)
     size = len(function.x)
     settings = _settings(BoxSettings(max_inner_iterations=max(500, size)), options)
+    if size <= (MAX_GIVEN if function.has_hessian else MAX_ESTIMATED):
+        return _minimise(DenseBox(settings), function)
     return _minimise(box_solver(size, settings), function)
 
 
@@ -201,14 +204,14 @@ def _settings(settings: Settings, options: dict[str, Any]) -> Settings:
     return settings
 
 
-def _minimise(optimiser: Optimiser, function: Function) -> OptimizeResult:
+def _minimise(optimiser: Optimiser | DenseBox, function: Function) -> OptimizeResult:
     x = function.x
     try:
         stop, function.latest, *_ = optimiser.minimise(function, x, function.low, function.high)
         function.report()
     except StopIteration:
         stop = Stop.CALLBACK
-    found = {"x": x, "fun": function.latest, "jac": function.gradient(x)}
+    found = {"x": x, "fun": function.latest, "jac": function.final_gradient()}
     counts = {name: getattr(function, name) for name in ("nit", "nfev", "njev", "nhev")}
     return _result(stop, **found, **counts)
 

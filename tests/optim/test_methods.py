@@ -113,6 +113,38 @@ def test_each_of_the_thesiss_rules_stops_box_early(options, stop):
     assert result.nit < box(rosen, START, jac=rosen_der).nit
 
 
+@settings(max_examples=40)
+@given(st.integers(0, 2**32), st.sampled_from([1, 4, 12, 20, 21]), st.sampled_from([1e-3, 1, 1e6]))
+def test_box_without_a_hessian_matches_bounded_least_squares(seed, size, unit):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(30, size)) * np.geomspace(1, 100, size), random.normal(size=30)
+    fun, jac = lambda x: unit * np.sum((a @ x - b) ** 2), lambda x: 2 * unit * (a @ x - b) @ a
+    result = box(fun, np.ones(size), jac=jac, bounds=Bounds(-0.01, 2))
+    assert result.success
+    best = optimize.lsq_linear(a, b, (-0.01, 2), "bvls").x
+    assert result.x == pytest.approx(best, abs=1e-5)
+    assert result.jac == pytest.approx(jac(result.x))
+
+
+@pytest.mark.parametrize("limit", [1, 2, 7])
+def test_the_estimate_and_the_differences_share_the_limits(limit):
+    assert box(rosen, START, jac=rosen_der, maxiter=limit).nit == limit
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+@pytest.mark.parametrize("name", ["fun", "jac", "hess"])
+def test_an_exception_passes_through_the_compiled_search(name, error):
+    given = {"fun": rosen, "jac": rosen_der, "hess": rosen_hess}
+
+    def failing(x):
+        if x[0] > 0:
+            raise error("mine")
+        return given[name](x)
+
+    with pytest.raises(error, match="mine"):
+        box(x0=[-1.2, 1], **given | {name: failing})
+
+
 def test_a_small_trust_region_is_not_taken_for_a_minimum():
     result = box(lambda x: (x - 1e18) ** 2, 0, jac=lambda x: 2 * (x - 1e18), hess=lambda x: 2)
     assert result.x == pytest.approx([1e18])
