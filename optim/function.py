@@ -36,7 +36,7 @@ class Function:
         self._fun, self._jac, self._hess, self._hessp, self._args = fun, jac, hess, hessp, args
         self._callback, self._reported = callback, self.x.tobytes()
         self._parameters = set(inspect.signature(callback).parameters) if callback else set()
-        self.has_hessian = callable(hess) or hessp is not None
+        self.has_hessian = hess is not None or hessp is not None
         self.nfev = self.njev = self.nhev = self.nit = 0
         self._at = self._slope = np.zeros(0)  # of the latest expansion
         self.latest = np.nan  # value

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._native.jit import Array
+from .batch import Problem
 from .dual import ABSENT
 from .estimator import ROWS, OnlineEstimator
 from .window import Window
@@ -72,7 +73,7 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
         if not hasattr(self, "_window"):
             check_is_fitted(self)
         window = self._window
-        values = window.evaluate_one(x) + [machine.bias for machine in window.machines]
+        values = window.evaluate_one(x) + window.biases
         if math.isnan(values.sum() if len(values) else sum(x) * 0):
             raise ValueError("x holds NaN or infinity")
         return self.classes_[self._votes(values).argmax()]
@@ -96,7 +97,8 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
         old = getattr(self, "_window", None)
         if old and features != self.n_features_in_:
             raise ValueError(f"x has {features} features, but the model has {self.n_features_in_}")
-        classes = unique_labels(*labels, *([self.classes_] if old else []))
+        known = [*labels, *([self.classes_] if old else [])]
+        classes = unique_labels(*known) if len(known) > 1 else np.unique(known[0])
         if old and len(classes) == len(self.classes_):
             return
         count = len(classes) * (len(classes) - 1) // 2
@@ -121,6 +123,16 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
         for m, side in self._roles[y]:
             box = (0.0, self._bound) if side > 0 else (-self._bound, 0.0)
             self._window.machines[m].add(slot, side, *box, 0.0, ridge)
+
+    def _problems(self, y: Any) -> list[Problem]:
+        self._labels, problems = dict(enumerate(y.tolist())), []
+        places = np.searchsorted(self.classes_, y)
+        for sides in self._sides:
+            slots = np.flatnonzero(sides[places])
+            side = sides[places[slots]]
+            box = np.minimum(side * self._bound, 0.0), np.maximum(side * self._bound, 0.0)
+            problems.append(Problem(slots, side, *box, 0.0))
+        return problems
 
     def _relearn(self, old: Window, slots: list[int]) -> None:
         samples = [(old.points[:, slot], self._labels[slot]) for slot in slots]

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from .._native.jit import Array
+from .batch import Problem
 from .kernels import KERNELS, Kernel
 from .window import Window
 
@@ -48,6 +49,10 @@ class OnlineEstimator(BaseEstimator, ABC):
     def _add(self, slot: int, y: Any, ridge: float) -> None:
         """File a stored sample with the machines that are to learn it."""
 
+    @abstractmethod
+    def _problems(self, y: Any) -> list[Problem]:
+        """What each machine is to learn of a first batch."""
+
     def forget(self, index: int = 0) -> Self:
         """Unlearn one sample exactly: the oldest, or the one at `index` in order of age."""
         check_is_fitted(self)
@@ -75,7 +80,7 @@ class OnlineEstimator(BaseEstimator, ABC):
 
     @property
     def intercept_(self) -> Array:
-        return np.array([machine.bias for machine in self._window.machines])
+        return np.array(self._window.biases)
 
     @property
     def _support_slots(self) -> Any:
@@ -100,17 +105,11 @@ class OnlineEstimator(BaseEstimator, ABC):
     def _learn_rows(self, X: Array, y: Any) -> None:
         window, newest = self._window, slice(-(self._window.size or 0), None)
         window.reserve(self.n_samples_ + len(X))
-        X, targets = X[newest], y[newest].tolist()
+        X, y = X[newest], y[newest]
         if window.takes_batch and self._bound < math.inf:
-            window.put_batch(X)
-            ridge = window.ridge(self._bound)
-            for slot, target in enumerate(targets):
-                self._add(slot, target, ridge)
-            for machine in window.machines:
-                machine.head_start()
-            window.settle()
+            window.fit(np.require(X, requirements="W"), self._problems(y), self._bound)
         else:  # each sample may be refused
-            for row, target in zip(X, targets, strict=True):
+            for row, target in zip(X, y.tolist(), strict=True):
                 self.learn_one(row, target)
 
     def _learn(self, x: Any, y: Any) -> None:

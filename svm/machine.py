@@ -4,7 +4,6 @@ import math
 
 from .._native.jit import bind
 from .dual import ABSENT, ADD, FORGET, Dual
-from .head_start import head_start
 from .path import settle
 
 
@@ -41,10 +40,6 @@ class Machine:
         if self._indefinite[0]:
             raise ValueError("the kernel matrix is not positive semidefinite")
         return left
-
-    def head_start(self) -> None:
-        """Make `settle` quicker, for an empty machine with many samples to add."""
-        head_start(self.dual)
 
     def clear(self) -> None:
         dual = self.dual

@@ -3,10 +3,12 @@
 import math
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import validate_data
 
 from .._native.jit import Array
+from .batch import Problem
 from .estimator import ROWS, OnlineEstimator
 
 
@@ -53,7 +55,7 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
         """Predict one sample. An empty model predicts 0."""
         if not hasattr(self, "_window"):
             return 0.0
-        prediction = self._window.evaluate_one(x).item() + self._window.machines[0].bias
+        prediction = self._window.evaluate_one(x).item() + self._window.biases[0]
         if math.isnan(prediction):
             raise ValueError("x holds NaN or infinity")
         return prediction
@@ -63,6 +65,10 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
 
     def _add(self, slot: int, y: float, ridge: float) -> None:
         self._window.machines[0].add(slot, y, -self._bound, self._bound, self._epsilon, ridge)
+
+    def _problems(self, y: Any) -> list[Problem]:
+        bound = np.full(len(y), self._bound)
+        return [Problem(np.arange(len(y)), y.astype(float), -bound, bound, self._epsilon)]
 
     def _start(self, features: int, machines: int) -> None:
         if not 0 <= self.epsilon < math.inf or math.inf == self.C:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._native.jit import Array, bind
+from .batch import Batch, Problem
 from .definite import admits, release
 from .dual import Dual, empty_dual
-from .kernels import Kernel, expansions, fill_gram, store
+from .kernels import Kernel, expansions, fill_gram, largest_diagonal, store
 from .machine import Machine
 
 MAX_BYTES = 2.4e9  # of the kernel matrix and its factors, which one machine fills at 12,247 samples
@@ -25,7 +26,11 @@ INDEFINITE = (
 
 
 class Window:
-    """Holds the newest `size` samples. `put` one, `add` it to machines, then `settle`."""
+    """Holds the newest `size` samples. `put` one, `add` it to machines, then `settle`.
+
+    A first batch may be given to `fit` instead. The kernel matrix and the machines can then wait
+    until a sample is put or forgotten, when they take over its solution.
+    """
 
     def __init__(self, kernel: Kernel, dimension: int, size: int | None, machines: int) -> None:
         if machines > MAX_MACHINES:
@@ -41,6 +46,9 @@ class Window:
         self.machines: list[Machine] = []
         self._free: list[int] = []
         self._used = 0
+        self._biases = [0.0] * machines  # until there are machines
+        self._batch: list[Problem] = []  # solved, but not yet taken over
+        self._batch_ridge = 0.0
         self.reserve(size or min(FIRST_SLOTS, self.limit))
 
     def emptied(self, machines: int) -> "Window":
@@ -51,7 +59,7 @@ class Window:
 
     def reserve(self, samples: int) -> None:
         """Make room for so many samples, and one more on its way in."""
-        slots, old = min(samples, self.size or samples) + 1, len(self.gram)
+        slots, old = min(samples, self.size or samples) + 1, self.points.shape[1]
         if slots > self.limit + 1:
             raise ValueError(
                 f"{slots - 1} samples are over the memory limit, which allows {self.limit}:"
@@ -60,24 +68,44 @@ class Window:
         if slots <= old:
             return
         slots = max(slots, min(old + old // 2, self.limit + 1))  # so that growing stays cheap
-        if self.guard is not None:
-            self.guard = _enlarged(self.guard, (slots + 2, slots))
         self.points = _enlarged(self.points, (len(self.points), slots))
-        self.gram = _enlarged(self.gram, (slots, slots))
         self.theta = _enlarged(self.theta, (len(self.theta), slots))
         self._free[:0] = range(slots - 1, old - 1, -1)
+        self._bind_model()
+
+    def _catch_up(self) -> None:
+        """Give the matrices and machines the room that was reserved, and any batch."""
+        slots = self.points.shape[1]
+        if self.guard is not None:
+            self.guard = _enlarged(self.guard, (slots + 2, slots))
+        self.gram = _enlarged(self.gram, (slots, slots))
         self._bind([_trimmed(machine.dual) for machine in self.machines])
+        batch, self._batch = self._batch, []
+        if batch:
+            xs = self.points.T[: self._used].copy()
+            fill_gram(self.kernel, self.points, self.gram, xs, len(xs))
+        for machine, bias, problem in zip(self.machines, self._biases, batch, strict=False):
+            machine.dual.state["bias"] = bias
+            for slot, target, lower, upper in zip(*problem[:-1], strict=True):
+                machine.add(slot, target, lower, upper, problem.epsilon, self._batch_ridge)
+            machine.settle()
 
     def _bind(self, former: list[Dual]) -> None:
-        duals = [empty_dual(self.gram, theta) for theta in self.theta]
+        duals = [empty_dual(self.gram, theta[: len(self.gram)]) for theta in self.theta]
         for dual, old in zip(duals, former, strict=False):
             for larger, smaller in zip(dual[1:], old[1:], strict=True):
                 larger[tuple(map(slice, smaller.shape))] = smaller
         self.machines = [Machine(dual) for dual in duals]
-        self._x, self._out = np.zeros((1, len(self.points))), np.zeros((1, len(self.theta)))
         self._store = bind(store, self.kernel, self.points, self.gram, self._x[0], rest=(int, int))
-        model = self.kernel, self.points, self.theta, np.zeros(len(self.gram))
+
+    def _bind_model(self) -> None:
+        self._x, self._out = np.zeros((1, len(self.points))), np.zeros((1, len(self.theta)))
+        model = self.kernel, self.points, self.theta, np.zeros(self.points.shape[1])
         self._expand = bind(expansions, *model, self._x, self._out, rest=(int,))
+
+    @property
+    def biases(self) -> list[float]:
+        return [machine.bias for machine in self.machines] or self._biases
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: each for name, each in vars(self).items() if not callable(each)}
@@ -87,13 +115,18 @@ class Window:
         vars(self).update(state)
         self.points, self.gram, self.theta = map(np.array, (self.points, self.gram, self.theta))
         self.guard = None if self.guard is None else np.array(self.guard)
-        self._bind(state["machines"])
+        self._bind_model()
+        if len(self.gram):
+            self._bind(state["machines"])
 
     def put(self, x: Any) -> int:
         """Store a sample, and return its slot."""
         if not self._free:
             self.reserve(len(self.order) + 1)
         self._load(x)
+        if len(self.gram) < self.points.shape[1]:
+            self._check(self._x)  # first, so that a refusal does not even change the rounding
+            self._catch_up()
         slot = self._free[-1]
         diagonal = self._store(slot, used := max(self._used, slot + 1))
         if not math.isfinite(diagonal):
@@ -110,15 +143,23 @@ class Window:
     def takes_batch(self) -> bool:
         return self._used == 0 and self.guard is None
 
-    def put_batch(self, xs: Array) -> None:
-        """Store samples in the first slots, for which there must be room."""
-        count = len(xs)
-        self.points[:, :count] = xs.T
-        fill_gram(self.kernel, self.points, self.gram, xs)
-        if not math.isfinite(diagonal := self.gram.diagonal().max()):
-            self._refuse(slice(count), NOT_FINITE)
-        self.order.extend(self._free.pop() for _ in range(count))
-        self._used, self.diagonal = count, float(diagonal)
+    def fit(self, xs: Array, problems: list[Problem], bound: float) -> None:
+        """Store samples in the first slots, which must be reserved, and solve each problem."""
+        diagonal = self._check(xs)
+        self.points[:, : len(xs)] = xs.T
+        self.order.extend(range(len(xs)))
+        del self._free[-len(xs) :]
+        self._used, self.diagonal = len(xs), diagonal
+        self.gram, self.machines = np.zeros((0, 0)), []  # a refused sample may have left some
+        self._batch, self._batch_ridge, solved = problems, self.ridge(bound), True
+        for m, problem in enumerate(problems):
+            if len(problem.slots):
+                batch = Batch(problem, self.kernel, xs[problem.slots], diagonal, self._batch_ridge)
+                solved &= batch.solve()
+                self.theta[m, problem.slots], self._biases[m] = batch.theta, batch.bias
+                del batch  # and its rows, before more are made
+        if not solved or self.size:  # a sliding window is for updates, which should all be quick
+            self._catch_up()
 
     def ridge(self, bound: float) -> float:
         least, most = RIDGE_RANGE
@@ -132,6 +173,8 @@ class Window:
             machine.settle()
 
     def forget(self, index: int) -> None:
+        if len(self.gram) < self.points.shape[1]:
+            self._catch_up()
         if self.guard is not None:
             release(self.guard, len(self.order), index)
         slot = self.order[index]
@@ -151,11 +194,17 @@ class Window:
         """f(x), with a row for each x and a column for each machine."""
         support = np.flatnonzero(self.theta.any(axis=0))
         model = self.points.take(support, axis=1), self.theta.take(support, axis=1)
-        out = np.empty((len(xs), len(self.machines)))
+        out = np.empty((len(xs), len(self.theta)))
         expansions(self.kernel, *model, np.empty(len(support)), xs, out, len(support))
-        return out + [machine.bias for machine in self.machines]
+        return out + self.biases
 
-    def _refuse(self, slot: int | slice, reason: str) -> None:
+    def _check(self, xs: Array) -> float:
+        """Return the largest k(x, x)."""
+        if not math.isfinite(diagonal := largest_diagonal(self.kernel, xs, np.empty(1))):
+            raise ValueError(NOT_FINITE)
+        return diagonal
+
+    def _refuse(self, slot: int, reason: str) -> None:
         self.points[:, slot] = self.gram[slot] = self.gram[:, slot] = 0.0
         raise ValueError(reason)
 

@@ -45,6 +45,17 @@ def test_no_duality_gap_after_adds_and_forgets_of_repeated_samples(seed, C, kern
         assert primal == pytest.approx(y[held] @ theta - theta @ pull / 2, abs=1e-4 * C)
 
 
+def test_a_large_fit_matches_a_batch_solve_and_takes_a_new_class():
+    x, y = make_blobs(800, 10, centers=4, cluster_std=8, random_state=1)
+    x, y = x[order := np.argsort(y == 3, kind="stable")] / 10, y[order]
+    svc = OnlineSVC(C=3, gamma=0.3).fit(x[:590], y[:590])
+    for held in 590, 610:
+        batch = SVC(C=3, gamma=0.3, tol=1e-9).fit(x[:held], y[:held])
+        assert svc.decision_function(x) == pytest.approx(batch.decision_function(x), abs=1e-4)
+        assert svc.predict_one(x[0]) == batch.predict(x[:1])[0]
+        svc.partial_fit(x[held : held + 20], y[held : held + 20])
+
+
 def test_a_hard_margin_is_the_widest():
     svc = OnlineSVC(np.inf, "linear").fit([[0, 0], [-1, 3], [2, 0], [5, 1]], list("aabb"))
     assert (svc.dual_coef_ @ svc.support_vectors_)[0] == pytest.approx([1, 0], abs=1e-9)

@@ -67,6 +67,42 @@ def test_a_batch_fit_is_exact_and_can_go_on(count, seed, C, epsilon, kernel, qua
     assert kkt_violation(svr.partial_fit(x[count:], y[count:]), x[5:], y[5:]) < 1e-6
 
 
+@pytest.mark.parametrize(
+    ("dimension", "quantum", "offset", "options"),
+    [
+        (4, 0, 0, {"C": 100}),
+        (6, 0, 0, {"C": 10, "gamma": 5}),  # nearly all on the margin
+        (8, 0, 0, {"C": 3, "gamma": 0.3, "epsilon": 0}),
+        (9, 1, 50, {"gamma": 0.2}),
+        (9, 0, 0, {"C": 10, "kernel": "linear"}),
+        (3, 0.5, 0, {"C": 30, "kernel": "poly"}),
+    ],
+)
+def test_a_large_fit_is_exact_before_and_after_its_first_update(
+    dimension, quantum, offset, options
+):
+    x, y = stream(7, 705, dimension, quantum)
+    x += offset
+    svr = pickle.loads(pickle.dumps(OnlineSVR(**options).fit(x[:700], y[:700])))
+    assert svr._window.gram.size == 0
+    assert kkt_violation(svr, x[:700], y[:700]) < 1e-6
+    assert svr.predict_one(x[-1]) == pytest.approx(svr.predict(x)[-1])
+    assert kkt_violation(svr.forget().partial_fit(x[700:], y[700:]), x[1:], y[1:]) < 1e-6
+
+
+def test_clusters_far_apart_keep_their_distances_exact():
+    x, y = stream(8, 100, 9)
+    near = OnlineSVR(C=100, gamma=0.1).fit(x + 30 * (side := np.arange(100)[:, None] % 2), y)
+    far = OnlineSVR(C=100, gamma=0.1).fit(x + 1e6 * side, y)
+    assert far.predict(x + 1e6 * side) == pytest.approx(near.predict(x + 30 * side), abs=1e-6)
+
+
+def test_the_path_finishes_a_fit_that_runs_out_of_rounds(monkeypatch):
+    monkeypatch.setattr("svmpc.svm.batch.MAX_ROUNDS", 1)
+    x, y = stream(9, 500)
+    assert kkt_violation(OnlineSVR(C=10).fit(x, y), x, y) < 1e-6
+
+
 @pytest.mark.parametrize("quantum", [0, 0.25])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
 @pytest.mark.parametrize(("C", "epsilon"), [(0.02, 0.1), (1, 0.01), (20, 0.1), (1, 3)])
