@@ -22,6 +22,7 @@ JITTER = 0.1  # the deviation that noise may give an input
 STEP, EFFORT, LOAD = 0.4, 0.5, 0.2  # of a set point, of the inputs that hold it, and of a load
 LEVELS = 1.0, -0.7, 0.4, 0.4, -0.3  # of the set points; the load comes with the fourth
 SETTLING, WORK = 10, 30_000  # each is held for so many dead times, or up to so many modes × samples
+LAZIEST = 0.1  # ki over kp is at least this share of the rule's, so that no offset lingers
 FREQUENCIES = 240
 
 
@@ -46,7 +47,7 @@ class Loops:
         grids = [[[path.frequency_response(logs) for path in row] for row in x] for x in models]
         self._plants = np.transpose(grids, (0, 3, 1, 2))
         self._turns = [sum(any(path.unstable for path in row) for row in x) for x in models]
-        delay, modes = max(path.delay + 4 for path in every), sum(len(x.poles) for x in every)
+        delay, modes = max(path.hindrance + 4 for path in every), sum(len(x.poles) for x in every)
         self._hold = int(max(min(longest, WORK / modes), SETTLING * delay))
         self._plant = at_rest(self._paths, *np.zeros((3, size)))
         self._events, self._work = self._programme(), np.zeros((4, size))
@@ -57,8 +58,12 @@ class Loops:
 
         rule = np.transpose([_rule(row[i]) for i, row in enumerate(self._paths)])
 
+        def unpacked(logs: Array) -> Array:
+            kp, ki, kd = logs.reshape(3, -1).clip(-10, 10)
+            return rule * np.exp([kp, np.maximum(ki, kp + math.log(LAZIEST)), kd])
+
         def cost(logs: Array) -> float:
-            return self._cost(rule * np.exp(logs.reshape(3, -1).clip(-25, 10)))
+            return self._cost(unpacked(logs))
 
         scales = np.log([3.0, 1.0, 0.4, 0.1, 0.02])
         shapes = np.array([[0, 0, 0], [0, 0, -2], [0, -1.5, 0], [0, -1.5, -2]])
@@ -69,7 +74,7 @@ class Loops:
             simplex = best + 0.5 * np.eye(len(best) + 1, len(best))
             options = {"initial_simplex": simplex, "maxfev": count, "xatol": 0.02, "fatol": 1e-3}
             best = minimize(cost, best, method="Nelder-Mead", options=options).x
-        gains = rule * np.exp(best.reshape(3, -1).clip(-25, 10))
+        gains = unpacked(best)
         gains[2] *= abs(gains[2]) > 0.02 * abs(gains[0])
         return gains if self._sensitivities(gains)[1] else None
 
@@ -120,7 +125,7 @@ class Loops:
 def _rule(path: Path) -> tuple[float, float, float]:
     """A start for the search, after Skogestad's rule."""
     traits = path.traits()
-    lag, delay = (traits.response_time or 0) + 0.1, path.delay + 1
+    lag, delay = (traits.response_time or 0) + 0.1, path.hindrance + 1
     if traits.rate:
         slope, delay, lag = traits.rate, delay + lag / 2, math.inf
     else:

@@ -66,6 +66,14 @@ class Path(NamedTuple):
         span = spans.max(initial=0) + np.sort(spans)[:-1].sum() / 5
         return max((1 + self.integrates) * self.delay + span, 1.25 * self.delay, 10.0)
 
+    @property
+    def hindrance(self) -> float:
+        """The time until it moves the right way for good."""
+        if self.unstable or not len(self.poles):
+            return self.delay
+        times = np.linspace(self.delay, 2 * self.duration, FINE)
+        return float(times[self.step(times) * (self.rate or self.gain) < 0].max(initial=self.delay))
+
     def scaled(self, gain: float, time: float = 1.0, later: float = 0.0) -> "Path":
         """With `time` samples for each present one, and then so many more of dead time."""
         poles = np.where(self.poles == INTEGRATOR, INTEGRATOR, self.poles / time)

@@ -88,7 +88,8 @@ def reduced(step: Array, band: Array, onset: int, unstable: bool) -> Structured:
     best, least = None, math.inf
     for shape, theta, errors in fits(lambda *x: solve(*x)[1], options, onset, known):
         path, error = solve(shape, theta)[0], math.sqrt(np.mean(errors**2))
-        unproved = ramps and shape in STABLE and -known * path.poles.real.max() < 1
+        rates = -path.poles.real[path.poles != INTEGRATOR]
+        unproved = ramps and ((rates > 0) & (known * rates < 1)).any()
         if not best or (error < max(BETTER * least, CLOSE) and not unproved):
             best, least = Structured(path, shape, theta), error
         if least < CLOSE:
