@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.demo
 	$(BIN)/svmpc run flexible-joint
@@ -14,6 +14,14 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
+
+# mkdocstrings reads the source as one package, which it is only once installed.
+docs: $(VENV)/.docs
+	$(BIN)/python docs/reference/write.py
+	mkdir -p build/source/svmpc
+	ln -sf $(addprefix ../../../,_native optim svm mpc plants hal rt tools) build/source/svmpc
+	touch build/source/svmpc/__init__.py
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks

@@ -1,6 +1,6 @@
 """`svmpc identify` on measured logs, on a million rows, and as the start of a run.
 
-The measured logs are other people's, and no part of the project: docs/identify.md names them.
+The measured logs are other people's, and no part of the project: docs/performance.md names them.
 SVMPC_LOGS is the folder that holds them. Without it, only the simulated cases run.
 """
 

@@ -35,24 +35,34 @@ _FAULTS = (
 class SvmMpc:
     """Learns a plant while it controls it. Call `step` once a sample.
 
-    u_bounds: (low, high) of each input. No command leaves them.
-    y_range: (low, high) of each output. This sets the scale, and is no limit.
-    u0: the inputs at the start. By default, as near to zero as their bounds allow.
-    du_max: the most that each input may change from one sample to the next.
-    soft_limits: (low, high) that each output should stay within.
-    period: seconds between samples. It sets how much work a sample may take, and is
-        checked against a stored model.
-    d_range: (low, high) of each measured disturbance.
-    u_target: where each input should rest, as far as the outputs allow; or None.
-    u_cost: of each input, for a unit. Spare inputs go where the sum is least.
-    levels: the only values that each input may take; or None.
-    min_dwell: samples for which such an input stays at a level.
-    zones: (low, high) that each output should be within, in place of its set point; or None.
-    learn: False runs the model that `load` brings, unchanged.
-    tuning: settings that are otherwise measured; see `Tuning`.
+    A single loop may pass plain numbers, and one (low, high) pair. The same seed and readings give
+    the same commands, and a copy or a pickle goes on exactly as the original would.
+
+    Args:
+        u_bounds: (low, high) of each input. No command leaves them.
+        y_range: (low, high) of each output. This sets the scale, and is no limit.
+        u0: The inputs at the start. By default, as near to zero as their bounds allow.
+        seed: Of the probing.
+        du_max: The most that each input may change from one sample to the next.
+        soft_limits: (low, high) that each output should stay within. They win over the set point.
+        period: Seconds between samples. It sets how much work a sample may take (by default, that
+            of 1 ms for each output), and is checked against a stored model.
+        d_range: (low, high) of each measured disturbance. Its effect is learned once it has moved.
+        u_target: Where each input should rest, as far as the outputs allow; or None.
+        u_cost: Of a unit of each input. Spare inputs go where the sum is least. With a target, it
+            weighs that target against the others.
+        levels: The only values that each input may take; or None.
+        min_dwell: Samples for which such an input stays at a level.
+        zones: (low, high) that each output should be within, in place of its set point; or None.
+        learn: False runs the model that `load` brings, unchanged.
+        tuning: The fields of `Tuning`, none of which is needed.
+
+    Attributes:
+        input_names: For `diagnosis`, which otherwise numbers the signals.
+        output_names: Likewise.
     """
 
-    input_names: tuple[str, ...] = ()  # for `diagnosis`, which otherwise numbers the signals
+    input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
 
     def __init__(
@@ -126,7 +136,12 @@ class SvmMpc:
 
     @property
     def status(self) -> str:
-        """What the last decision was: "probing", "control", "unreachable" or "failed"."""
+        """What the last decision was.
+
+        It is "probing" while a test signal rides on the plan; "control"; "unreachable" when an
+        output has stopped short with no input to spare; or "failed", with the inputs held, when a
+        solve failed or the plant never answered.
+        """
         return self.policy.status
 
     @property
@@ -143,7 +158,7 @@ class SvmMpc:
 
     @property
     def model_size(self) -> int:
-        """The number of support vectors."""
+        """The number of support vectors, which is 0 until the linear model is known."""
         return self.policy.model_size
 
     @property
@@ -153,7 +168,7 @@ class SvmMpc:
 
     @property
     def trusted(self) -> bool:
-        """Whether the model has proved that it predicts the plant's moves."""
+        """True once `confidence` is above 0.8, and until it falls below 0.5."""
         return self.policy.trusted
 
     @property
@@ -169,7 +184,7 @@ class SvmMpc:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What it has measured of the plant, with times in samples."""
+        """The noise, dead times, response time and spikes that it has measured, in samples."""
         return self.policy.settings()
 
     def forecast(self) -> tuple[Array, Array, Array] | None:
@@ -203,10 +218,12 @@ class SvmMpc:
     def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         """The inputs to apply now.
 
-        y: a reading of each output; NaN where there is none.
-        ref: a set point for each output, or a row of them for this and each coming sample.
-            That of an output with a zone is ignored, and may be None.
-        d: a reading of each measured disturbance.
+        Args:
+            y: A reading of each output; NaN where there is none.
+            ref: A set point for each output, or a row of them for this and each coming sample.
+                Given only the present one, a steady ramp is taken to go on for a while. That of
+                an output with a zone is ignored, and may be None.
+            d: A reading of each measured disturbance.
         """
         if self._decided:
             self.observe(self._u)
@@ -266,7 +283,7 @@ class SvmMpc:
     def save(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
         """Store what has been learned. An existing file is replaced whole, or not at all.
 
-        names: of the inputs, the disturbances and the outputs, for `load` to check.
+        `names` are of the inputs, the disturbances and the outputs, for `load` to check.
         """
         storage.write(self.stored(names), path)
 
@@ -278,7 +295,8 @@ class SvmMpc:
     def load(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
         """Start from a stored model of the same plant, with no probing.
 
-        The signals may have other `names` now, but a name in another place is refused.
+        The signals may have other `names` now, but a name in another place raises ValueError. So
+        does a file that is damaged, or is for other signals, another controller or another period.
         """
         if self._started:
             raise RuntimeError("load() must come before the first sample")

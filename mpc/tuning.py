@@ -20,16 +20,37 @@ _WHOLE_NUMBERS = {
 
 @dataclass(frozen=True)
 class Tuning:
-    weights: Sequence[float] | None = None  # of each output's squared error, measured in its range
-    smoothness: float | Sequence[float] = 1.0  # a factor on the penalty for moving each input
-    window: int = 200  # the most samples that the SVM holds
-    horizon: int = 28  # the fewest model steps that a plan looks ahead, after the dead time
-    stride: int | None = None  # samples in a model step, and so between decisions
-    dead_time: int | None = None  # samples
-    noise: float | Sequence[float] | None = None  # each output's standard deviation
-    epsilon: float | None = None  # the SVM's tube, as a share of each output's range
+    """Keywords of `SvmMpc`, for experts.
+
+    Attributes:
+        weights: Of each output's squared error, measured in its range. They say which outputs
+            matter when not all can be reached.
+        smoothness: A factor on the penalty for moving each input. Above 1 gives less wear, and
+            slower tracking.
+        window: The most samples that the SVM holds, each of which pools a stretch of the data.
+            Its time grows with the square of this.
+        horizon: The fewest steps that a plan looks ahead, after the dead time.
+        stride: Samples in a step. It decides once in so many, on their means. Set it for a
+            response of over 1,000 samples.
+        dead_time: In samples. No shorter one is considered, and the probe waits that long before
+            it grows. Err low.
+        noise: Each output's standard deviation, if a filter makes it look smaller than it is.
+        epsilon: The SVM's tube, as a share of each output's range; by default half the noise.
+            Larger gives fewer support vectors, and straighter curves.
+        optimiser: "box", or a `rule` of `svmpc.optim.descend`.
+        line_search: For those rules.
+    """
+
+    weights: Sequence[float] | None = None
+    smoothness: float | Sequence[float] = 1.0
+    window: int = 200
+    horizon: int = 28
+    stride: int | None = None
+    dead_time: int | None = None
+    noise: float | Sequence[float] | None = None
+    epsilon: float | None = None
     optimiser: str = "box"
-    line_search: str = "golden-section"  # for the optimisers that have one
+    line_search: str = "golden-section"
 
     def __post_init__(self) -> None:
         for name, (least, most) in _WHOLE_NUMBERS.items():

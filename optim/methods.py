@@ -45,7 +45,18 @@ _MESSAGES = {
 
 
 def box(fun: Callable[..., Any], x0: Any, **options: Any) -> OptimizeResult:
-    """Box, as `scipy.optimize.minimize(..., method=box)`. Options: the fields of `BoxSettings`."""
+    """Box, as `scipy.optimize.minimize(..., method=box)`. Options: the fields of `BoxSettings`.
+
+    SciPy's `maxiter`, `maxfun`, `gtol` and `tol` serve too, and `max_inner_iterations` is at least
+    the number of variables. `hess` may return a dense matrix, a sparse one or a `LinearOperator`,
+    and `hessp` gives products. With neither, up to 20 variables get a BFGS estimate, and more get
+    differences of gradients, as `hess="2-point"` asks for. A small problem runs compiled, with
+    `inner_accuracy` raised to the fourth power.
+
+    `bounds` is a (low, high) for each variable, one for all, or a `Bounds`; None is no bound. A
+    callback sees each accepted iterate. The result's `stop` is a `Stop`, and its `status` is 0 for
+    the first three of those.
+    """
     function = _function(fun, x0, options)
     size = len(function.x)
     settings = _settings(BoxSettings(max_inner_iterations=max(500, size)), options)
@@ -64,7 +75,11 @@ def descend(
 ) -> OptimizeResult:
     """A descent method, as `minimize(..., method=descend, options={"rule": "dfp"})`.
 
-    Further options: the fields of `DescentSettings`.
+    `rule` is steepest-descent, conjugate-gradient (Fletcher and Reeves's), newton, modified-newton,
+    dfp or bfgs. All but the first two keep a square matrix, and refuse over 5,000 variables. A move
+    reaches one new bound at most, so use `box` where many become active. `line_search` is
+    golden-section, bisection or newton-raphson. Further options are `max_iterations`,
+    `gradient_tolerance`, `decrease_tolerance` and `step_tolerance`.
     """
     if rule in ("gauss-newton", "levenberg-marquardt") and not callable(options.get("hess")):
         raise ValueError(f"{rule} needs residuals: call svmpc.optim.least_squares")
@@ -83,7 +98,11 @@ def least_squares(
     rule: str = "levenberg-marquardt",
     **options: Any,
 ) -> OptimizeResult:
-    """Minimise Σ residuals(x)², with 2JᵀJ for its Hessian. The options are those of `descend`."""
+    """Minimise Σ residuals(x)², with 2JᵀJ for its Hessian. The options are those of `descend`.
+
+    `rule` may also be gauss-newton or levenberg-marquardt. Here and in `quacan`, `bounds` may be a
+    tuple of two arrays: the lows and the highs.
+    """
     low, high = read_bounds(bounds, np.size(x0))
 
     def errors(x: Array) -> Array:

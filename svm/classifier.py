@@ -24,6 +24,11 @@ class OnlineSVC(ClassifierMixin, OnlineEstimator):
 
     The parameters are those of `sklearn.svm.SVC`, and `C=inf` is a hard margin. Each pair of
     classes has a machine, and they vote. With `window`, it holds only the newest samples.
+    `dual_coef_` has a row for each pair.
+
+    It refuses what `OnlineSVR` does, with room for 8,660 samples of three classes or 2,553 of ten;
+    more than 100 classes; and a hard margin where the classes overlap, or where their gap is under
+    about 1e-4 of the samples' norms in the kernel's space.
     """
 
     def __init__(

@@ -16,7 +16,11 @@ class OnlineSVR(RegressorMixin, OnlineEstimator):
     """After every call, the model is the exact ε-SVR of the samples that it holds.
 
     The parameters are those of `sklearn.svm.SVR`. With `window`, it holds only so many of the
-    newest samples.
+    newest samples. `gamma` must be a number, so scale the inputs.
+
+    ValueError is raised for an indefinite kernel matrix, which "sigmoid" usually gives and "poly"
+    may if `coef0` < 0, and for over 2.4 GB of matrices, which is 12,247 samples. A refused sample
+    leaves the model as it was. In a batch, those before it stay learned.
     """
 
     def __init__(

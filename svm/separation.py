@@ -24,6 +24,11 @@ MAX_COLUMNS, MAX_GROUPS = 2000, 30
 
 @dataclass(frozen=True)
 class Separation:
+    """A plane that is clear of every row if that is possible, or else the nearest miss.
+
+    Its margin is not the widest: for that, use `OnlineSVC(C=math.inf, kernel="linear")`.
+    """
+
     separable: bool
     weights: Array  # if not separable, the nearest miss
     beta: float
@@ -59,6 +64,8 @@ def separate(
 
     The weights lie within `bounds`, and meet `constraints` = (A, b) as Aw ≥ b. Without `beta`, it
     is found too, and the separation is strict: otherwise w = 0 would do for any groups.
+    A fixed positive β puts the origin below, so the order of the groups matters. With `strict`, no
+    row may lie on the plane. There may be up to 2,000 columns, in any units.
     Raises UndecidedError rather than give a verdict that is not proved.
     """
     upper, lower = finite_array("upper", upper, 2), finite_array("lower", lower, 2)
@@ -86,6 +93,8 @@ def separate_groups(rows: Any, labels: Any, **options: Any) -> list[Split]:
 
     Any group that can be split off, above or below, goes next; failing that, the nearest miss.
     Removing a group never hinders a later split, so this finds an order if there is one.
+    It takes up to 30 groups. Each split has the labels `upper` and `lower`, the `result`, and the
+    table's `offending` rows.
     """
     rows, labels = finite_array("rows", rows, 2), np.asarray(labels)
     if labels.shape != rows.shape[:1]:
