@@ -17,7 +17,7 @@ OFF = {
     "nothing": {},
     "the SVM": {"curvature": 0.0},
     "caution": {"caution": 0.0},
-    "wariness": {"wariness": 0.0},
+    "hunting_caution": {"hunting_caution": 0.0},
     "the floors on a move's cost": {"gain_error": 0.0, "quiet": 0.0, "gentle": 0.0},
     "the bank of loads": {"slowest_load": 1e-12, "load_ratio": 1.1},
     "the test of the gain": {"significance": 1e12},

@@ -21,7 +21,7 @@ from .model.learning import Known
 from .model.regressors import LONGEST
 from .model.storage import checked_tape
 from .model.tape import CAPACITY, Tape
-from .planning.design import MOVES, Wishes
+from .planning.design import MOVES, Preferences
 from .planning.forecast import forecast
 from .planning.planner import FAILED, Planner
 from .policy import PLAN_LIFE, Policy
@@ -67,8 +67,8 @@ class Adaptive(Policy):
         known = Known(noise, (tuning.dead_time or 0) // stride, tuning.window, tuning.epsilon)
         weights = each("weights", tuning.weights, 1.0, len(outputs))
         smoothness = each("smoothness", tuning.smoothness, 1.0, len(self.command))
-        wishes = Wishes(weights / weights.max(), smoothness, tuning.horizon)
-        self.learner = Learner(self.tape, known, wishes, self._constants)
+        preferences = Preferences(weights / weights.max(), smoothness, tuning.horizon)
+        self.learner = Learner(self.tape, known, preferences, self._constants)
         self.probes = [
             Probe(
                 i,

@@ -31,7 +31,7 @@ OWN, FORCED, ECHO, BANK = range(4)  # the rows of `pending`; the bank has the re
 STILL = 7.0  # deviations, within which an output stands still
 SMALLEST_SPIKE = 0.02
 LONGEST_SPIKE = 3  # samples
-STARTLING = 3.0  # deviations, from which an innovation is checked before it is acted on
+LARGE = 3.0  # deviations, from which an innovation is checked before it is acted on
 
 
 class Estimator(NamedTuple):
@@ -189,12 +189,12 @@ def move(estimator: Estimator, channel: int, value: float) -> None:
 
 @compiled
 def weigh(estimator: Estimator, readings: Array, settings: Settings) -> bool:
-    """Enter the outputs' readings, which are last. NaN is none. Return whether one is startling."""
-    outputs, startling = len(estimator.sensors), False
+    """Enter the outputs' readings, which are last. NaN is none. Return whether one is large."""
+    outputs, large = len(estimator.sensors), False
     for o in range(outputs):
         _correct(estimator, o, readings[len(readings) - outputs + o], settings)
-        startling |= abs(estimator.sensors[o].innovation) > STARTLING
-    return startling
+        large |= abs(estimator.sensors[o].innovation) > LARGE
+    return large
 
 
 @portable
@@ -334,13 +334,13 @@ def record(
     for i in range(len(applied)):
         move(estimator, i, applied[i])
     assign(rows[row], estimator.now)
-    telling, outputs = False, len(estimator.sensors)
+    informative, outputs = False, len(estimator.sensors)
     for o in range(outputs):
         sensor, y = estimator.sensors[o], estimator.now[o - outputs]
         sensor.still += 1
         if abs(y - sensor.level) > STILL * sensor.deviation:
             sensor.level, sensor.still = y, 0
-        telling |= sensor.still < hold
+        informative |= sensor.still < hold
     for o in range(outputs):
-        weights[row, o] = known if telling and not estimator.sensors[o].unread else 0.0
-    return telling
+        weights[row, o] = known if informative and not estimator.sensors[o].unread else 0.0
+    return informative

@@ -109,9 +109,8 @@ class Probe:
             self._largest = min(unanswered, LEAP * tried, max(safe, unanswered / RESTLESS))
             self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
             return
-        self.creep = (
-            settings.first_probe / settings.probe_time * (bool(design.ignored) and unanswered < 1)
-        )
+        searching = design.ignored and unanswered < 1
+        self.creep = settings.first_probe / settings.probe_time if searching else 0.0
         self._largest = min(2 * tried, 1.0)
         impatience = self._answered / PATIENCE
         short = design.known[i] < SPAN * design.times[i] and impatience < 1
@@ -125,7 +124,8 @@ class Probe:
         Time does not count while it is `blind`. If that is only because a reading is clipped, and
         none is `missing`, doublets go on at their size, since they may bring the output back.
         """
-        self._waited += not blind
+        if not blind:
+            self._waited += 1
         self._clock += 1
         if self.needed and not self._left and self._clock > LISTEN and not missing:
             self._begin(room)

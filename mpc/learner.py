@@ -9,9 +9,9 @@ from .._native.jit import Array
 from .model.curves import straight
 from .model.learning import Known
 from .model.tape import Tape
-from .planning.design import Wishes
+from .planning.design import Preferences
 from .settings import Settings
-from .study import Brief, Findings, Study
+from .study import Findings, Snapshot, Study
 
 FEWEST = 8  # rows for a first fit
 BRIDGE = 3  # studies over which the rows from before a change fade, unless a gain explains it
@@ -20,8 +20,15 @@ ROUNDS = 8  # of studies, in which a stored tape's model settles
 
 
 class Learner:
-    def __init__(self, tape: Tape, known: Known, wishes: Wishes, settings: Settings) -> None:
-        self.tape, self.known, self._wishes, self._settings = tape, known, wishes, settings
+    def __init__(
+        self, tape: Tape, known: Known, preferences: Preferences, settings: Settings
+    ) -> None:
+        self.tape, self.known, self._preferences, self._settings = (
+            tape,
+            known,
+            preferences,
+            settings,
+        )
         self.findings: Findings | None = None
         self.support = 0  # vectors
         self.unexamined = 0  # rows that have come since the latest study began
@@ -30,9 +37,11 @@ class Learner:
         self._bridge = self._before = 0  # studies still to go; the rows that fade
         self._credit, self._due, self._fresh = 0.0, float(FEWEST), 0
 
-    def count(self, telling: bool) -> None:
-        """A row has come. Unless it is `telling`, it brings no study nearer."""
-        self.unexamined, self._fresh = self.unexamined + 1, self._fresh + telling
+    def count(self, informative: bool) -> None:
+        """A row has come. Unless it is `informative`, it brings no study nearer."""
+        self.unexamined += 1
+        if informative:
+            self._fresh += 1
 
     def work(self, budget: float, eager: bool) -> Findings | None:
         """Spend about so many microseconds, and return any new findings.
@@ -61,11 +70,11 @@ class Learner:
         self._due = settings.refit * np.count_nonzero(tape.weights[: tape.length, 0])
         self.unexamined = self._fresh = 0
         if self._bridge:
-            tape.weights[: max(tape.length - (tape.total - self._before), 0)] *= settings.heritage
+            tape.weights[: max(tape.length - (tape.total - self._before), 0)] *= settings.forgetting
         data = tape.rows[: tape.length].copy(), tape.weights[: tape.length].copy()
         past = self._curves, self.findings
         self._bridge = max(self._bridge - 1, 0)
-        return Study(Brief(*data, *past, tape.inputs, self.known, self._wishes, settings))
+        return Study(Snapshot(*data, *past, tape.inputs, self.known, self._preferences, settings))
 
     def settle(self, rounds: int = ROUNDS) -> None:
         """Do at once what many samples would."""
@@ -91,5 +100,5 @@ def rehearse() -> None:
     """Study a made-up plant, so that nothing is left to compile or to load inside a loop."""
     u, tape = np.sign(np.sin(np.arange(100.0) ** 1.2)), Tape(1, 0, 1)
     tape.extend(np.column_stack([u, np.convolve(u, [0, 0.3, 0.2])[: len(u)]]), 1.0)
-    known, wishes = Known(np.zeros(1), 0, 20, None), Wishes(np.ones(1), 1.0, 10)
-    Learner(tape, known, wishes, Settings()).settle(2)
+    known, preferences = Known(np.zeros(1), 0, 20, None), Preferences(np.ones(1), 1.0, 10)
+    Learner(tape, known, preferences, Settings()).settle(2)

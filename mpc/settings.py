@@ -28,7 +28,7 @@ class Settings(NamedTuple):
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
     # The cost of a move
     caution: float = 2.0  # times the variance that it adds to the closed loop's error
-    wariness: float = 0.5  # likewise, for the error that recent predictions have shown
+    hunting_caution: float = 0.5  # likewise, for the error that recent predictions have shown
     gain_error: float = 0.05  # the relative error that even a proved model is taken to have
     quiet: float = 30.0  # in variances of the noise
     gentle: float = 0.008  # of its effect, summed over the response time
@@ -53,7 +53,7 @@ class Settings(NamedTuple):
     misfit: float = 0.6  # the relative error at which trust is lost
     significance: float = 18.0  # the χ² from which such an error is no chance
     persistence: float = 45.0  # samples with that error, after which the plant has changed
-    heritage: float = 0.22  # the weight that each fit after that leaves to the data from before
+    forgetting: float = 0.22  # the weight that each fit after that leaves to the data from before
 
 
 DEFAULT = Settings()

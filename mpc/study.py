@@ -16,7 +16,7 @@ from .model.learning import Fit, Known, fit_curves, fit_linear
 from .model.regression import Work
 from .model.regressors import LONGEST, Lags
 from .model.response import foreseeable, respond
-from .planning.design import Design, Wishes, design, reach
+from .planning.design import Design, Preferences, design, reach
 from .settings import Settings
 
 ADOPTION = 150.0  # microseconds, for each output, which are set aside beforehand
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
     movement: Movement  # of the outputs, while none has
 
 
-class Brief(NamedTuple):
+class Snapshot(NamedTuple):
     """All that a study depends on. None of it changes."""
 
     rows: Array
@@ -42,15 +42,15 @@ class Brief(NamedTuple):
     last: Findings | None
     inputs: int
     known: Known
-    wishes: Wishes
+    preferences: Preferences
     settings: Settings
 
 
 class Study:
     """Its `findings` come first, and its `curves` last."""
 
-    def __init__(self, brief: Brief) -> None:
-        self.brief, self._slices, self._steps = brief, 0, self._run()
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self._slices, self._steps = snapshot, 0, self._run()
         self.findings: Findings | None = None
         self.curves: Curves | None = None
         self.support = 0
@@ -65,7 +65,7 @@ class Study:
         return budget
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Study, (self.brief,), self._slices
+        return Study, (self.snapshot,), self._slices
 
     def __setstate__(self, slices: int) -> None:
         """A generator cannot be copied, but the same work leads to the same place."""
@@ -75,18 +75,22 @@ class Study:
         self._slices = slices
 
     def _run(self) -> Iterator[float]:
-        rows, _, curves, *_, known, _, settings = self.brief
-        found = fit, seen, _, _, plan, *_ = yield from _find(self.brief)
+        rows, _, curves, *_, known, _, settings = self.snapshot
+        found = fit, seen, _, _, plan, *_ = yield from _find(self.snapshot)
         yield ADOPTION * len(seen) if plan else 0.0
         self.findings = found
         yield 0.0
-        if plan and settings.curvature and plan.vague[seen.any(axis=0)].min() < settings.enough:
+        if (
+            plan
+            and settings.curvature
+            and plan.uncertainty[seen.any(axis=0)].min() < settings.enough
+        ):
             curves, self.support = yield from fit_curves(rows, fit, known, settings)
         self.curves = curves
 
 
-def _find(brief: Brief) -> Work[Findings]:
-    rows, weights, curves, last, inputs, known, wishes, settings = brief
+def _find(snapshot: Snapshot) -> Work[Findings]:
+    rows, weights, curves, last, inputs, known, preferences, settings = snapshot
     lags = last.design.ahead.max() * settings.own_lags if last and last.design else OWN_LAGS
     lags = int(min(max(lags, FEWEST_LAGS), OWN_LAGS))
     fit = yield from fit_linear(rows, weights, curves, last and last.fit, lags, known, settings)
@@ -99,7 +103,7 @@ def _find(brief: Brief) -> Work[Findings]:
     length = int(1.5 * len(rows)) + 10
     if last and last.design and (last.seen == seen).all():
         length = min(length, 2 * int(last.design.ahead.max()))
-    length = max(length, int(delays[seen].max()) + wishes.horizon)
+    length = max(length, int(delays[seen].max()) + preferences.horizon)
     length = next_fast_len(min(length, LONGEST), True) or LONGEST
     for output, answers in zip(fit.outputs, seen, strict=True):
         if answers.any():
@@ -109,9 +113,9 @@ def _find(brief: Brief) -> Work[Findings]:
     for output in fit.outputs:
         responses.append((yield from respond(output, inputs, length)))
         predictors.append((yield from predictor(output, responses[-1].shock, inputs, settings)))
-    noise = (wishes.weights * [each.variance for each in fit.outputs]).max()
+    noise = (preferences.weights * [each.variance for each in fit.outputs]).max()
     shocks = np.array([each.typical for each in predictors])
-    plan = yield from design(responses, seen, delays, shocks, noise, wishes, settings)
+    plan = yield from design(responses, seen, delays, shocks, noise, preferences, settings)
     earned = reach(plan, rows, settings)
     yield inputs * (30 + len(rows) / 100)
     return Findings(fit, seen, delays, predictors, plan, earned, Movement(0.0, 0.0))

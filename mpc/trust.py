@@ -85,7 +85,7 @@ class Trust:
     def adopt(self, doubt: float, time: int, predictors: list[Predictor]) -> None:
         """doubt: the relative variance that a new model itself admits to. time: of its response."""
         self.doubt, self._memory = doubt, max(2 * time, SHORTEST_MEMORY)
-        self.checks["gain"] *= abs(self.checks["gain"]) > self._settings.misfit / 2
+        self.checks["gain"][abs(self.checks["gain"]) <= self._settings.misfit / 2] = 0.0
         self._pace = pace = SPAN * time // WINDOW + 1
         for signature, each in zip(self._recent.signatures, predictors, strict=True):
             pooled = np.add.reduceat(each.load, np.arange(0, len(each.load), pace))[
@@ -150,10 +150,9 @@ def _check(
             state.since = state.failing = 0
         else:
             state.since = state.since + 1 if state.since else max(age, 1)
-            state.failing += (
-                math.hypot(state.gain, state.hunting) > settings.misfit
-                and abs(sensor.effect) * math.sqrt(pace) > 1
-            )
+            moving = abs(sensor.effect) * math.sqrt(pace) > 1
+            if moving and math.hypot(state.gain, state.hunting) > settings.misfit:
+                state.failing += 1
         patience = settings.persistence * pace * (1 if state.gain else memory / SHORTEST_MEMORY + 1)
         changed |= state.failing > patience and abs(1 + state.gain) > STUCK
         if CANCELLING < state.gain < 0:  # as after a load, until more moves bear it out

@@ -37,7 +37,9 @@ def test_the_tutorial_runs_as_printed(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "start_new_session": True}
     with (tmp_path / "printed").open("w") as printed:
-        shell = subprocess.Popen(["bash", "-ec", "\n".join([*script, "wait"])], stdout=printed, **options)
+        shell = subprocess.Popen(
+            ["bash", "-ec", "\n".join([*script, "wait"])], stdout=printed, **options
+        )
         try:
             assert shell.wait(240) == 0
         finally:
@@ -50,5 +52,7 @@ def test_the_tutorial_runs_as_printed(tmp_path):
     driven = json.loads((tmp_path / "driven/summary.json").read_text())
     assert driven["safe_confirmed"] and "probing" not in driven["statuses"]
     assert tools.replay(tmp_path / "driven").identical
-    samples = np.genfromtxt(tmp_path / "driven/samples.csv", delimiter=",", skip_header=1, usecols=1)
+    samples = np.genfromtxt(
+        tmp_path / "driven/samples.csv", delimiter=",", skip_header=1, usecols=1
+    )
     assert samples[-1] == pytest.approx(50, abs=0.5)

@@ -22,7 +22,7 @@ JITTER = 0.1  # the deviation that noise may give an input
 STEP, EFFORT, LOAD = 0.4, 0.5, 0.2  # of a set point, of the inputs that hold it, and of a load
 LEVELS = 1.0, -0.7, 0.4, 0.4, -0.3  # of the set points; the load comes with the fourth
 SETTLING, WORK = 10, 30_000  # each is held for so many dead times, or up to so many modes × samples
-LAZIEST = 0.1  # ki over kp is at least this share of the rule's, so that no offset lingers
+LEAST_INTEGRAL = 0.1  # ki over kp is at least this share of the rule's, so that no offset lingers
 FREQUENCIES = 240
 
 
@@ -47,7 +47,10 @@ class Loops:
         grids = [[[path.frequency_response(logs) for path in row] for row in x] for x in models]
         self._plants = np.transpose(grids, (0, 3, 1, 2))
         self._turns = [sum(any(path.unstable for path in row) for row in x) for x in models]
-        delay, modes = max(path.hindrance + 4 for path in every), sum(len(x.poles) for x in every)
+        delay, modes = (
+            max(path.effective_delay + 4 for path in every),
+            sum(len(x.poles) for x in every),
+        )
         self._hold = int(max(min(longest, WORK / modes), SETTLING * delay))
         self._plant = at_rest(self._paths, *np.zeros((3, size)))
         self._events, self._work = self._programme(), np.zeros((4, size))
@@ -60,7 +63,7 @@ class Loops:
 
         def unpacked(logs: Array) -> Array:
             kp, ki, kd = logs.reshape(3, -1).clip(-10, 10)
-            return rule * np.exp([kp, np.maximum(ki, kp + math.log(LAZIEST)), kd])
+            return rule * np.exp([kp, np.maximum(ki, kp + math.log(LEAST_INTEGRAL)), kd])
 
         def cost(logs: Array) -> float:
             return self._cost(unpacked(logs))
@@ -75,7 +78,7 @@ class Loops:
             options = {"initial_simplex": simplex, "maxfev": count, "xatol": 0.02, "fatol": 1e-3}
             best = minimize(cost, best, method="Nelder-Mead", options=options).x
         gains = unpacked(best)
-        gains[2] *= abs(gains[2]) > 0.02 * abs(gains[0])
+        gains[2, abs(gains[2]) < 0.02 * abs(gains[0])] = 0.0
         return gains if self._sensitivities(gains)[1] else None
 
     def margins(self, gains: Array) -> list[Margins]:
@@ -125,7 +128,7 @@ class Loops:
 def _rule(path: Path) -> tuple[float, float, float]:
     """A start for the search, after Skogestad's rule."""
     traits = path.traits()
-    lag, delay = (traits.response_time or 0) + 0.1, path.hindrance + 1
+    lag, delay = (traits.response_time or 0) + 0.1, path.effective_delay + 1
     if traits.rate:
         slope, delay, lag = traits.rate, delay + lag / 2, math.inf
     else:

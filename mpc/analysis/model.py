@@ -29,7 +29,7 @@ TWIN = "twin_"  # what the names of a stored twin's arrays begin with
 MOST_TIMES = 2000  # in a step response
 CERTAIN = 1.96  # deviations, in a band
 NEAR = 0.02  # of a signal's span: so far beyond its data still counts as within them
-ROOMY = 0.7  # a PID is tuned as if no input stood nearer to a bound than this, scaled
+FARTHEST_INPUT = 0.7  # a PID is tuned as if no input stood nearer to a bound than this, scaled
 ELSEWHERE = 0.15, 0.85  # quantiles of the inputs, at which a PID must hold too
 
 
@@ -191,7 +191,7 @@ class Model:
         for i, name in enumerate(self.inputs):
             if not len(here[i][i].poles):
                 raise ValueError(f"{name} has shown no effect on {self.outputs[i]}")
-        u = self._scaled(np.concatenate(at))[:size].clip(-ROOMY, ROOMY)
+        u = self._scaled(np.concatenate(at))[:size].clip(-FARTHEST_INPUT, FARTHEST_INPUT)
         noise = np.zeros(size)
         if self._posterior:
             noise = self._posterior.noise * math.sqrt(self._stored["stride"])

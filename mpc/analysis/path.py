@@ -64,10 +64,10 @@ class Path(NamedTuple):
         times, sizes = -1 / self.poles.real[lags], abs(self.residues / self.poles)[lags]
         spans = times * np.log(sizes / (LEFT * abs(self.gain) + 1e-300) + 1e-300).clip(0, 5)
         span = spans.max(initial=0) + np.sort(spans)[:-1].sum() / 5
-        return max((1 + self.integrates) * self.delay + span, 1.25 * self.delay, 10.0)
+        return max((2 if self.integrates else 1) * self.delay + span, 1.25 * self.delay, 10.0)
 
     @property
-    def hindrance(self) -> float:
+    def effective_delay(self) -> float:
         """The time until it moves the right way for good."""
         if self.unstable or not len(self.poles):
             return self.delay

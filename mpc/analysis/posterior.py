@@ -12,7 +12,7 @@ from ..model.regression import Work
 from ..model.regressors import LONGEST
 from ..model.response import foreseeable, respond
 from ..model.tape import Tape
-from ..planning.design import Wishes
+from ..planning.design import Preferences
 from ..settings import DEFAULT
 from ..tuning import Tuning
 from .path import NO_PATH
@@ -42,7 +42,7 @@ class Posterior(NamedTuple):
         def read(responses: list[Array]) -> Array:
             padded = [[np.append(0.0, each) for each in row] for row in responses]
             read = [[np.interp(rows, np.arange(len(x)), x) for x in row] for row in padded]
-            return np.array(read) * ratios[..., None] * (times > 0)
+            return np.where(times > 0, np.array(read) * ratios[..., None], 0.0)
 
         return read(self.steps), read(self.bands)
 
@@ -52,14 +52,14 @@ def posterior(rows: Array, weights: Array, inputs: int, dead_time: int = 0) -> P
     tape = Tape(inputs, rows.shape[1] - inputs - outputs, outputs)
     tape.extend(rows, weights)
     known = Known(np.zeros(outputs), dead_time, Tuning.window, None)
-    learner = Learner(tape, known, Wishes(np.ones(outputs), 1.0, Tuning.horizon), DEFAULT)
+    learner = Learner(tape, known, Preferences(np.ones(outputs), 1.0, Tuning.horizon), DEFAULT)
     learner.settle()
     assert learner.findings
     fit, steps, bands, pairs = learner.findings.fit, [], [], []
     for output in fit.outputs:
         priors, sound = [term.prior for term in output.terms[1:-1]], foreseeable(output)
         seen = [each.evidence > DEFAULT.proof for each in priors]
-        delay = max(each.delay * shown for each, shown in zip(priors, seen, strict=True))
+        delay = max(each.delay if shown else 0 for each, shown in zip(priors, seen, strict=True))
         length = min(LONGEST, delay + min(len(rows) // 2 + 10, sound))
         response = _finished(respond(output, len(priors), length))
         steps.append(response.steps)

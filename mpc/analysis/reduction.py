@@ -32,17 +32,19 @@ class Shape(NamedTuple):
 
     def poles(self, theta: Array) -> Complex:
         values = np.exp(theta[1:].clip(-14, 4)).tolist()
-        poles: list[complex] = [INTEGRATOR] * self.integrates + values[: self.unstable]
-        lags = values[self.unstable :]
+        poles: list[complex] = [INTEGRATOR] if self.integrates else []
+        if self.unstable:
+            poles.append(values.pop(0))
+        lags = values
         for k, (rate, damping) in enumerate(zip(lags[::2], lags[1::2], strict=False)):
             root = damping + (complex(damping**2 - 1) ** 0.5 or 1e-5)
             rate *= 1 + 1e-5 * (k + 1)  # no two poles may coincide
             poles += -rate * root, -rate / root
-        return np.array(poles + [-lags[-1]] * (len(lags) % 2) if lags else poles, complex)
+        return np.array([*poles, -lags[-1]] if len(lags) % 2 else poles, complex)
 
     @property
     def size(self) -> int:
-        return self.lags + self.zeros + self.unstable
+        return self.lags + self.zeros + (1 if self.unstable else 0)
 
 
 class Structured(NamedTuple):
@@ -101,7 +103,7 @@ def reduced(step: Array, band: Array, onset: int, unstable: bool) -> Structured:
 def shapes(ramps: bool, unstable: bool = False) -> list[Shape]:
     """The simplest first."""
     headed = [Shape(*each, not unstable, unstable) for each in HEADED if ramps or unstable]
-    return sorted(headed + STABLE * (not unstable), key=lambda each: each.size)
+    return sorted(headed if unstable else headed + STABLE, key=lambda each: each.size)
 
 
 def fits(

@@ -17,7 +17,7 @@ from ..analysis.reduction import Shape
 from ..analysis.twin import Member, Twin, alone
 from ..model.curves import Curves, straight
 from .arx import Arx
-from .polish import Polisher
+from .output_error import OutputError
 from .record import Record, Span
 from .search import HOPELESS, Candidate, Search
 
@@ -27,7 +27,7 @@ PILED, NEIGHBOURS = 5, 10  # a sensor's stop is read this much more often than s
 MOVED = 0.2  # while the inputs move so far
 
 
-class Entrant(NamedTuple):
+class Contender(NamedTuple):
     runs: Array  # over the folds
     fitted: Callable[[], Member]  # to the whole record
 
@@ -47,44 +47,44 @@ def twin(search: Search, tape: Excerpt, ranked: list[Candidate], arx: Arx) -> Tw
     if any(each and each.shape.unstable for row in found.pairs for each in row):
         return alone(levelled(found, tape.rows).unpooled(tape.stride))  # no free run can judge it
     kernels = [each for each in ranked if each.error < HOPELESS * ranked[0].error]
-    others = [Entrant(each.runs, lambda each=each: search.model(each)[0]) for each in kernels]
+    others = [Contender(each.runs, lambda each=each: search.model(each)[0]) for each in kernels]
     if not search.runs_away(arx.model):
-        others.append(Entrant(arx.runs, lambda: arx.model))
+        others.append(Contender(arx.runs, lambda: arx.model))
     return _blend(search, [*_processes(search, tape, found)], others)
 
 
-def _processes(search: Search, tape: Excerpt, found: Posterior) -> Iterator[Entrant]:
+def _processes(search: Search, tape: Excerpt, found: Posterior) -> Iterator[Contender]:
     """With no curves, and with those of the SVM."""
 
-    def fitted(polishers: list[Polisher], curves: Curves, span: Span) -> Process:
+    def fitted(fits: list[OutputError], curves: Curves, span: Span) -> Process:
         rows = slice(*(max((each - tape.first) // tape.stride + 1, 0) for each in span[1:]))
-        paths, *levels = zip(*(each.fitted(rows) for each in polishers), strict=True)
+        paths, *levels = zip(*(each.fitted(rows) for each in fits), strict=True)
         return Process(curves, paths, *np.array(levels)).unpooled(tape.stride)
 
     guess = Shape(1), np.array([0.5, np.log(10 / len(tape.rows))])
     forms = [dict(enumerate(each[1:] if each else guess for each in row)) for row in found.pairs]
-    curved = [Polisher(*tape[:2], found.curves, *each) for each in enumerate(forms)]
+    curved = [OutputError(*tape[:2], found.curves, *each) for each in enumerate(forms)]
     for each in curved:
         each.restructure()
     lines = straight(tape.rows.shape[1])
-    plain = [Polisher(*tape[:2], lines, o, each.forms) for o, each in enumerate(curved)]
+    plain = [OutputError(*tape[:2], lines, o, each.forms) for o, each in enumerate(curved)]
     for model in partial(fitted, plain, lines), partial(fitted, curved, found.curves):
-        yield Entrant(search.runs(model), partial(model, Span(0, 0, 0)))
+        yield Contender(search.runs(model), partial(model, Span(0, 0, 0)))
 
 
-def _blend(search: Search, simple: list[Entrant], others: list[Entrant]) -> Twin:
-    entrants, stops, picks = simple + others, sensor_stops(search.record), []
+def _blend(search: Search, simple: list[Contender], others: list[Contender]) -> Twin:
+    contenders, stops, picks = simple + others, sensor_stops(search.record), []
 
     def error(chosen: list[int]) -> float:
-        return search.error(np.mean([entrants[k].runs for k in chosen], axis=0).clip(*stops))
+        return search.error(np.mean([contenders[k].runs for k in chosen], axis=0).clip(*stops))
 
     for _ in range(PICKS):
-        picks.append(min(range(len(entrants)), key=lambda k: error([*picks, k])))
+        picks.append(min(range(len(contenders)), key=lambda k: error([*picks, k])))
     best = min((picks[: k + 1] for k in range(PICKS)), key=error)
     best = next(([k] for k in range(len(simple)) if error([k]) < SIMPLER * error(best)), best)
     counts = Counter(best)
     shares = np.array([*counts.values()]) / len(best)
-    return Twin([entrants[k].fitted() for k in counts], shares, stops)
+    return Twin([contenders[k].fitted() for k in counts], shares, stops)
 
 
 def sensor_stops(record: Record) -> Array:

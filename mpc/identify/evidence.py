@@ -92,11 +92,11 @@ def _differentiate(work: Work, o: int, count: int) -> None:
         multiply(sums, points.linear, w, 0)
         for f in range(len(sums)):
             work.slopes.linear[o, f] += work.weights.linear[o, f] * points.linear[f, i] * sums[f]
-        slopes[GAUSSIAN] += gaussian * dot(w, row.bell)
+        slopes[GAUSSIAN] += gaussian * dot(w, row.rbf)
         for f in range(len(points.gaussian)):
             z, spread = points.gaussian[f], 0.0
             for j in range(i + 1):
-                spread += w[j] * row.bell[j] * (z[j] - z[i]) ** 2
+                spread += w[j] * row.rbf[j] * (z[j] - z[i]) ** 2
             work.slopes.sharpness[f] -= work.weights.sharpness[f] * gaussian * spread
 
 
@@ -140,4 +140,4 @@ class Evidence:
             turn = signs * before
             steps *= np.where(turn < 0, SHORTEN, np.where(turn > 0, LENGTHEN, 1.0))
             logs -= signs * np.minimum(steps, LONGEST_STEP)
-            self.weights[:], before = prior * np.exp(logs), signs * (turn >= 0)
+            self.weights[:], before = prior * np.exp(logs), np.where(turn >= 0, signs, 0.0)

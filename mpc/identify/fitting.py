@@ -147,10 +147,10 @@ def identify(
 
 
 def _tape(search: Search, stride: int | None, coarsest: int) -> blend.Excerpt:
-    """The log as the controller stores it: as finely as fits, and else its liveliest part."""
+    """The log as the controller stores it: as finely as fits, and else its most active part."""
     record, room = search.record, CAPACITY - 1
     stride = stride or min(-(-len(record.rows) // room), coarsest)
-    part = slice(*search.liveliest(0, len(record.rows), room * stride))
+    part = slice(*search.most_active(0, len(record.rows), room * stride))
     read = np.zeros(record.y.shape)
     for start, stop in record.pieces:
         start += WARM_UP if start else 0

@@ -144,7 +144,7 @@ class Search:
         if len(self.usable(stride, 0)) < FEWEST_STEPS:
             return
         start, stop = max(self.record.pieces, key=lambda piece: piece[1] - piece[0])
-        start, stop = self.liveliest(start, stop, ROWS * stride)
+        start, stop = self.most_active(start, stop, ROWS * stride)
         surveys: dict[tuple[int, ...], Survey] = {}
         for dead_time in (None, 0) if self.tuning.dead_time is None else (self.tuning.dead_time,):
             extent = stop - 1, stop - start, stride, dead_time
@@ -235,15 +235,15 @@ class Search:
         learner.publish()
 
     def _offered(self, found: Survey) -> Indices:
-        """The usable steps or, of too many, the liveliest runs in each part of the log."""
+        """The usable steps or, of too many, the most active runs in each part of the log."""
         usable = self.usable(found.stride, max(found.delays))
         runs = BLOCKS * self.tuning.window // BLOCK + 1
         if len(usable) <= runs * BLOCK:
             return usable
         blocks = usable[len(usable) % BLOCK :].reshape(-1, BLOCK)
-        liveliness = self.history.rows[blocks].std(axis=1).sum(axis=1)
+        activity = self.history.rows[blocks].std(axis=1).sum(axis=1)
         parts = self._share_out(blocks[:, -1], runs)
-        return blocks[[part[liveliness[part].argmax()] for part in parts]].ravel()
+        return blocks[[part[activity[part].argmax()] for part in parts]].ravel()
 
     def _share_out(self, samples: Indices, count: int) -> list[Indices]:
         """Split their positions into at most so many parts, each with as much going on."""
@@ -253,9 +253,9 @@ class Search:
 
     def _test(self, start: int, stop: int) -> Span:
         span = max(self.record.spans(start, stop), key=lambda each: each.stop - each.start)
-        return Span(span.origin, *self.liveliest(span.start, span.stop, LONGEST_TEST))
+        return Span(span.origin, *self.most_active(span.start, span.stop, LONGEST_TEST))
 
-    def liveliest(self, start: int, stop: int, length: int) -> tuple[int, int]:
+    def most_active(self, start: int, stop: int, length: int) -> tuple[int, int]:
         """The part of this stretch, of at most this length, in which the signals vary most."""
         if stop - start <= length:
             return start, stop

@@ -127,7 +127,9 @@ def _stitched(stored: dict[str, Array]) -> dict[str, Array]:
             rows[-1][-1] = run[-new - 1]
         rows.append(run[-new:].copy() if new else run.copy())
         weights.append(
-            np.ones(new) if new else 1.0 * (np.arange(len(run)) >= min(known, len(run) - 1))
+            np.ones(new)
+            if new
+            else np.where(np.arange(len(run)) < min(known, len(run) - 1), 0.0, 1.0)
         )
     each = np.concatenate(weights)[:, None].repeat(stored["channels"][-1], axis=1)
     return {"rows": np.vstack(rows), "weights": each, "stride": stored.get("stride", np.array(1))}

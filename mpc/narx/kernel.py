@@ -45,7 +45,7 @@ class Row(NamedTuple):
 
     total: Array
     plant: Array  # the first factor
-    bell: Array  # exp(−Σ c (z − z')²)
+    rbf: Array  # exp(−Σ c (z − z')²)
     fresh: Array  # exp(−|t − t'|)
     recent: Array  # exp(−|τ − τ'|)
     shared: Array  # e·e'
@@ -70,13 +70,13 @@ def empty_row(points: Points) -> Row:
 @portable
 def kernel_row(row: Row, points: Points, weights: Weights, o: int, i: int, count: int) -> None:
     """Fill `row` for output o, between sample i and the first `count` samples."""
-    total, plant, bell, fresh, recent, shared, scratch = row
-    fill(bell[:count], 0.0)
+    total, plant, rbf, fresh, recent, shared, scratch = row
+    fill(rbf[:count], 0.0)
     for f in range(len(weights.sharpness)):
         z, centre, sharpness = points.gaussian[f], points.gaussian[f, i], weights.sharpness[f]
         for j in range(count):
-            bell[j] -= sharpness * (z[j] - centre) ** 2
-    _exponentiate(bell[:count])
+            rbf[j] -= sharpness * (z[j] - centre) ** 2
+    _exponentiate(rbf[:count])
     _fade(fresh[:count], points.clocks[PLANT_CLOCK], points.clocks[PLANT_CLOCK, i])
     _fade(recent[:count], points.clocks[LOAD_CLOCK], points.clocks[LOAD_CLOCK, i])
     steps, noise = points.clocks[STEP_CLOCK], points.noise[o]
@@ -89,7 +89,7 @@ def kernel_row(row: Row, points: Points, weights: Weights, o: int, i: int, count
             shared[j] = dot(noise[gap:, newer], noise[:, older])
     g, p, s, v = weights.terms[o, :RIDGE]
     for j in range(count):
-        plant[j] = g * bell[j]
+        plant[j] = g * rbf[j]
     for f in range(len(points.linear)):
         scratch[f] = weights.linear[o, f] * points.linear[f, i]
     add_rows(plant[:count], scratch[: len(points.linear)], points.linear)

@@ -72,12 +72,12 @@ def _install(samples: Samples, model: Narx, trace: Trace, slot: int, count: int)
     state, points, row, size = samples.state[0], samples.points, samples.row, model.size[0]
     rows, outputs, end = samples.rows[slot], len(model.bias), row_start(model, 0)
     phi = rows[end - state.depth * size.channels : end]
-    for features, lens in (
+    for features, projection in (
         (points.linear, samples.linear_map),
         (points.gaussian, samples.gaussian_map),
     ):
         for f in range(len(features)):
-            features[f, slot] = dot(phi, lens[f])
+            features[f, slot] = dot(phi, projection[f])
     if state.modelled:
         for j in range(end):
             trace.values[j] = rows[j]
@@ -140,7 +140,7 @@ def _publish(samples: Samples, model: Narx, newest: int, count: int) -> int:
     for f in range(size.features):
         scale = math.sqrt(weights.sharpness[f])
         for j in range(width):
-            model.lens[f, j] = scale * samples.gaussian_map[f, j]
+            model.projection[f, j] = scale * samples.gaussian_map[f, j]
         for j in range(vectors):
             model.centres[f, j] = scale * points.gaussian[f, int(support[j])]
             model.norms[j] += model.centres[f, j] ** 2
@@ -181,7 +181,7 @@ class Learner:
         linear: int,
         loss: Loss,
     ) -> None:
-        (outputs, width), gaussian, slots = model.linear.shape, len(model.lens), window + 1
+        (outputs, width), gaussian, slots = model.linear.shape, len(model.projection), window + 1
         points = empty_points(linear, gaussian, outputs, slots)
         clocks = dict.fromkeys(("plant_clock", "load_clock", "step_clock"), float)
         self.samples = samples = Samples(

@@ -20,7 +20,7 @@ LANES = 8  # support vectors come in whole vector registers; the spare ones have
 
 
 class Narx(NamedTuple):
-    lens: Array  # (features, depth * channels) G
+    projection: Array  # (features, depth * channels) G
     centres: Array  # (features, vectors) c
     norms: Array  # (vectors,) |c|²
     alpha: Array  # (outputs, vectors)
@@ -36,7 +36,7 @@ class Trace(NamedTuple):
     values: Array  # ((past + steps) * channels,)
     slopes: Array  # (moves * inputs, (past + steps) * channels) d values / d plan
     features: Array  # (steps, features) Gφ
-    bells: Array  # (steps, vectors) exp(−|Gφ − c|²)
+    rbfs: Array  # (steps, vectors) exp(−|Gφ − c|²)
     gradients: Array  # (steps, outputs, depth * channels) dy / dφ
     work: Array  # (3 + moves * inputs, the longest of the other lengths)
 
@@ -74,15 +74,15 @@ def predict(model: Narx, trace: Trace, steps: int) -> None:
     size = model.size[0]
     for k in range(steps):
         phi = trace.values[row_start(model, k - size.depth) : row_start(model, k)]
-        x, bell = trace.features[k, : size.features], trace.bells[k, : size.vectors]
-        multiply(x, model.lens, phi, 0)
+        x, rbf = trace.features[k, : size.features], trace.rbfs[k, : size.vectors]
+        multiply(x, model.projection, phi, 0)
         length = dot(x, x)
-        fill(bell, 0.0)
-        add_rows(bell, x, model.centres)
-        for i in range(len(bell)):
-            bell[i] = exp(2 * bell[i] - length - model.norms[i])
+        fill(rbf, 0.0)
+        add_rows(rbf, x, model.centres)
+        for i in range(len(rbf)):
+            rbf[i] = exp(2 * rbf[i] - length - model.norms[i])
         for o in range(len(model.bias)):
-            y = dot(phi, model.linear[o]) + dot(bell, model.alpha[o])
+            y = dot(phi, model.linear[o]) + dot(rbf, model.alpha[o])
             trace.values[output_index(model, k, o)] = y + model.bias[o] + model.offset[o]
 
 
@@ -96,15 +96,15 @@ def differentiate(model: Narx, trace: Trace, steps: int) -> None:
         start = row_start(model, k - size.depth)
         fixed = max(row_start(model, -1) - start, 0)  # the plan cannot change the past
         for o in range(len(model.bias)):
-            total, alpha, bell = 0.0, model.alpha[o], trace.bells[k]
+            total, alpha, rbf = 0.0, model.alpha[o], trace.rbfs[k]
             for i in range(len(weights)):
-                weights[i] = 2 * alpha[i] * bell[i]
+                weights[i] = 2 * alpha[i] * rbf[i]
                 total += weights[i]
             multiply(pull, model.centres, weights, 0)
             add_scaled(pull, -total, trace.features[k])
             gradient = trace.gradients[k, o, : size.depth * size.channels]
             assign(gradient, model.linear[o])
-            add_rows(gradient, pull, model.lens)
+            add_rows(gradient, pull, model.projection)
             multiply(slope, trace.slopes, gradient[fixed:], start + fixed)
             for v in range(len(slope)):
                 trace.slopes[v, output_index(model, k, o)] = slope[v]
@@ -129,12 +129,12 @@ def add_curvature(model: Narx, trace: Trace, steps: int, adjoint: Array, hessian
             add_scaled(weights, share, model.alpha[o])
         total = 0.0
         for i in range(vectors):
-            weights[i] *= trace.bells[k, i]
+            weights[i] *= trace.rbfs[k, i]
             total += weights[i]
         for v in range(len(hessian)):
             # turn = d(Gφ)/dv, and along[i] = (cᵢ − Gφ)·turn
             along, turn = trace.work[3 + v, :vectors], trace.work[3 + v, vectors:][:features]
-            multiply(turn, model.lens, trace.slopes[v, start:end], 0)
+            multiply(turn, model.projection, trace.slopes[v, start:end], 0)
             fill(along, -dot(turn, trace.features[k]))
             add_rows(along, turn, model.centres)
             for w in range(v + 1):

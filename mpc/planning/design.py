@@ -27,7 +27,7 @@ TERMINAL = 0.3  # the weight of the horizon's end, over that of all before it
 STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an error
 
 
-class Wishes(NamedTuple):
+class Preferences(NamedTuple):
     weights: Array  # of the outputs
     smoothness: Array | float  # of the inputs
     horizon: int  # the least, after the dead time
@@ -46,9 +46,9 @@ class Design(NamedTuple):
     weights: Array  # (rows,)
     stiffness: Array
     penalty: Array  # (inputs,) of a unit move
-    felt: Array  # (inputs,) that for a wholly wrong model, over `penalty`
+    sensitivity: Array  # (inputs,) that for a wholly wrong model, over `penalty`
     doubt: Array  # (inputs,) the model's relative variance, as the loop feels it
-    vague: Array  # (inputs,) its relative deviation, well beyond the horizon
+    uncertainty: Array  # (inputs,) its relative deviation, well beyond the horizon
     times: Lags  # (inputs,) until the effect is plain
     known: Lags  # (inputs,) how far ahead it is known
     ignored: list[int]  # outputs that matter, but have answered no input
@@ -75,12 +75,12 @@ def design(
     delays: Lags,
     typical: Array,
     noise: float,
-    wishes: Wishes,
+    preferences: Preferences,
     settings: Settings,
 ) -> Work[Design]:
     """seen, delays: (outputs, inputs). typical: each output's response to a usual innovation."""
     shocks, steps, bands, power, doubt = map(np.array, zip(*responses, strict=True))
-    (outputs, inputs, length), importance = steps.shape, wishes.weights * seen.any(axis=1)
+    (outputs, inputs, length), importance = steps.shape, preferences.weights * seen.any(axis=1)
     importance = importance if importance.any() else 1e-6 * seen.any(axis=1)
     sure = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
     rate = (sure * np.sqrt(importance)[:, None, None]).max(axis=0) / np.arange(1, length + 1)
@@ -88,8 +88,8 @@ def design(
     sure = bands < CERTAIN * np.maximum.accumulate(sure, axis=2)
     known, first = _last(sure), np.where(seen, delays, length).min(axis=1) % length
     yield 70 + steps.size / 60
-    longest = _longest(steps, sure, int(first.max()), times.max(), wishes, settings)
-    ends = np.minimum(np.maximum(known.max(axis=1), first + wishes.horizon), longest)
+    longest = _longest(steps, sure, int(first.max()), times.max(), preferences, settings)
+    ends = np.minimum(np.maximum(known.max(axis=1), first + preferences.horizon), longest)
     spans, horizon = (ends - first).tolist(), ends.max()
     ahead = first[:, None] + [np.minimum(ladder(POINTS, span), span) for span in spans]
     starts = ladder(MOVES, max(int(settings.moving * max(spans)), 1)) - 1
@@ -116,7 +116,7 @@ def design(
     counted, idle = np.arange(horizon) < ends[:, None], np.where(seen.any(axis=0), 0.0, 1e9)
     yield 130 + steps.size / 40 + gram.size * len(flat) / 1e4
 
-    felt = doubted = np.zeros(inputs)
+    sensitivity = doubted = np.zeros(inputs)
     for _ in range(2):  # the loop depends on the penalty, and the penalty on the loop
         costs = ((penalty + idle) / widths[:, None]).ravel() + 1e-12 * gram.diagonal()
         answer = np.linalg.solve(gram + np.diag(costs), pulls)
@@ -124,11 +124,11 @@ def design(
         left = -irfft(np.einsum("cif,oif->cof", rfft(shifts), spectra))[..., :horizon]
         left[every, every] += typical[:, :horizon]
         errors = importance @ abs(rfft(left * counted, 2 * length)) ** 2 / length
-        felt, doubted = (np.einsum("cf,cif->i", errors, each) for each in (power, doubt))
-        penalty = floor + settings.caution * doubted + settings.gain_error**2 * felt
+        sensitivity, doubted = (np.einsum("cf,cif->i", errors, each) for each in (power, doubt))
+        penalty = floor + settings.caution * doubted + settings.gain_error**2 * sensitivity
         yield 110 + outputs * (outputs + inputs) * length / 25 + len(gram) ** 3 / 4e3
 
-    size, penalty = len(gram), penalty * wishes.smoothness
+    size, penalty = len(gram), penalty * preferences.smoothness
     matrix = np.vstack([flat, np.eye(size)])
     matrix[:, :-inputs] -= matrix[:, inputs:].copy()  # the variables are levels, not moves
     weights = np.append(weights, penalty / widths[:, None]) / weights.sum()
@@ -137,10 +137,17 @@ def design(
         cells * seen.any(axis=1, keepdims=True) / cells.sum(), scale**-2
     )
     errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
-    vague = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
-    ignored = np.flatnonzero(wishes.weights * ~seen.any(axis=1)).tolist()
+    uncertainty = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
+    ignored = np.flatnonzero(preferences.weights * ~seen.any(axis=1)).tolist()
     problem = ahead, starts, matrix * scale, scale, weights, stiffness
-    facts = penalty, felt / penalty, doubted / (felt + 1e-100), vague, times, known.max(axis=0)
+    facts = (
+        penalty,
+        sensitivity / penalty,
+        doubted / (sensitivity + 1e-100),
+        uncertainty,
+        times,
+        known.max(axis=0),
+    )
     yield 80 + matrix.size / 200
     return Design._make((shocks, steps, bands, *problem, *facts, ignored))
 
@@ -155,7 +162,7 @@ def _longest(
     sure: Flags,
     delay: int,
     time: int,
-    wishes: Wishes,
+    preferences: Preferences,
     settings: Settings,
 ) -> int:
     """The horizon: as far as the response is known, unless it has long settled."""
@@ -171,7 +178,7 @@ def _longest(
             (part * final <= 0) & sure
         ).max()  # it ramps, perhaps after an inverse response
         span = min(span, settings.ramping * max(time - delay, delay, turned))
-    horizon = max(min(known, delay + span), delay + wishes.horizon)
+    horizon = max(min(known, delay + span), delay + preferences.horizon)
     return int(min(max(horizon, delay + 2), steps.shape[-1]))
 
 
@@ -181,9 +188,9 @@ def reach(design: Design, past: Array, settings: Settings) -> Array:
     It may leave the values at which it has stood for a while, the more so the better it is known.
     """
     bounds, stretch = [], max(int(settings.sustain * design.ahead.max()), 1)
-    for u, time, vague in zip(past.T, design.times, design.vague, strict=False):
+    for u, time, uncertainty in zip(past.T, design.times, design.uncertainty, strict=False):
         shown = u[: max(len(u) - time, 1)]
         held = uniform_filter1d(shown, stretch)
-        room = max(np.ptp(shown), settings.first_probe) * settings.reach / (vague + 1e-3)
+        room = max(np.ptp(shown), settings.first_probe) * settings.reach / (uncertainty + 1e-3)
         bounds.append((held.min() - room, held.max() + room))
     return np.transpose(bounds)

@@ -43,7 +43,7 @@ def factorise(newton: Newton, cost: Cost, x: Array, low: Array, high: Array) -> 
 
 
 @portable
-def leap(newton: Newton, cost: Cost, x: Array, low: Array, high: Array) -> None:
+def newton_step(newton: Newton, cost: Cost, x: Array, low: Array, high: Array) -> None:
     """Take the Newton step, kept within the bounds, if that lowers the cost."""
     upper, lower, pivots, step = newton
     if not len(pivots):

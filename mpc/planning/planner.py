@@ -25,7 +25,7 @@ from . import economy
 from .cost import Cost, empty_cost, error
 from .design import CERTAIN, MOVES, POINTS, Design
 from .economy import Economy, allow, empty_economy, settle
-from .newton import Newton, empty_newton, factorise, leap
+from .newton import Newton, empty_newton, factorise, newton_step
 
 FAILED = -1  # and the levels stay as they were
 FAR = 1e3  # stands in for no limit
@@ -78,7 +78,7 @@ class Planner:
             stuck=bool,
             returning=bool,  # to its zone
         )
-        fields = "felt", "probe", "base", "least", "most"
+        fields = "sensitivity", "probe", "base", "least", "most"
         self.problem = problem = Problem._make((
             empty_cost(outputs * POINTS, MOVES * inputs),
             np.ones((outputs, POINTS), np.int64),
@@ -120,7 +120,7 @@ class Planner:
         problem.cost.matrix[:], rows = design.matrix.T, problem.cost.rows
         problem.cost.curvatures[:] = math.nan
         rows["usual"], rows["stiffness"] = design.weights, design.stiffness
-        problem.inputs["felt"] = settings.wariness * design.felt
+        problem.inputs["sensitivity"] = settings.hunting_caution * design.sensitivity
         margin = math.sqrt(settings.approach**2 + CERTAIN**2 * design.doubt[seen].max())
         problem.outputs["margin"], problem.outputs["noise"] = min(margin, 0.9), noise
         problem.outputs["trend"] = settings.foresight * design.times[seen].max()
@@ -161,7 +161,8 @@ def _unreachable(outputs: Records, cost: Cost, levels: Array) -> int:
     """The number, from 1, of an output that has stopped short with no input to spare; or 0."""
     free, found = 0, 0
     for level in levels[-1]:
-        free += abs(level) < 1
+        if abs(level) < 1:
+            free += 1
     for o in range(len(outputs)):
         output, end = outputs[o], (o + 1) * POINTS - 1
         left, noise = abs(error(cost.rows, end, cost.values[end])), 3 * output.noise
@@ -216,7 +217,7 @@ def solve(
         _free_moves(problem)
     if afresh:
         _prepare(problem, settings.large_error)
-    leap(problem.newton, problem.cost, problem.x, problem.low, problem.high)
+    newton_step(problem.newton, problem.cost, problem.x, problem.low, problem.high)
     result = optimiser.minimise(problem.cost, problem.x, problem.low, problem.high)
     if result.stop == Stop.NOT_FINITE:
         return FAILED
@@ -275,7 +276,7 @@ def _set_goals(
         end,
         0.0,
     )
-    inset = signal.slack * (1 - 2 * INSIDE * output.returning)
+    inset = signal.slack * (1 - 2 * INSIDE) if output.returning else signal.slack
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
         shock, pending = problem.backwards[o, LONGEST - t :], estimator.pending[o]
@@ -372,8 +373,8 @@ def _reweigh(problem: Problem, large_error: float) -> None:
         share = corner / math.sqrt(corner**2 + _passing_error(cost, r) ** 2)
         cost.rows[r].weight, least = cost.rows[r].usual * share, min(least, share)
     for r in range(points, len(cost.rows)):
-        felt = problem.inputs[(r - points) % len(problem.inputs)].felt
-        cost.rows[r].weight = cost.rows[r].usual * least * (1 + felt * spoiled)
+        sensitivity = problem.inputs[(r - points) % len(problem.inputs)].sensitivity
+        cost.rows[r].weight = cost.rows[r].usual * least * (1 + sensitivity * spoiled)
 
 
 @portable

@@ -11,7 +11,7 @@ from svmpc.mpc.model import prior, regressors
 from svmpc.mpc.model.curves import bent
 from svmpc.mpc.model.learning import Known
 from svmpc.mpc.model.tape import CAPACITY, Tape
-from svmpc.mpc.planning.design import Wishes
+from svmpc.mpc.planning.design import Preferences
 from svmpc.mpc.settings import DEFAULT
 
 
@@ -25,7 +25,9 @@ def learned(u, y, noise=0.005, seed=0):
     tape = Tape(rows.shape[1] - 1, 0, 1)
     tape.extend(0 * rows[:1], 0.0)
     tape.extend(rows, 1.0)
-    learner = Learner(tape, Known(np.zeros(1), 0, 200, None), Wishes(np.ones(1), 1, 28), DEFAULT)
+    learner = Learner(
+        tape, Known(np.zeros(1), 0, 200, None), Preferences(np.ones(1), 1, 28), DEFAULT
+    )
     learner.settle()
     return learner
 

@@ -15,7 +15,14 @@ def random_cost(seed, inputs=1, outputs=1, disturbances=0, barrier=0.01):
     random, channels = np.random.default_rng(seed), inputs + disturbances + outputs
     model = empty_narx(channels, outputs, PAST, 5, 16)
     model.size[["depth", "features", "vectors"]] = DEPTH, 5, 16
-    for array in (model.lens, model.centres, model.alpha, model.linear, model.bias, model.offset):
+    for array in (
+        model.projection,
+        model.centres,
+        model.alpha,
+        model.linear,
+        model.bias,
+        model.offset,
+    ):
         array[:] = random.normal(0, 0.25, array.shape)
     model.norms[:] = (model.centres**2).sum(axis=0)
     cost = empty_cost(model, inputs, BLOCKS, STEPS)
@@ -35,8 +42,8 @@ def by_definition(x, cost):
     for k, move in enumerate([0, 1, 1, 2, 2, 2, 2]):
         rows[PAST - 1 + k, : plan.shape[1]] = plan[move]
         phi = rows[PAST + k - DEPTH : PAST + k].ravel()
-        bells = np.exp(-((model.centres.T - model.lens[:, : len(phi)] @ phi) ** 2).sum(axis=1))
-        y = model.linear[:, : len(phi)] @ phi + model.alpha @ bells + model.bias + model.offset
+        rbfs = np.exp(-((model.centres.T - model.projection[:, : len(phi)] @ phi) ** 2).sum(axis=1))
+        y = model.linear[:, : len(phi)] @ phi + model.alpha @ rbfs + model.bias + model.offset
         rows[PAST + k, -outputs:] = y
     y, moves = rows[PAST:, -outputs:], np.diff(plan, axis=0, prepend=[cost.previous]).ravel()
     return (

@@ -26,11 +26,11 @@ def matrices(points, held, weights, o):
     linear, z, clocks, noise, ridge, _ = (each[..., held] for each in points)
     g, p, s, v, factor = weights.terms[o]
     fresh, recent = (np.exp(-abs(clock[:, None] - clock)) for clock in clocks[:2])
-    bell = np.exp(-np.tensordot(weights.sharpness, (z[:, :, None] - z[:, None]) ** 2, 1))
+    rbf = np.exp(-np.tensordot(weights.sharpness, (z[:, :, None] - z[:, None]) ** 2, 1))
     loadings = np.zeros((len(held), int(clocks[2].max()) + LAGS + 1))
     for i, step in enumerate(clocks[2].astype(int)):
         loadings[i, step : step + LAGS + 1] = noise[o, ::-1, i]
-    plant = linear.T * weights.linear[o] @ linear + g * bell
+    plant = linear.T * weights.linear[o] @ linear + g * rbf
     errors = v * loadings @ loadings.T + np.diag(factor * ridge[o])
     return plant * (1 + p * fresh) + s * recent, errors
 

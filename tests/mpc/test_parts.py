@@ -14,7 +14,7 @@ from svmpc.mpc.model.prior import Prior
 from svmpc.mpc.model.regression import Regression, Term
 from svmpc.mpc.model.response import Response
 from svmpc.mpc.planning.cost import empty_cost
-from svmpc.mpc.planning.design import Wishes, design
+from svmpc.mpc.planning.design import Preferences, design
 from svmpc.mpc.settings import DEFAULT
 from svmpc.mpc.trust import Trust
 
@@ -148,7 +148,7 @@ def designed(error=0.02, noise=0.0, gain=1.0, smoothness=1.0, drive=B):
     steps, power = drive.cumsum()[None], abs(np.fft.rfft(drive, 200))[None] ** 2
     response = Response(np.ones(100), steps, error * abs(steps), power, error**2 * power)
     facts = np.array([[True]]), np.array([[0]]), np.ones((1, 100)), noise
-    return finished(design([response], *facts, Wishes(np.ones(1), smoothness, 10), DEFAULT))
+    return finished(design([response], *facts, Preferences(np.ones(1), smoothness, 10), DEFAULT))
 
 
 def test_a_move_costs_more_the_less_is_known():

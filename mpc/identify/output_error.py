@@ -22,7 +22,7 @@ SLOWEST = 2.0  # time constants that a tape must span
 PATIENCE = 3  # shapes in a row that gain nothing, after which no more are tried
 
 
-class Polisher:
+class OutputError:
     """Of one output, between fixed curves. The tape's row 0 stands for the time before the log."""
 
     def __init__(self, rows: Array, weights: Array, curves: Curves, o: int, forms: Forms) -> None:
@@ -38,7 +38,7 @@ class Polisher:
             found = self._searched(forms, self._roots, 20)
             trials.append((np.sum(self._solve(found, self._roots)[1] ** 2), found))
         self._away = bool(trials[1][0] < TRANSIENT * trials[0][0])
-        self.forms = trials[self._away][1]
+        self.forms = trials[1 if self._away else 0][1]
 
     def restructure(self) -> None:
         """Give each pair in turn the shape with the best Bayesian information criterion."""
@@ -104,8 +104,11 @@ class Polisher:
         """The level, the drift, the numerators and the start's size; and the errors."""
         parts = [self._columns(j, shape, tuple(x.tolist())) for j, (shape, x) in forms.items()]
         ramps = any(shape.integrates for shape, _ in forms.values())
-        trend = [np.ones(len(roots)), ramps * np.arange(len(roots))]
-        x = np.vstack([*trend, *(part[k] for k in range(1 + self._away) for part in parts)]) * roots
+        trend = [np.ones(len(roots)), np.arange(len(roots)) if ramps else np.zeros(len(roots))]
+        x = (
+            np.vstack([*trend, *(part[k] for k in range(2 if self._away else 1) for part in parts)])
+            * roots
+        )
         linear = projection(x.T, wanted := self._w * roots)
         return linear, (linear @ x - wanted) * (1 + sum(part[2] ** 2 for part in parts))
 
