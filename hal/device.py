@@ -96,6 +96,14 @@ def finite_inputs(u: Array, count: int) -> list[float]:
     return values
 
 
+def clipped(u: list[float], bounds: Sequence[tuple[float, float]]) -> list[float]:
+    within = u.copy()
+    for i, (low, high) in enumerate(bounds):
+        if not low <= u[i] <= high:
+            within[i] = low if u[i] < low else high
+    return within
+
+
 def checked_safe(safe: Array, inputs: Sequence[Signal]) -> list[float]:
     """Each is within its input's bounds, or `HOLD`."""
     values = np.asarray(safe, float).tolist()

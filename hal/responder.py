@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .device import HOLD, Array, finite_or_nan
+from .device import HOLD, Array, clipped, finite_or_nan
 from .faults import Faults, FaultySensors
 from .protocol import ARMED, HELD, MAX_SEQUENCE, VERSION, numbers, template
 from .rigs import Rig
@@ -138,7 +138,7 @@ class Responder:
         if (number, fields) != self._written:
             asked = self._values(fields, len(self._bounds))
             self._check_fresh(number, now - self.watchdog)
-            u = self._clip(asked)
+            u = clipped(asked, self._bounds)
             self._rig.write(u)
             self.deadline, self._sample = now + self.watchdog, None
             if self._on_apply and u != self._applied:
@@ -165,13 +165,6 @@ class Responder:
         if self._sensors:
             y = self._sensors.spoil(y, self._rig.time())
         return self._outputs % tuple(finite_or_nan(y))
-
-    def _clip(self, u: list[float]) -> list[float]:
-        clipped = u.copy()
-        for i, (low, high) in enumerate(self._bounds):
-            if not low <= u[i] <= high:
-                clipped[i] = low if u[i] < low else high
-        return clipped
 
     def _number(self, field: bytes) -> float:
         return self._values(field or b"?", 1)[0]  # an empty field is a bad value, and is counted

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from ..plants import Simulation
-from .device import Array, Device, DeviceError, Identity, checked_safe, finite_inputs, held_at
+from .device import Array, Device, DeviceError, Identity, checked_safe, clipped, finite_inputs, held_at
 from .faults import Faults, FaultySensors
 from .stepped import SteppedSimulation
 
@@ -30,8 +30,7 @@ class SimDevice(Device):
         super().__init__()
         self.simulation = simulation
         inputs = simulation.plant.inputs
-        self._low = np.array([each.low for each in inputs], float)
-        self._high = np.array([each.high for each in inputs], float)
+        self._bounds = [(float(each.low), float(each.high)) for each in inputs]
         self._safe = self._applied = np.array([each.start for each in inputs], float)
         self._reading: Array | None = None
         self._armed = False
@@ -57,7 +56,7 @@ class SimDevice(Device):
     def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
             raise DeviceError("protocol", "the device is not armed")
-        applied = self._clip(u)
+        applied = np.array(clipped(finite_inputs(u, len(self._bounds)), self._bounds))
         if self._reading is None:  # as on the wire, where a read comes before each write
             self._sense()
         self._reading = None
@@ -80,10 +79,6 @@ class SimDevice(Device):
         self._applied = u
         self.simulation.advance(u)
         return u
-
-    def _clip(self, u: Array) -> Array:
-        finite_inputs(u, len(self._low))
-        return np.minimum(np.maximum(u, self._low), self._high)
 
 
 class FaultySimDevice(SimDevice):

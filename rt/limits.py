@@ -45,6 +45,10 @@ class Thresholds(NamedTuple):
     missed_window: float
 
     @classmethod
+    def never(cls) -> Self:
+        return cls(math.inf, math.inf, math.inf, math.inf, math.inf, 1.0, 1.0)
+
+    @classmethod
     def default(cls, period: float) -> Self:
         return cls(
             past_limit=0.0,

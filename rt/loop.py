@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter, sleep
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -131,10 +131,6 @@ class Loop:
         return Outcome("done", "ran to the end", confirmed)
 
     def _control(self, signals: Signals) -> None:
-        device, controller, supervisor = self.device, self.controller, self.supervisor
-        now, deadline = self.scheduler.clock.now, self.deadline
-        unknown = np.full(len(supervisor.inputs), np.nan)
-        n, decide = len(supervisor.outputs), cast(Callable[..., Array], controller.decide)
         for tick, due, skipped in self.scheduler:
             if signals.received:  # something swallowed the exception
                 raise Interrupted
@@ -142,28 +138,36 @@ class Loop:
                 self.watch()
             if skipped:
                 self._skip(skipped)
-            lateness, woke = now() - due, perf_counter()
+            self.sample(tick, due, skipped)
+        self.supervisor.check_stall(self.scheduler.overrun)
 
-            y, readings = self._read(tick, skipped)
-            read = perf_counter()
+    def sample(self, tick: int, due: float, skipped: int) -> None:
+        """Read, decide, write, learn and publish. Only `run` leaves the device safe afterwards."""
+        controller, supervisor = self.controller, self.supervisor
+        now, deadline, n = self.scheduler.clock.now, self.deadline, len(supervisor.outputs)
+        decide: Callable[..., Array] = controller.decide
+        lateness, woke = now() - due, perf_counter()
 
-            ref = self.references[tick]
-            wanted = decide(y[:n], ref, y[n:]) if supervisor.disturbances else decide(y, ref)
-            u = supervisor.check_command(wanted.tolist(), age := now() - due)
-            solved = perf_counter()
+        y, readings = self._read(tick, skipped)
+        read = perf_counter()
 
-            applied = device.write(np.array(u), max(deadline - age, self._write_timeout))
-            late, written = now() - due > deadline, perf_counter()
+        ref = self.references[tick]
+        wanted = decide(y[:n], ref, y[n:]) if supervisor.disturbances else decide(y, ref)
+        u = supervisor.check_command(wanted.tolist(), age := now() - due)
+        solved = perf_counter()
 
-            controller.observe(unknown.copy() if applied is None else applied)
-            times = lateness, read - woke, solved - read, written - solved, perf_counter() - written
+        applied = self.device.write(np.array(u), max(deadline - age, self._write_timeout))
+        late, written = now() - due > deadline, perf_counter()
 
-            setpoints, used = ref[0].tolist(), unknown if applied is None else applied
-            self._publish(tick, readings, setpoints, u, used.tolist(), skipped, late, times)
-            supervisor.check_write(applied is not None)
-            supervisor.check_deadline(not late)
-            supervisor.check_response(readings[:n], setpoints, u, controller.status == "manual")
-        supervisor.check_stall(self.scheduler.overrun)
+        controller.observe(np.full(len(u), np.nan) if applied is None else applied)
+        times = lateness, read - woke, solved - read, written - solved, perf_counter() - written
+
+        setpoints = ref[0].tolist()
+        used = [math.nan] * len(u) if applied is None else applied.tolist()
+        self._publish(tick, readings, setpoints, u, used, skipped, late, times)
+        supervisor.check_write(applied is not None)
+        supervisor.check_deadline(not late)
+        supervisor.check_response(readings[:n], setpoints, u, controller.status == "manual")
 
     def _read(self, tick: int, skipped: int) -> tuple[Array, list[float]]:
         answer = self.device.read(self._read_timeout)

@@ -37,6 +37,11 @@ class Supervisor:
         self._memory = math.exp(-period / limits.missed_window)
         self._limit_rates(self._bounds)
 
+    def without_trips(self) -> "Supervisor":
+        """A new one with the same channels, for a loop that can do no harm."""
+        never = Thresholds.never()
+        return Supervisor(self.inputs, self.outputs, self.period, never, self.disturbances)
+
     def check_readings(self, tick: int, y: list[float], answered: bool) -> None:
         """The outputs, then the disturbances: finite or NaN, and all NaN unless `answered`."""
         self._tick = tick

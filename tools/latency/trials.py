@@ -1,6 +1,5 @@
 """Times the bare timer, a link or a scenario's loop, at one rate."""
 
-import math
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,11 +14,10 @@ from ...hal import DeviceError, Listener
 from ...hal.device import Array
 from ..parts import build
 from ..running import runner, wiring
-from ..running.rehearsal import controller_time
+from ..running.spare import Spare
 from ..scenario import Scenario
 from ..scenario.tables import Controller, Input, Output, Serial, Sim, Zmq
 
-_NO_TRIPS = rt.Thresholds(math.inf, math.inf, math.inf, math.inf, math.inf, 1.0, 1.0)
 # It ends when its standard input does, so it cannot outlive us.
 _BURN = (
     "import os, threading\n"
@@ -87,16 +85,14 @@ def loop_trial(
         wiring.opened(wired, link) as (device, _),
         rt.Signals() as signals,
     ):
-        controller, checked = build.controller(scenario), build.supervisor(scenario)
-        controller_time(scenario)  # which also warms the code up
+        controller, spare = build.controller(scenario), Spare(scenario)
+        spare.rehearse()
         references = build.references(scenario, controller.lookahead)
-        with wiring.clock_for(scenario, fast=False) as (clock, granted):
+        with wiring.clock_for(scenario, False, spare.warm) as (clock, granted):
             loop = rt.Loop(
                 device if isinstance(scenario.device, Sim) else ReadOnly(device),
                 controller,
-                rt.Supervisor(
-                    checked.inputs, checked.outputs, period, _NO_TRIPS, checked.disturbances
-                ),
+                build.supervisor(scenario).without_trips(),
                 references,
                 rt.Scheduler(clock, period, seconds),
                 deadline=min(scenario.timing.deadline or period, period),

@@ -18,6 +18,7 @@ from ..scenario.tables import ControllerKind
 from . import rehearsal
 from .claims import Taken
 from .result import Result, conclude
+from .spare import Spare
 from .start import found_inputs, hold_warning
 from .summary import settings_of, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
@@ -90,11 +91,11 @@ def execute(
                 device, lockstep = Taken(error), True
             ours = not isinstance(device, Taken)
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
-            own = controller
+            own, warm = controller, None
             if ours and not fast:
-                if own is None:  # compile now, so that the inputs are read as late as can be
-                    build.controller(scenario)
-                rehearsal.check_period(wired, device, rehearse=own is None)
+                spare = Spare(scenario) if own is None else None  # compiles, before inputs are read
+                rehearsal.check_period(wired, device, spare)
+                warm = spare and spare.warm
             found = found_inputs(scenario, device) if ours else None
             controller = own or build.controller(scenario, found)
             supervisor = build.supervisor(scenario, found)
@@ -131,7 +132,7 @@ def execute(
             say(f"Running {title}.")
 
         signals = stack.enter_context(rt.Signals())
-        with clock_for(scenario, fast) as (clock, granted):
+        with clock_for(scenario, fast, warm) as (clock, granted):
             if page:
                 clock, publish = page.attach(clock, publish, granted.cpu if granted else None)
             loop = rt.Loop(

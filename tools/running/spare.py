@@ -1,0 +1,72 @@
+"""A second copy of a scenario's loop, on a stand-in plant. It shares no state with the real one.
+
+Before arming, it shows what a sample costs. During the run, it fills the processor's caches with
+the code of a sample just before each tick.
+"""
+
+from time import perf_counter
+
+import numpy as np
+
+from ... import rt
+from ...hal import SimDevice, SteppedSimulation
+from ...hal.device import Array
+from ...plants import Signal
+from ..parts import build
+from ..scenario import Scenario
+
+_SAMPLES, _SECONDS = 400, 0.4  # the most that it is rehearsed for
+_NOISE = 0.002  # of a reading's range
+
+
+class _Lags:
+    """A lag for each output, so that a controller has something to learn and to steer."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.inputs = [Signal(x.name, x.min, x.max) for x in scenario.inputs]
+        self.outputs = [Signal(x.name, *x.range) for x in scenario.readings]
+        self._y = [x.range[0] for x in scenario.outputs]
+        self._disturbances = [sum(x.range) / 2 for x in scenario.disturbances]
+
+    def read(self) -> list[float]:
+        return self._y + self._disturbances
+
+    def step(self, u: Array, seconds: float) -> None:
+        shares = [(x - i.low) / (i.high - i.low) for x, i in zip(u, self.inputs, strict=True)]
+        for o, y in enumerate(self._y):
+            _, low, high, *_ = self.outputs[o]
+            self._y[o] += 0.2 * (low + (high - low) * shares[o % len(shares)] - y)
+
+
+class Spare:
+    def __init__(self, scenario: Scenario) -> None:
+        controller, rules = build.controller(scenario), build.supervisor(scenario)
+        noise = [_NOISE * (x.range[1] - x.range[0]) for x in scenario.readings]
+        device = SimDevice(SteppedSimulation(_Lags(scenario), scenario.period, noise=noise))
+        device.arm(np.array([each.low for each in rules.inputs]), None)
+        self._loop = rt.Loop(
+            device,
+            controller,
+            rules.without_trips(),
+            build.references(scenario, controller.lookahead),
+            rt.Scheduler(rt.VirtualClock(), scenario.period),
+        )
+        self._tick = 0
+        # A user's controller may have side effects, and may take any time.
+        self.warm = None if scenario.controller.kind == "python" else self.sample
+
+    def sample(self) -> None:
+        self._loop.sample(self._tick, 0.0, 0)
+        self._tick += 1
+
+    def rehearse(self) -> tuple[float, float]:
+        """Typical seconds to decide, and to learn. It learns no more, so later samples are short."""
+        loop, rows, end = self._loop, bytearray(), perf_counter() + _SECONDS
+        loop.publish = rows.extend
+        while self._tick < _SAMPLES and (self._tick < 4 or perf_counter() < end):
+            self.sample()
+        loop.publish = len
+        if policy := getattr(getattr(loop.controller, "controller", None), "policy", None):
+            policy.learn = lambda sample, budget: None
+        later = np.frombuffer(rows, loop.layout.dtype)[self._tick // 2 :]
+        return float(np.median(later["solve_us"])) / 1e6, float(np.median(later["learn_us"])) / 1e6
