@@ -11,9 +11,10 @@ import numpy as np
 from ... import rt
 from ...hal import SimDevice, SteppedSimulation
 from ...hal.device import Array
-from ...plants import Signal
+from ...plants import PLANTS, Signal
 from ..parts import build
 from ..scenario import Scenario
+from ..scenario.tables import Sim
 
 _SAMPLES, _SECONDS = 400, 0.4  # the most that it is rehearsed for
 _NOISE = 0.002  # of a reading's range
@@ -52,10 +53,17 @@ class Spare:
             rt.Scheduler(rt.VirtualClock(), scenario.period),
         )
         self._tick = 0
-        # A user's controller may have side effects, and may take any time.
-        self.warm = None if scenario.controller.kind == "python" else self.sample
+        # A user's controller or plant may have side effects, and may take any time.
+        self.warm = None if scenario.controller.kind == "python" else self._warm
+        built_in = isinstance(scenario.device, Sim) and scenario.device.plant in PLANTS
+        self._plant = build.simulation(scenario) if built_in else None
 
-    def sample(self) -> None:
+    def _warm(self) -> None:
+        self._sample()
+        if self._plant:
+            self._plant.advance(self._plant.input)
+
+    def _sample(self) -> None:
         self._loop.sample(self._tick, 0.0, 0)
         self._tick += 1
 
@@ -64,7 +72,7 @@ class Spare:
         loop, rows, end = self._loop, bytearray(), perf_counter() + _SECONDS
         loop.publish = rows.extend
         while self._tick < _SAMPLES and (self._tick < 4 or perf_counter() < end):
-            self.sample()
+            self._sample()
         loop.publish = len
         if policy := getattr(getattr(loop.controller, "controller", None), "policy", None):
             policy.learn = lambda sample, budget: None
