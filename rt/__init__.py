@@ -7,7 +7,7 @@ from .clock import Clock, RealClock, VirtualClock
 from .controller import Controller
 from .limits import Input, Output, Thresholds, Trip, default_watchdog
 from .loop import Loop, Outcome, make_safe
-from .privileges import Granted, prioritise, real_time
+from .privileges import Granted, no_collection, prioritise, real_time
 from .references import References
 from .ring import Ring
 from .samples import Layout
@@ -39,6 +39,7 @@ __all__ = [
     "VirtualClock",
     "default_watchdog",
     "make_safe",
+    "no_collection",
     "prioritise",
     "real_time",
 ]

@@ -61,12 +61,21 @@ def _attempt(call: Callable[..., object], *arguments: object) -> None:
 
 
 @contextmanager
+def no_collection() -> Iterator[None]:
+    """Suspend garbage collection until the block ends."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@contextmanager
 def real_time(priority: int = PRIORITY, cpu: int | None = None) -> Iterator[Granted]:
     """Suspend garbage collection, and take what is granted until the block ends."""
-    with ExitStack() as undo:
-        if gc.isenabled():
-            gc.disable()
-            undo.callback(gc.enable)
+    with no_collection(), ExitStack() as undo:
         yield _ask(undo, priority, cpu)
 
 

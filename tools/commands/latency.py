@@ -59,13 +59,14 @@ def command(
     from ..junit import Case, make_way, write
     from ..latency.results import draw_latency, print_latency
     from ..latency.verdict import check_latency
-    from ..running.runner import announce_compiling
+    from ..running.compiling import compile_once
+    from ..scenario import load
 
     make_way(junit)
     if plot:
         check_picture(plot, "--plot")
-    if scenario:
-        announce_compiling(say)
+    if scenario and load(scenario, device=device).controller.learns:
+        compile_once(say)
     say("Measuring…")
     with redirect_stdout(sys.stderr):
         result = check_latency(

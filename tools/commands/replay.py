@@ -19,10 +19,10 @@ def command(run: Path, /, *, as_json: Json = False) -> int:
     """
     from ..recording.run_folder import StoredRun
     from ..running.replaying import replay
-    from ..running.runner import announce_compiling
+    from ..running.compiling import compile_once
 
     if StoredRun(run).scenario.controller.learns:
-        announce_compiling(say)
+        compile_once(say)
     with redirect_stdout(sys.stderr):  # a user's controller may print
         result = replay(run)
     if as_json:

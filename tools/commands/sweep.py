@@ -54,7 +54,7 @@ def command(
         as_json: Print the summary as one JSON object.
     """
     from ..junit import make_way, write
-    from ..running.runner import announce_compiling
+    from ..running.compiling import compile_once
     from ..sweep.campaign import carry_out
     from ..sweep.journal import PLAN, read_plan
     from ..sweep.plan import make_plan
@@ -85,7 +85,7 @@ def command(
         )
         folder = out or new_folder("sweeps", Path(scenario).stem)
     if plan.scenario_of(0).controller.learns:
-        announce_compiling(say)
+        compile_once(say)
     again = f"svmpc sweep {shlex.quote(str(folder))}"
     try:
         with redirect_stdout(sys.stderr), _progress(len(plan), folder) as progress:

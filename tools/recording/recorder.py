@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,11 +37,24 @@ def hidden(scenario: Scenario) -> bool:
     return sys.platform == "win32" and needs_guard(scenario)
 
 
+@contextmanager
+def started(scenario: Scenario) -> Iterator[subprocess.Popen[bytes]]:
+    """The second process, which does nothing until a `Recorder` gives it a job."""
+    process = start_child(f"{__package__}.second_process", "main", hidden(scenario))
+    try:
+        yield process
+    finally:
+        if process.returncode is None:  # it got none
+            process.kill()
+            process.communicate()
+
+
 class Recorder:
     """Hand rows to `ring.put`. In a `fast` run it waits for room; in real time, never."""
 
     def __init__(
         self,
+        process: subprocess.Popen[bytes],
         scenario: Scenario,
         csv: Path | None,
         title: str | None,
@@ -56,7 +70,7 @@ class Recorder:
         self._progress = 0, time.monotonic()
         if fast:
             self.ring.patient = self._working
-        self._process = start_child(f"{__package__}.second_process", "main", hidden(scenario))
+        self._process = process
         job = Job(scenario, name, str(csv) if csv else None, title, fast, bulletins)
         self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
 

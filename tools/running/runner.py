@@ -12,11 +12,12 @@ from ..live import bridge, orders
 from ..live.steering import Steering
 from ..parts import build
 from ..recording import run_folder
-from ..recording.recorder import ARMED, SAFE, Recorder, hidden
+from ..recording.recorder import ARMED, SAFE, Recorder, hidden, started
 from ..scenario import Scenario, Source, label, load
 from ..scenario.tables import ControllerKind
 from . import rehearsal
 from .claims import Taken
+from .compiling import compile_once
 from .result import Result, conclude
 from .spare import Spare
 from .start import found_inputs, hold_warning
@@ -79,9 +80,10 @@ def execute(
         bridge.parse_address(listen)
     rows = bytearray()
     with ExitStack() as stack:
-        with _named(name):
+        second = stack.enter_context(started(scenario)) if folder else None  # it loads meanwhile
+        with _named(name), rt.no_collection():  # which takes a tenth of the time to load
             if say and scenario.controller.learns:
-                announce_compiling(say)
+                compile_once(say)
             wired = stack.enter_context(connected(scenario, fast, link, faults))
             try:
                 device, lockstep = stack.enter_context(opened(wired, link))
@@ -118,7 +120,8 @@ def execute(
         if folder or guarded:
             csv = folder / "samples.csv" if folder else None
             told = bool(say) and scenario.controller.mode in ("listen", "shadow")
-            recorder = Recorder(as_found(wired, device), csv, shown, fast, told)
+            second = second or stack.enter_context(started(wired))
+            recorder = Recorder(second, as_found(wired, device), csv, shown, fast, told)
             stack.enter_context(recorder)
             if guarded:
                 recorder.tell(ARMED)
@@ -161,16 +164,6 @@ def execute(
         )
         conclude(result)
     return result
-
-
-def announce_compiling(say: Say) -> None:
-    from ...mpc import needs_compiling
-
-    if needs_compiling():
-        say(
-            "Compiling the controller: up to a minute, and only once if the cache folder"
-            " (XDG_CACHE_HOME or NUMBA_CACHE_DIR) is writable."
-        )
 
 
 @contextmanager
