@@ -14,7 +14,7 @@ from ..parts.simulations import refused
 from ..scenario import Source
 from . import journal, results
 from .plan import Plan, make_plan
-from .workers import Row, on_cores, on_dask
+from .workers import Row, cores, on_cores, on_dask
 
 TIMEOUT = 600.0  # s
 _MAX_JOBS, _LONGEST = 1024, 1e6
@@ -71,9 +71,7 @@ def carry_out(
     progress(len(done), failed)
     left = [i for i in range(len(plan)) if i not in done]
     if dask is None:
-        from joblib import cpu_count  # here, since the workers import this module too
-
-        ended = on_cores(left, plan.tables, timeout, jobs or cpu_count())
+        ended = on_cores(left, plan.tables, timeout, jobs or cores())
     else:
         ended = on_dask(left, plan.tables, timeout, dask)
     with closing(ended):

@@ -5,6 +5,8 @@ A Dask worker starts the same processes, which is why both give the same table.
 
 import atexit
 import json
+import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -94,6 +96,11 @@ class Pool:
         else:
             self._workers.discard(worker)
         return row
+
+
+def cores() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def on_cores(
