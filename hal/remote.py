@@ -13,6 +13,7 @@ from .link import Link
 from .protocol import (
     ARMED,
     HELD,
+    MAX_CHANNELS,
     MAX_FRAME,
     MAX_SEQUENCE,
     VERSION,
@@ -23,7 +24,7 @@ from .protocol import (
 )
 from .serial_link import Port
 
-_ANSWERS = {b"H": b"H", b"R": b"Y", b"I": b"U", b"G": b"G", b"W": b"A", b"S": b"S"}
+_ANSWERS = {b"H": b"H", b"R": b"Y", b"I": b"U", b"G": b"G", b"W": b"A", b"X": b"Z", b"S": b"S"}
 _IDENTITY = re.compile(rb"%d (\d{1,3}) (\d{1,3}) (realtime|lockstep) ([ -~]+)" % VERSION)
 _REFUSALS = {
     b"unarmed": ("reset", "is no longer armed: it was reset, or another host stopped it"),
@@ -40,10 +41,19 @@ _STOP_ATTEMPT = 0.5  # s of silence, at least, after which a stop starts again
 
 
 class RemoteDevice(ConnectedDevice[Link]):
-    """Repeats each request until it is answered or its deadline has passed."""
+    """Repeats each request until it is answered or its deadline has passed.
 
-    def __init__(self, address: str) -> None:
+    A write can bring the next readings along, which makes a sample one exchange. In lock-step they
+    are those that a read would give. In real time they are older, so they are used only for
+    `early_read` seconds, and by default never.
+    """
+
+    def __init__(self, address: str, early_read: float = 0.0) -> None:
         super().__init__(address)
+        self._early_read = early_read
+        self._shelf_life = 0.0  # s, of readings that come with a write; 0 if none are asked for
+        self._kept: list[float] = []
+        self._kept_until = 0.0
         self._sequence = random.SystemRandom().randint(1, MAX_SEQUENCE)  # unlike the last host's
         self._fresh = False  # the latest R was answered, and no W has used its number
         self._answered = self._stray = b""
@@ -57,11 +67,11 @@ class RemoteDevice(ConnectedDevice[Link]):
         holds = np.isnan(safe)
         numbered = zip(self._format(np.where(holds, 0.0, safe)).split(), holds, strict=True)
         fields = b" %d %b" % (milliseconds, b" ".join(HELD if held else x for x, held in numbered))
-        self._longest_wait = watchdog / 4 if watchdog else math.inf
+        self._longest_wait, self._kept = watchdog / 4 if watchdog else math.inf, []
         deadline = perf_counter() + self.patience
         failure = DeviceError("link", f"{self.address} did not answer while being armed")
         while perf_counter() < deadline and self.read(deadline - perf_counter()) is not None:
-            self._round_trip[b"G"] = self._round_trip[b"W"] = self._round_trip[b"R"]
+            self._round_trip |= dict.fromkeys((b"G", b"W", b"X"), self._round_trip[b"R"])
             try:
                 if self._exchange(b"G", fields, deadline) is not None:
                     return
@@ -75,6 +85,9 @@ class RemoteDevice(ConnectedDevice[Link]):
         raise failure
 
     def read(self, timeout: float) -> Array | None:
+        if self._kept and perf_counter() < self._kept_until:
+            y, self._kept = self._kept, []
+            return np.array(y)
         self._next()
         fields = self._exchange(b"R", b"", perf_counter() + timeout)
         if fields is None:
@@ -110,20 +123,39 @@ class RemoteDevice(ConnectedDevice[Link]):
         fields = self._format(u)
         if not self._fresh and self.read(timeout) is None:  # a W needs an answered R's number
             return None
-        self._fresh = False
         try:
-            fields = self._exchange(b"W", fields, deadline)
+            applied = self._command(fields, deadline)
         except DeviceError as error:
             if error.cause != "stale":
                 raise
             self.counts["stale"] += 1
             return None
-        if fields is None:
+        if applied is None:
             return None
-        applied = self._parse(fields, self._inputs)
         if not all(map(math.isfinite, applied)):
             raise DeviceError("protocol", f"{self.address} says that it applied {applied}")
         return np.array(applied)
+
+    def write_time(self, read: float) -> float:
+        return 0.0 if self._shelf_life else read
+
+    def _command(self, fields: bytes, deadline: float) -> list[float] | None:
+        """Return what was applied. A device that lacks X says so, and gets W from then on."""
+        inputs, read = self._inputs, self._sequence
+        if self._shelf_life:
+            self._next()
+            self._kept_until = perf_counter() + self._shelf_life
+            try:
+                if (answer := self._exchange(b"X", fields, deadline)) is None:
+                    return None
+                values = self._parse(answer, inputs + self._outputs)
+                self._kept, self._fresh = finite_or_nan(values[inputs:]), True
+                return values[:inputs]
+            except UnsupportedError:
+                self._shelf_life, self._sequence = 0.0, read
+        self._fresh = False
+        answer = self._exchange(b"W", fields, deadline)
+        return None if answer is None else self._parse(answer, inputs)
 
     def stop(self, timeout: float) -> bool:
         self._stop_attempt = max(_STOP_ATTEMPT, 4 * self._round_trip[b"R"])
@@ -149,10 +181,12 @@ class RemoteDevice(ConnectedDevice[Link]):
         self.counts.pop("retries", None)  # greetings go unanswered while a device boots
         self._inputs, self._outputs = int(match[1]), int(match[2])
         self._template = template(self._inputs)
-        return Identity(match[4].decode(), self._inputs, self._outputs, match[3] == b"lockstep")
+        lockstep, fits = match[3] == b"lockstep", self._inputs + self._outputs <= MAX_CHANNELS
+        self._shelf_life = (math.inf if lockstep else self._early_read) if fits else 0.0
+        return Identity(match[4].decode(), self._inputs, self._outputs, lockstep)
 
     def _next(self) -> None:
-        self._sequence, self._fresh = self._sequence % MAX_SEQUENCE + 1, False
+        self._sequence, self._fresh, self._kept = self._sequence % MAX_SEQUENCE + 1, False, []
 
     def _format(self, u: Array) -> bytes:
         return self._template % tuple(finite_inputs(u, self._inputs))
@@ -226,8 +260,8 @@ class RemoteDevice(ConnectedDevice[Link]):
 class SerialDevice(RemoteDevice):
     """A device on a serial port, which is opened exclusively."""
 
-    def __init__(self, port: str, baud: int = 115200) -> None:
-        super().__init__(port)
+    def __init__(self, port: str, baud: int = 115200, early_read: float = 0.0) -> None:
+        super().__init__(port, early_read)
         self.baud = baud
 
     def _connect(self, deadline: float) -> Link:
@@ -239,8 +273,8 @@ class ZmqDevice(RemoteDevice):
 
     _redials = True
 
-    def __init__(self, endpoint: str) -> None:
-        super().__init__(endpoint)
+    def __init__(self, endpoint: str, early_read: float = 0.0) -> None:
+        super().__init__(endpoint, early_read)
 
     def _connect(self, deadline: float) -> Link:
         from .zmq_link import ZmqLink

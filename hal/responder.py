@@ -38,6 +38,7 @@ class Responder:
             b"I": self._report,
             b"G": self._arm,
             b"W": self._write,
+            b"X": self._write_and_read,
             b"S": self._stop,
         }
         if rig.setpoints:
@@ -51,7 +52,7 @@ class Responder:
         self._reads: dict[bytes, tuple[int, float]] = {}  # each host's latest R: number and time
         self._sample: bytes | None = None  # in lock-step, the readings until the next W
         self._armed_by: tuple[int, bytes] | None = None
-        self._written: tuple[int, bytes] | None = None
+        self._written: tuple[int, bytes, bytes] | None = None  # number, letter and fields
         self._written_answer = b""
 
     def answer(self, body: bytes, now: float, peer: list[bytes] | None = None) -> bytes:
@@ -133,20 +134,35 @@ class Responder:
         return b"G %d" % number
 
     def _write(self, number: int, fields: bytes, now: float) -> bytes:
+        if (number, b"W", fields) != self._written:
+            self._written_answer = b"A %d%b" % (number, self._apply(number, fields, now))
+            self._written = number, b"W", fields
+        return self._written_answer
+
+    def _write_and_read(self, number: int, fields: bytes, now: float) -> bytes:
+        """A W with the number before this one, and then an R with this one."""
+        if (number, b"X", fields) != self._written:
+            applied = self._apply(number - 1 or MAX_SEQUENCE, fields, now)
+            if self._rig.lockstep:
+                self.tick(now)
+            self._reads = {self._host: (number, now)}
+            self._written_answer = b"Z %d%b%b" % (number, applied, self._sample or self._readings())
+            self._written = number, b"X", fields
+        return self._written_answer
+
+    def _apply(self, read: int, fields: bytes, now: float) -> bytes:
+        """Act on a command that follows the reading of this number. Return the applied fields."""
         if self._refusal:
             raise _RefusalError(self._refusal)
-        if (number, fields) != self._written:
-            asked = self._values(fields, len(self._bounds))
-            self._check_fresh(number, now - self.watchdog)
-            u = clipped(asked, self._bounds)
-            self._rig.write(u)
-            self.deadline, self._sample = now + self.watchdog, None
-            if self._on_apply and u != self._applied:
-                self._on_apply(np.array(u), "write")
-            self._applied, self._written = u, (number, fields)
-            text = b" " + fields if u == asked else self._inputs % tuple(u)
-            self._written_answer = b"A %d%b" % (number, text)
-        return self._written_answer
+        asked = self._values(fields, len(self._bounds))
+        self._check_fresh(read, now - self.watchdog)
+        u = clipped(asked, self._bounds)
+        self._rig.write(u)
+        self.deadline, self._sample = now + self.watchdog, None
+        if self._on_apply and u != self._applied:
+            self._on_apply(np.array(u), "write")
+        self._applied = u
+        return b" " + fields if u == asked else self._inputs % tuple(u)
 
     def _stop(self, number: int, fields: bytes, now: float) -> bytes:
         self.go_safe("stop")

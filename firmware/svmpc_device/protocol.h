@@ -68,8 +68,9 @@ class Answer : public Print {
   }
 };
 
-// A G or W that has acted, kept so that a repeat of it does not act again.
+// A G, W or X that has acted, kept so that a repeat of it does not act again.
 struct Command {
+  char kind;
   uint16_t number;  // 0: none
   float values[1 + INPUTS];
 };
@@ -118,7 +119,7 @@ const char *parse(char *fields, Command &command, int count, int numeric) {
 }
 
 bool repeats(const Command &command, const Command &last, int count) {
-  return command.number == last.number &&
+  return command.kind == last.kind && command.number == last.number &&
          !memcmp(command.values, last.values, count * sizeof(float));
 }
 
@@ -127,7 +128,7 @@ bool stale(uint16_t number, uint32_t limit) {
 }
 
 const char *arm(uint16_t number, char *fields) {
-  Command command = {number, {}};
+  Command command = {'G', number, {}};
   const char *wrong = parse(fields, command, 1 + INPUTS, 1);
   if (wrong || !repeats(command, armedBy, 1 + INPUTS)) {
     if (armed()) return "busy";
@@ -147,23 +148,36 @@ const char *arm(uint16_t number, char *fields) {
   return nullptr;
 }
 
-const char *drive(uint16_t number, char *fields) {
+void noteRead(uint16_t number) {
+  if (number != readNumber) written.number = 0;
+  readNumber = number;
+  readAt = millis();
+}
+
+// An X is a W with the number before its own, and then an R.
+const char *drive(char kind, uint16_t number, char *fields) {
   if (refusal) return refusal;
-  Command command = {number, {}};
+  Command command = {kind, number, {}};
   if (const char *wrong = parse(fields, command, INPUTS, INPUTS)) return wrong;
   if (!repeats(command, written, INPUTS)) {
-    if (stale(number, watchdog)) return "stale";
+    const uint16_t before = number > 1 ? number - 1 : 65535;
+    if (stale(kind == 'X' ? before : number, watchdog)) return "stale";
     apply(command.values);
     fedAt = millis();
+    if (kind == 'X') noteRead(number);
     written = command;
   }
-  Answer('A', number).numbers(applied, INPUTS);
+  float y[OUTPUTS];
+  if (kind == 'X') readSensors(y);
+  Answer answer(kind == 'X' ? 'Z' : 'A', number);
+  answer.numbers(applied, INPUTS);
+  if (kind == 'X') answer.numbers(y, OUTPUTS);
   return nullptr;
 }
 
 const char *act(char kind, uint16_t number, char *fields) {
   if (kind == 'G') return arm(number, fields);
-  if (kind == 'W') return drive(number, fields);
+  if (kind == 'W' || kind == 'X') return drive(kind, number, fields);
   if (kind != 'H' && kind != 'R' && kind != 'I' && kind != 'S') return "command";
   if (*fields) return "arity";
   if (kind == 'H') {
@@ -176,9 +190,7 @@ const char *act(char kind, uint16_t number, char *fields) {
   } else if (kind == 'R') {
     float y[OUTPUTS];
     readSensors(y);
-    if (number != readNumber) written.number = 0;
-    readNumber = number;
-    readAt = millis();
+    noteRead(number);
     Answer('Y', number).numbers(y, OUTPUTS);
   } else if (kind == 'I') {
     Answer('U', number).numbers(applied, INPUTS);

@@ -215,6 +215,21 @@ def test_repeats_and_stale_commands(wire):
     wire.settles_at(0.6)
 
 
+def test_a_write_with_a_read_is_fresh_only_after_the_latest_reading(wire):
+    assert wire("X 1 0.6") == "E 1 unarmed"
+    wire.arm(65535)
+    for number, u in [(1, 0.6), (1, 0.6), (2, 0.8)]:
+        kind, echo, applied, reading = wire(f"X {number} {u}").split(" ")
+        assert (kind, int(echo), float(applied)) == ("Z", number, pytest.approx(u))
+        assert 0 <= float(reading) <= 4
+    for late in ["X 1 0.6", "X 2 0.4", "W 1 0.4", "X 4 0.4"]:
+        assert wire(late) == f"E {late[2]} stale"
+    wire.applied("W 2 0.4")
+    wire("R 4")  # the host has given X 3 up
+    assert wire("X 3 1") == "E 3 stale"
+    wire.settles_at(0.4)
+
+
 def test_the_watchdog(wire):
     wire("R 1")
     time.sleep(0.1)
@@ -265,7 +280,7 @@ def test_refusals(wire):
         assert wire(body) == "E 1 arity"
     for value in ["nan", "inf", "-inf", "1e999", "0x1", "1_0", "1,5", "1e", "-", "\t1", "1.2.3"]:
         assert wire(f"W 1 {value}") == "E 1 value", value
-    for body in ["X 1", "w 1 0", "RR 1", "E 1 crc"]:
+    for body in ["Q 1", "w 1 0", "RR 1", "E 1 crc"]:
         assert wire(body) == "E 1 command"
     for body in ["", "R", "R 0", "R 65536", "R 4294967297", "R -1", "R 1x", "R  1"]:
         assert wire(body) == "E 0 command", body

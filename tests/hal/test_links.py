@@ -87,8 +87,8 @@ def test_reset_and_watchdog(link):
 @each_link
 def test_a_stop_outlasts_a_disconnection(link):
     with connected(link, disconnect_at=0.01, disconnect_for=0.7) as (device, events):
-        trajectory(device, 5)
-        assert device.read(0.01) is None
+        trajectory(device, 4)
+        assert device.write(SAFE, 0.2) is None
         assert device.stop(PATIENCE)
         assert events[-1] == (0.25, "stop")
 
@@ -104,6 +104,39 @@ def test_a_new_host_cannot_arm_but_can_stop(link):
         assert cause(second.arm, SAFE, 1.0) == "busy"
         assert second.stop(PATIENCE)
         assert events[-1] == (0.25, "stop")
+
+
+@pytest.mark.parametrize(
+    ("lockstep", "early_read", "offered", "requests"),
+    [
+        (True, 0, True, b"XXX"),
+        (True, 0, False, b"XWRWRW"),
+        (False, 0, True, b"WRWRW"),
+        (False, PATIENCE, True, b"XXX"),
+        (False, 1e-9, True, b"XRXRX"),
+    ],
+)
+def test_a_sample_is_one_exchange_where_that_is_allowed(lockstep, early_read, offered, requests):
+    server, heard = Server(joint(), pty=True, lockstep=lockstep), {}
+    answer = server._responder.answer
+
+    def overhear(body, *rest):
+        heard[body] = body[:1]  # a repeat counts once
+        return answer(body if offered else body.replace(b"X", b"Q"), *rest)
+
+    server._responder.answer = overhear
+    device = SerialDevice(server.address, early_read=early_read)
+    with ThreadPoolExecutor(1) as pool, closing(device):
+        pool.submit(server.serve_forever)
+        try:
+            device.open()
+            device.arm(SAFE, None)
+            for u in (0.1, 0.2, 0.3):
+                assert np.isfinite(device.read(PATIENCE)).all()
+                assert device.write(np.array([u]), PATIENCE) == [u]
+        finally:
+            server.shutdown()
+    assert b"".join(heard.values()) == b"HRGR" + requests
 
 
 def test_another_hosts_reads_leave_a_command_fresh():

@@ -24,6 +24,8 @@ from ..scenario.tables import (
 )
 from .simulations import faults, plant_of, refused, simulation
 
+_OLDEST = 1.5  # periods; after a skipped tick, an early reading is taken anew
+
 
 def safe_values(scenario: Scenario) -> list[float]:
     """As stated, or `HOLD`, or else the simulated plant's rest value."""
@@ -45,10 +47,11 @@ def device(scenario: Scenario) -> hal.Device:
     if isinstance(table, Sim):
         plant, injected = simulation(scenario), faults(scenario)
         return hal.FaultySimDevice(plant, injected) if injected else hal.SimDevice(plant)
+    early_read = _OLDEST * scenario.period if scenario.timing.early_read else 0.0
     if isinstance(table, Serial):
-        return hal.SerialDevice(table.port, table.baud)
+        return hal.SerialDevice(table.port, table.baud, early_read)
     if isinstance(table, Zmq):
-        return hal.ZmqDevice(table.endpoint)
+        return hal.ZmqDevice(table.endpoint, early_read)
     safe = safe_values(scenario)
     inputs = [Signal(x.name, x.min, x.max, x.unit, safe[i]) for i, x in enumerate(scenario.inputs)]
     with refused("device"):

@@ -255,6 +255,7 @@ class Timing(Table):
     deadline: Positive | None = None
     priority: Annotated[int, Meta(ge=0, le=99)] = PRIORITY
     cpu: Annotated[int, Meta(ge=0, lt=4096)] | None = None
+    early_read: bool = False  # with the write before, on a `serial` or `zmq` device
 
 
 class Require(Table):
