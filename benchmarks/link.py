@@ -1,4 +1,4 @@
-"""A read and a write over each link, against a bare echo on the same library."""
+"""A lock-step sample's read and write over each link, against one bare echo on the same library."""
 
 import multiprocessing
 import os
@@ -72,11 +72,11 @@ def compare(link, connect):
         device.open()
         device.arm(np.zeros(1), 10.0)
         for _ in range(ROUNDS):
-            ours.append(times(partial(sample, device), commands) / 2)
-            theirs.append(times(lambda _: (echo(), echo()), commands) / 2)
+            ours.append(times(partial(sample, device), commands))
+            theirs.append(times(lambda _: echo(), commands))
     ours, theirs = np.median(ours) * 1e6, np.median(theirs) * 1e6
     detail = f"{ours:.0f} µs with the plant's step, against {theirs:.0f} µs"
-    return Figure(f"{link} round trip / bare echo", ours / theirs, detail, at_most=1.3)
+    return Figure(f"{link}: a sample / one bare echo", ours / theirs, detail, at_most=1.5)
 
 
 def run():

@@ -32,7 +32,7 @@ def note(path, u, reason):
     print(u.item(), reason, sep=",", file=opened(path), flush=reason != "write")
 
 
-def soak(folder, seconds):
+def soak(folder, seconds, early_read):
     """The run's summary, and the megabytes in use after each tenth of it but the last."""
     faults = Faults(**FAULTS, disconnect_at=seconds / 2, disconnect_for=0.05)
     joint = partial(Simulation, PLANTS["flexible-joint"], PERIOD, noise=0.002)
@@ -41,7 +41,7 @@ def soak(folder, seconds):
         rt.prioritise(server.process.pid)
         scenario = staircase(PERIOD, seconds)
         scenario.device, scenario.inputs[0].max_rate = Zmq(server.address), MAX_RATE
-        scenario.outputs[0].trip = -2.0, 3.0
+        scenario.outputs[0].trip, scenario.timing.early_read = (-2.0, 3.0), early_read
         (folder / "soak.toml").write_bytes(dump(scenario))
         command = [SVMPC, "run", folder / "soak.toml", "--json", "--out", folder / "run"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
@@ -52,9 +52,9 @@ def soak(folder, seconds):
             return json.loads(run.communicate()[0]), sizes
 
 
-def run(seconds=1200):
+def run(seconds=1200, early_read=False):
     with tempfile.TemporaryDirectory() as scratch:
-        summary, sizes = soak(folder := Path(scratch), seconds)
+        summary, sizes = soak(folder := Path(scratch), seconds, early_read)
         applied = pd.read_csv(folder / "applied.csv", names=["u", "reason"])
         samples = pd.read_csv(folder / "run/samples.csv")
     too_fast = (applied.u.diff().abs() > MAX_RATE * PERIOD + 1e-9) & (applied.reason == "write")
@@ -66,6 +66,7 @@ def run(seconds=1200):
     error = (samples.angle - samples.angle_setpoint).abs()
     early, *_, late = (np.nanmedian(part) for part in np.array_split(error.to_numpy(), 10))
     memory = f"{sizes[0]:.1f} MB, then {sizes[-1]:.1f} MB: loop, recorder and device"
+    missed, delay = 100 * summary["missed_deadlines"] * PERIOD / seconds, summary["timing_us"]["delay"]
     return [
         Figure("unsafe commands at the device", unsafe, ending, at_most=0),
         Figure("ticks neither recorded nor counted", abs(lost), counts, at_most=0),
@@ -73,5 +74,5 @@ def run(seconds=1200):
             "memory after nine tenths, over one tenth", sizes[-1] / sizes[0], memory, at_most=1.02
         ),
         Figure("median error, last tenth over first", late / early, f"{late:.2g} rad"),
-        Figure("% of deadlines missed", 100 * summary["missed_deadlines"] * PERIOD / seconds),
+        Figure("% of deadlines missed", missed, f"delay, µs: {delay}", at_most=2.5),
     ]
