@@ -3,8 +3,8 @@
 from .analysis.model import Model
 from .controller import SvmMpc
 from .first_start import compile_ahead, needs_compiling
-from .handover import Handover
-from .pid import Manual, Pid
+from .handover import Handover, Manual
+from .pid import Pid
 from .tuning import Tuning
 
 __all__ = [

@@ -1,6 +1,7 @@
 """Who drives: a person, a PID, or the learning controller, which learns whoever does."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,97 @@ MODES = "manual", "shadow", "automatic"
 EASE = 8  # model steps over which the inputs pass from one driver to the next
 
 
-class Handover:
+class Override:
+    """Gives any controller a manual mode, which holds the inputs in `manual`.
+
+    Those start as the inputs last applied. The controller goes on deciding meanwhile, and one with
+    `follow`, such as a PID, is told to use that, so that it takes over again without a bump.
+    """
+
+    modes: tuple[str, ...] = "manual", "automatic"
+
+    def __init__(self, controller: Any, start: ArrayLike, mode: str = "automatic") -> None:
+        self.controller, self._last, self._mode = controller, np.array(start, float, ndmin=1), ""
+        self.mode, self.lookahead, self.status = mode, controller.lookahead, controller.status
+
+    @property
+    def mode(self) -> str:
+        return self._mode
+
+    @mode.setter
+    def mode(self, mode: str) -> None:
+        if mode not in self.modes:
+            raise ValueError(f"mode must be one of {', '.join(self.modes)}, not {mode!r}")
+        if mode != self._mode:
+            self._mode, self.manual = mode, self._last.copy()
+
+    @property
+    def prediction(self) -> Array:
+        return self.controller.prediction
+
+    @property
+    def model_size(self) -> int:
+        return self.controller.model_size
+
+    @property
+    def trusted(self) -> bool | None:
+        return getattr(self.controller, "trusted", None)
+
+    @property
+    def confidence(self) -> float:
+        return getattr(self.controller, "confidence", math.nan)
+
+    @property
+    def diagnosis(self) -> str:
+        return getattr(self.controller, "diagnosis", "")
+
+    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        self.observe(u := self.decide(y, ref, d))
+        return u
+
+    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        u = self.controller.decide(y, ref) if d is None else self.controller.decide(y, ref, d)
+        return self._held() if self._mode == "manual" else u
+
+    def observe(self, applied: ArrayLike) -> None:
+        controller, self._last = self.controller, np.where(np.isfinite(applied), applied, self._last)
+        if self._mode == "manual":
+            getattr(controller, "follow", controller.observe)(applied)
+        else:
+            controller.observe(applied)
+        self.status = "manual" if self._mode == "manual" else controller.status
+
+    def miss(self, samples: int = 1) -> None:
+        self.controller.miss(samples)
+
+    def _held(self) -> Array:
+        return np.full(len(self._last), self.manual, float)
+
+
+class _NoController:
+    status, lookahead, model_size, prediction = "manual", 1, 0, np.full(1, math.nan)
+
+    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> None:
+        if len(self.prediction) != np.size(y):
+            self.prediction = np.full(np.size(y), math.nan)
+
+    def observe(self, applied: ArrayLike) -> None:
+        pass
+
+    def miss(self, samples: int) -> None:
+        pass
+
+
+class Manual(Override):
+    """Manual mode alone, starting from `u`."""
+
+    modes = ("manual",)
+
+    def __init__(self, u: ArrayLike) -> None:
+        super().__init__(_NoController(), u, "manual")
+
+
+class Handover(Override):
     """A controller whose `mode` may be changed at any time, without a bump.
 
     manual: hold the inputs in `manual`, which start as those last applied.
@@ -31,6 +122,8 @@ class Handover:
     then, `test_signal` is the size of a random square wave that shadow adds to each input.
     """
 
+    controller: SvmMpc
+
     def __init__(
         self,
         controller: SvmMpc,
@@ -40,10 +133,10 @@ class Handover:
         test_signal: ArrayLike = 0.0,
         seed: int = 0,
     ) -> None:
-        self.controller, self.fallback, self.take_over = controller, fallback, take_over
-        self.lookahead, self.status = controller.lookahead, controller.status
+        self.fallback, self.take_over = fallback, take_over
         self._inputs = controller.policy.limits.inputs
-        self._last = self._inputs["start"].copy()
+        self.modes = ("listen",) if mode == "listen" else MODES
+        super().__init__(controller, self._inputs["start"], mode)
         sizes, self._relays = (
             each("test_signal", test_signal, 0, len(self._last)),
             controller.policy.relays,
@@ -57,50 +150,13 @@ class Handover:
             )
         self._signal, self._added = TestSignal(sizes, seed) if sizes.any() else None, 0.0
         self._driver, self._proved, self._easing = "", False, 0
-        self.modes = ("listen",) if mode == "listen" else MODES
-        self.mode = mode
-
-    @property
-    def mode(self) -> str:
-        return self._mode
-
-    @mode.setter
-    def mode(self, mode: str) -> None:
-        if mode not in self.modes:
-            raise ValueError(f"mode must be one of {', '.join(self.modes)}, not {mode!r}")
-        if mode != getattr(self, "_mode", None):
-            self._mode, self.manual = mode, self._last.copy()
-
-    @property
-    def prediction(self) -> Array:
-        return self.controller.prediction
-
-    @property
-    def model_size(self) -> int:
-        return self.controller.model_size
-
-    @property
-    def trusted(self) -> bool:
-        return self.controller.trusted
-
-    @property
-    def confidence(self) -> float:
-        return self.controller.confidence
-
-    @property
-    def diagnosis(self) -> str:
-        return self.controller.diagnosis
-
-    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
-        self.observe(u := self.decide(y, ref, d))
-        return u
 
     def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         mpc = self.controller
-        self._proved |= mpc.trusted
-        if self._mode == "shadow" and self.take_over and mpc.trusted:
+        self._proved |= (trusted := mpc.trusted)
+        if self._mode == "shadow" and self.take_over and trusted:
             self.mode = "automatic"
-        doubted = self.fallback is not None and self._proved and not mpc.trusted
+        doubted = self.fallback is not None and self._proved and not trusted
         mpc.policy.driving = self._mode == "automatic" and not doubted
         u, self.status, driver = mpc.decide(y, ref, d), mpc.status, "mpc"
         backup = self.fallback.decide(y, mpc.policy.ref[:1]) if self.fallback else None
@@ -110,7 +166,7 @@ class Handover:
             if self._mode == "listen":
                 return u
             if self._mode == "manual" or backup is None:
-                backup, driver = np.resize(np.array(self.manual, float), len(u)), "person"
+                backup, driver = self._held(), "person"
             if self._mode == "shadow" and self._signal and not mpc.trusted:
                 moved = (backup + self._signal.advance()).clip(
                     self._inputs["low"], self._inputs["high"]
@@ -143,7 +199,7 @@ class Handover:
             )
 
     def miss(self, samples: int = 1) -> None:
-        self.controller.miss(samples)
+        super().miss(samples)
         if self.fallback:
             self.fallback.miss(samples)
 

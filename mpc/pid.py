@@ -1,4 +1,4 @@
-"""Controllers without a model: PID loops, and fixed inputs."""
+"""PID loops, one for each input."""
 
 import math
 from typing import Any
@@ -11,32 +11,7 @@ from .._native.jit import Array
 from .limits import checked_relays, each, starting_inputs
 
 
-class Manual:
-    """Holds `u`, which may be changed at any time."""
-
-    status, lookahead, model_size = "manual", 1, 0
-
-    def __init__(self, u: ArrayLike) -> None:
-        self.u = np.array(u, float, ndmin=1)
-        self.prediction = np.full(1, math.nan)
-
-    def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
-        if len(self.prediction) != np.size(y):
-            self.prediction = np.full(np.size(y), math.nan)
-        return self.u.copy()
-
-    def observe(self, applied: ArrayLike) -> None:
-        pass
-
-    def miss(self, samples: int = 1) -> None:
-        pass
-
-    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
-        self.observe(u := self.decide(y, ref))
-        return u
-
-
-class Pid(Manual):
+class Pid:
     """Input i is kp e + ki ∫e dt − kd dy/dt, where e is output i's error and t is in seconds.
 
     The integral stops while it would push an input further than it could be applied, and follows
@@ -46,7 +21,7 @@ class Pid(Manual):
     An input with `levels` is switched so that its mean is the command, with `min_dwell` in samples.
     """
 
-    status = "pid"
+    status, lookahead, model_size = "pid", 1, 0
 
     def __init__(
         self,
@@ -61,7 +36,7 @@ class Pid(Manual):
         min_dwell: Any = None,
     ) -> None:
         bounds, self._relays = checked_relays(u_bounds, u0, levels, min_dwell)
-        super().__init__(starting_inputs(bounds, u0))
+        self.u = np.array(starting_inputs(bounds, u0), float)
         gains = [each(*gain, 0.0, len(bounds)) for gain in (("kp", kp), ("ki", ki), ("kd", kd))]
         if not 0 < period < math.inf or not np.isfinite(gains).all():
             raise ValueError("the period must be positive, and the gains finite")
@@ -75,6 +50,10 @@ class Pid(Manual):
         self._joining = np.logical_and(each("running", running, 0, len(bounds)), gains[1]).tolist()
         self._since = [1] * len(bounds)  # samples since each loop's last reading
         self._pushes = [(0.0, 0.0)] * len(bounds)  # the command wanted, and the integral's change
+
+    def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
+        self.observe(u := self.decide(y, ref))
+        return u
 
     def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         readings = np.array(y, float, ndmin=1).tolist()

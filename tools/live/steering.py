@@ -13,31 +13,6 @@ from ..scenario import Scenario
 from .orders import Order
 
 
-class Override:
-    """Adds a manual mode to a controller that has no modes of its own."""
-
-    def __init__(self, controller: Any, start: list[float]) -> None:
-        self.controller, self.mode, self.manual = controller, "automatic", np.array(start, float)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.controller, name)
-
-    @property
-    def status(self) -> str:
-        return "manual" if self.mode == "manual" else self.controller.status
-
-    def decide(self, *signals: Array) -> Array:
-        u = self.controller.decide(*signals)
-        return self.manual.copy() if self.mode == "manual" else u
-
-    def observe(self, applied: Array) -> None:
-        if self.mode == "manual":  # a PID follows, so that it takes over with no bump
-            getattr(self.controller, "follow", self.controller.observe)(applied)
-        else:
-            np.copyto(self.manual, applied, where=np.isfinite(applied))
-            self.controller.observe(applied)
-
-
 class Steering(rt.References):
     """Give the loop this in place of the references, and `controller` in place of its own.
 
@@ -53,15 +28,11 @@ class Steering(rt.References):
         start: list[float],
         record: Callable[[Order], object] = id,
     ) -> None:
-        from ...mpc import Handover, Manual
+        from ...mpc.handover import Handover, Manual, Override
 
-        self.controller: Any = controller
-        self.modes = ["manual", "shadow", "automatic"]
-        if type(controller) is Manual:
-            self.controller, self.modes = Override(controller, controller.u.tolist()), ["manual"]
-            self.controller.mode = "manual"
-        elif not isinstance(controller, Handover):
-            self.controller, self.modes = Override(controller, start), ["manual", "automatic"]
+        ours = type(controller) is Manual or isinstance(controller, Handover)
+        self.controller: Any = controller if ours else Override(controller, start)
+        self.modes = list(self.controller.modes)
         self.learner: Any = controller.controller if isinstance(controller, Handover) else None
         if scenario.listens:
             self.modes = ["listen"]

@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from ... import rt
 from ...hal import Device
+from ...hal.device import Array
 from ...hal.driver import Driver
 from ...hal.serial_link import is_pty
 from ..errors import ScenarioError, require
@@ -21,7 +22,7 @@ from .devices import device, safe_values
 from .simulations import check_identity, faults, simulation
 
 if TYPE_CHECKING:
-    from ...mpc import Manual, Pid, SvmMpc
+    from ...mpc import Pid, SvmMpc
 
 __all__ = ["check_identity", "device", "faults", "safe_values", "simulation"]  # made elsewhere
 
@@ -134,26 +135,24 @@ def controller(scenario: Scenario, found: Found = None) -> rt.Controller:
         assert table.source
         return OwnController(find(table.source, "controller.class"), facts, table.options)
 
-    from ...mpc import Handover
+    from ...mpc import Handover, Manual
 
-    person, fallback = manual(scenario, limits), pid(scenario, limits, found)
+    held, fallback = manual_inputs(scenario, limits), pid(scenario, limits, found)
     if table.kind == "manual":
-        return person
+        return Manual(held)
     if fallback and table.kind == "pid":
         return fallback
     fallback = None if scenario.listens else fallback
     signal = [each.test_signal or 0.0 for each in scenario.inputs], scenario.seed
     handover = Handover(_learner(scenario, facts), fallback, table.mode, table.take_over, *signal)
     if table.mode != "automatic" and table.value is not None:
-        handover.manual = person.u
+        handover.manual = held
     return handover
 
 
-def manual(scenario: Scenario, limits: Sequence[rt.Input]) -> "Manual":
-    from ...mpc import Manual
-
+def manual_inputs(scenario: Scenario, limits: Sequence[rt.Input]) -> Array:
     value = scenario.controller.value
-    return Manual(np.full(len(limits), [x.start for x in limits] if value is None else value))
+    return np.full(len(limits), [x.start for x in limits] if value is None else value, float)
 
 
 def pid(scenario: Scenario, limits: Sequence[rt.Input], found: Found) -> "Pid | None":

@@ -41,7 +41,7 @@ class _Operated(Listener):
         scenario, identity = self._scenario, self._device.open()
         found = found_inputs(scenario, self._device)
         limits = build.inputs(scenario, found)
-        self._operator = build.pid(scenario, limits, found) or build.manual(scenario, limits)
+        self._pid, self._held = build.pid(scenario, limits, found), build.manual_inputs(scenario, limits)
         self._rules = build.supervisor(replace(scenario, controller=Controller()), found)
         return identity
 
@@ -49,11 +49,12 @@ class _Operated(Listener):
         self._device.arm(safe, None)
 
     def write(self, u: Array, timeout: float) -> Array | None:
-        operator, outputs = self._operator, len(self._scenario.outputs)
-        if (y := self._device.read(timeout)) is not None:
-            operator.decide(y[:outputs], self._references[self._tick])
-        u = np.array(self._rules.check_command(operator.u.tolist(), 0.0))
+        pid, outputs = self._pid, len(self._scenario.outputs)
+        if (y := self._device.read(timeout)) is not None and pid:
+            pid.decide(y[:outputs], self._references[self._tick])
+        u = np.array(self._rules.check_command((pid.u if pid else self._held).tolist(), 0.0))
         self._rules.check_write(True)
-        operator.observe(u)
+        if pid:
+            pid.observe(u)
         self._tick += 1
         return self._device.write(u, timeout)

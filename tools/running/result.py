@@ -108,9 +108,10 @@ def _keep(result: Result, folder: Path) -> None:
     def model(path: Path) -> None:
         if result.controller is None:  # somebody else's
             return
-        from ...mpc import SvmMpc
+        from ...mpc import Handover, SvmMpc
 
-        learner = getattr(result.controller, "controller", result.controller)
+        learner = result.controller
+        learner = learner.controller if isinstance(learner, Handover) else learner
         if type(learner) is SvmMpc:  # a user's subclass may have its own save(path)
             learner.save(path, result.scenario.model_names)
         elif save := getattr(learner, "save", None):
