@@ -77,6 +77,29 @@ class FaultySensors:
         return y
 
 
+class LinkFaults:
+    """Draws the fate of each frame, for a real link and for a simulated one alike."""
+
+    def __init__(self, faults: Faults) -> None:
+        self._faults, self.random = faults, random.Random(f"link {faults.seed}")
+        self._down_since = math.inf
+
+    def lost(self, plant_time: float, now: float) -> bool:
+        """A disconnection begins by `plant_time`, and lasts by the clock of `now`."""
+        faults = self._faults
+        if plant_time >= faults.disconnect_at:
+            self._down_since = min(self._down_since, now)
+        down = 0 <= now - self._down_since < faults.disconnect_for
+        return down or self.random.random() < faults.loss
+
+    def damaged(self) -> bool:
+        return self.random.random() < self._faults.corruption
+
+    def delay(self) -> float:
+        """Of a round trip, in seconds."""
+        return self._faults.delay + self._faults.jitter * self.random.random()
+
+
 _InFlight = deque[tuple[float, bytes, list[bytes] | None]]  # when due, the line, and its peer
 
 
@@ -85,11 +108,9 @@ class FaultyLink(Link):
 
     def __init__(self, link: Link, faults: Faults, plant_time: Callable[[], float]) -> None:
         self.address = link.address
-        self._link, self._faults, self._plant_time = link, faults, plant_time
-        self._random = random.Random(f"link {faults.seed}")
+        self._link, self._faults, self._plant_time = link, LinkFaults(faults), plant_time
         self._inbound: _InFlight = deque()
         self._outbound: _InFlight = deque()
-        self._back_at: float | None = None
 
     def send(self, frame: bytes) -> None:
         self._carry(self._outbound, frame, self.peer)
@@ -117,14 +138,11 @@ class FaultyLink(Link):
             self._link.send(frame)
 
     def _carry(self, queue: _InFlight, line: bytes, peer: list[bytes] | None) -> None:
-        faults, draw, now = self._faults, self._random.random, perf_counter()
-        if self._back_at is None and self._plant_time() >= faults.disconnect_at:
-            self._back_at = now + faults.disconnect_for
-        down = self._back_at is not None and now < self._back_at
-        if down or draw() < faults.loss or len(queue) >= _MAX_IN_FLIGHT:
+        faults, now = self._faults, perf_counter()
+        if faults.lost(self._plant_time(), now) or len(queue) >= _MAX_IN_FLIGHT:
             return
-        if line and draw() < faults.corruption:
+        if line and faults.damaged():
             damaged = bytearray(line)
-            damaged[self._random.randrange(len(line))] ^= 1 << self._random.randrange(8)
+            damaged[faults.random.randrange(len(line))] ^= 1 << faults.random.randrange(8)
             line = bytes(damaged)
-        queue.append((now + (faults.delay + faults.jitter * draw()) / 2, line, peer))
+        queue.append((now + faults.delay() / 2, line, peer))

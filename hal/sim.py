@@ -1,14 +1,13 @@
 """A simulation as a device in the loop's own process."""
 
 import math
-import random
 from collections import deque
 
 import numpy as np
 
 from ..plants import Simulation
 from .device import Array, Device, DeviceError, Identity, checked_safe, clipped, finite_inputs, held_at
-from .faults import Faults, FaultySensors
+from .faults import Faults, FaultySensors, LinkFaults
 from .stepped import SteppedSimulation
 
 
@@ -91,7 +90,7 @@ class FaultySimDevice(SimDevice):
         super().__init__(simulation)
         spans = [each.high - each.low for each in simulation.plant.outputs]
         self._faults, self._sensors = faults, FaultySensors(faults, spans)
-        self._random = random.Random(f"link {faults.seed}")
+        self._link = LinkFaults(faults)
         self._in_flight: deque[tuple[float, Array]] = deque()  # when each command arrives
 
     @property
@@ -114,8 +113,7 @@ class FaultySimDevice(SimDevice):
         if self._time >= faults.reset_at:
             raise DeviceError("reset", f"the device was reset at {faults.reset_at:g} s")
         if arrives := self._carries():
-            delay = faults.delay + faults.jitter * self._random.random()
-            self._in_flight.append((simulation.time + delay, u))
+            self._in_flight.append((simulation.time + self._link.delay(), u))
         confirmed, end = arrives and self._carries(), simulation.time + simulation.period
         while self._in_flight and self._in_flight[0][0] < end:
             due, command = self._in_flight.popleft()
@@ -125,9 +123,7 @@ class FaultySimDevice(SimDevice):
         return u if confirmed else None
 
     def _carries(self) -> bool:
-        faults, draw = self._faults, self._random.random
-        down = 0 <= self._time - faults.disconnect_at < faults.disconnect_for
-        if down or draw() < faults.loss or draw() < faults.corruption:
+        if self._link.lost(self._time, self._time) or self._link.damaged():
             self.counts["timeouts"] += 1
             return False
         return True
