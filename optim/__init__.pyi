@@ -1,0 +1,17 @@
+from .catalogue import EXACT_HESSIAN as EXACT_HESSIAN
+from .catalogue import LINE_SEARCHES as LINE_SEARCHES
+from .catalogue import OPTIMISERS as OPTIMISERS
+from .catalogue import modified_newton as modified_newton
+from .catalogue import optimiser as optimiser
+from .line_search import GoldenSection as GoldenSection
+from .methods import box as box
+from .methods import descend as descend
+from .methods import least_squares as least_squares
+from .methods import line_minimum as line_minimum
+from .methods import quacan as quacan
+from .problem import Objective as Objective
+from .problem import Optimiser as Optimiser
+from .problem import Result as Result
+from .problem import Stop as Stop
+from .trust_region import BoxSettings as BoxSettings
+from .trust_region import box_solver as box_solver
