@@ -36,6 +36,7 @@ _REFUSALS = {
 }
 _QUICK = 0.005  # s; the round trip assumed for H and S, which are cheap to repeat
 _SLOW = 0.25  # s; the round trip assumed for R, until one has been measured
+_PATIENT, _HURRIED = 2.0, 1.25  # round trips before a repeat; the latter near the deadline
 _LONGEST_WAIT = 0.25  # s; repeats slow down to this, unless the round trip itself is longer
 _STOP_ATTEMPT = 0.5  # s of silence, at least, after which a stop starts again
 
@@ -60,7 +61,7 @@ class RemoteDevice(ConnectedDevice[Link]):
         self._inputs = self._outputs = 0
         self._template = b""
         self._round_trip = dict.fromkeys(_ANSWERS, _QUICK) | {b"R": _SLOW}
-        self._longest_wait = math.inf
+        self._first_wait, self._longest_wait = 0.0, math.inf
 
     def arm(self, safe: Array, watchdog: float | None) -> None:
         milliseconds = max(round(watchdog * 1000), 1) if watchdog else 0
@@ -183,6 +184,8 @@ class RemoteDevice(ConnectedDevice[Link]):
         self._template = template(self._inputs)
         lockstep, fits = match[3] == b"lockstep", self._inputs + self._outputs <= MAX_CHANNELS
         self._shelf_life = (math.inf if lockstep else self._early_read) if fits else 0.0
+        # In lock-step, until a frame is lost: a shorter timeout makes the kernel reset its timer.
+        self._first_wait = _QUICK if lockstep else 0.0
         return Identity(match[4].decode(), self._inputs, self._outputs, lockstep)
 
     def _next(self) -> None:
@@ -211,7 +214,8 @@ class RemoteDevice(ConnectedDevice[Link]):
             link.send(frame)
             head = b"%b %d " % (_ANSWERS[command], self._sequence)
             usual = self._round_trip[command]
-            wait = min(2 * usual, self._longest_wait)
+            wait = usual * (_PATIENT if deadline - now > 2 * _PATIENT * usual else _HURRIED)
+            wait = min(max(wait, self._first_wait), self._longest_wait)
             while True:
                 line = link.receive(max(min(sent + wait, deadline) - now, 0.0))
                 now = perf_counter()
@@ -219,14 +223,15 @@ class RemoteDevice(ConnectedDevice[Link]):
                     body = decode(line)
                     if body is not None and (body + b" ").startswith(head):
                         break
-                    self._set_aside(line, body)
+                    if self._set_aside(line, body) and sent == first:
+                        wait = 0.0
                 if now >= deadline:
                     self.counts["timeouts"] += 1
                     return None
-                if line is None and now >= sent + wait:
+                if (line is None or not wait) and now >= sent + wait:
                     link.send(frame)
-                    sent = now
-                    wait = min(2 * wait, max(_LONGEST_WAIT, 2 * usual), self._longest_wait)
+                    sent, self._first_wait = now, 0.0
+                    wait = min(2 * max(wait, usual), max(_LONGEST_WAIT, 2 * usual), self._longest_wait)
                     self.counts["retries"] += 1
         except OSError as error:
             raise self._lost(error) from error
@@ -238,12 +243,15 @@ class RemoteDevice(ConnectedDevice[Link]):
         self._answered = head
         return body[len(head) :]
 
-    def _set_aside(self, line: bytes, body: bytes | None) -> None:
-        """Count a line that is not the awaited answer, or raise if it is a refusal."""
+    def _set_aside(self, line: bytes, body: bytes | None) -> bool:
+        """Count a line that is not the awaited answer, and return whether it tells of damage.
+
+        Raise if it is a refusal.
+        """
         refusal = b"E %d " % self._sequence
         if body is None:
             self._stray = line.strip() or self._stray
-            self.counts["damaged" if b"*" in line[-7:] else "noise"] += 1
+            kind = "damaged" if b"*" in line[-7:] else "noise"
         elif body.startswith(refusal):
             reason = body[len(refusal) :]
             if reason == b"command":
@@ -251,10 +259,12 @@ class RemoteDevice(ConnectedDevice[Link]):
             cause, text = _REFUSALS.get(reason, ("protocol", f"refused a request: {reason!r}"))
             raise DeviceError(cause, f"{self.address} {text}")
         elif body.startswith(b"E 0 "):
-            self.counts["damaged"] += 1
+            kind = "damaged"
         else:
             repeated = self._answered and (body + b" ").startswith(self._answered)
-            self.counts["repeated" if repeated else "late"] += 1
+            kind = "repeated" if repeated else "late"
+        self.counts[kind] += 1
+        return kind == "damaged"
 
 
 class SerialDevice(RemoteDevice):
