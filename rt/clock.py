@@ -52,6 +52,8 @@ class RealClock:
         self._lead = min(max(2 * (uptime() - start), 0.98 * self._lead), 1.25 * self._lead)
         if not self.spin:
             sleep(max(due - uptime(), 0.0))
+        while due - uptime() > self._lead / 4:  # in place of most of the spin
+            warm()
 
 
 class VirtualClock:
