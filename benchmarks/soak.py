@@ -66,7 +66,10 @@ def run(seconds=1200, early_read=False):
     error = (samples.angle - samples.angle_setpoint).abs()
     early, *_, late = (np.nanmedian(part) for part in np.array_split(error.to_numpy(), 10))
     memory = f"{sizes[0]:.1f} MB, then {sizes[-1]:.1f} MB: loop, recorder and device"
-    missed, delay = 100 * summary["missed_deadlines"] * PERIOD / seconds, summary["timing_us"]["delay"]
+    missed, delay = (
+        100 * summary["missed_deadlines"] * PERIOD / seconds,
+        summary["timing_us"]["delay"],
+    )
     return [
         Figure("unsafe commands at the device", unsafe, ending, at_most=0),
         Figure("ticks neither recorded nor counted", abs(lost), counts, at_most=0),

@@ -231,7 +231,9 @@ class RemoteDevice(ConnectedDevice[Link]):
                 if (line is None or not wait) and now >= sent + wait:
                     link.send(frame)
                     sent, self._first_wait = now, 0.0
-                    wait = min(2 * max(wait, usual), max(_LONGEST_WAIT, 2 * usual), self._longest_wait)
+                    wait = min(
+                        2 * max(wait, usual), max(_LONGEST_WAIT, 2 * usual), self._longest_wait
+                    )
                     self.counts["retries"] += 1
         except OSError as error:
             raise self._lost(error) from error

@@ -6,7 +6,16 @@ from collections import deque
 import numpy as np
 
 from ..plants import Simulation
-from .device import Array, Device, DeviceError, Identity, checked_safe, clipped, finite_inputs, held_at
+from .device import (
+    Array,
+    Device,
+    DeviceError,
+    Identity,
+    checked_safe,
+    clipped,
+    finite_inputs,
+    held_at,
+)
 from .faults import Faults, FaultySensors, LinkFaults
 from .stepped import SteppedSimulation
 

@@ -69,7 +69,10 @@ class Override:
         return self._held() if self._mode == "manual" else u
 
     def observe(self, applied: ArrayLike) -> None:
-        controller, self._last = self.controller, np.where(np.isfinite(applied), applied, self._last)
+        controller, self._last = (
+            self.controller,
+            np.where(np.isfinite(applied), applied, self._last),
+        )
         if self._mode == "manual":
             getattr(controller, "follow", controller.observe)(applied)
         else:

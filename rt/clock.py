@@ -35,6 +35,7 @@ class RealClock:
         self, spin: float = 0.0, rest: float = 0.0, warm: Callable[[], object] | None = None
     ) -> None:
         self.spin, self.rest, self._warm, self._lead = spin, rest, warm, _LEAD
+        self._warm_time = 0.0  # s that the latest further pass took, fading
 
     def wait_until(self, due: float) -> None:
         if self._warm and due - uptime() > _IDLE * self._lead:
@@ -52,8 +53,12 @@ class RealClock:
         self._lead = min(max(2 * (uptime() - start), 0.98 * self._lead), 1.25 * self._lead)
         if not self.spin:
             sleep(max(due - uptime(), 0.0))
-        while due - uptime() > self._lead / 4:  # in place of most of the spin
+        while due - (before := uptime()) > max(
+            self._lead / 4, self._warm_time
+        ):  # not idle spinning
             warm()
+            self._warm_time = uptime() - before
+        self._warm_time *= 0.9
 
 
 class VirtualClock:

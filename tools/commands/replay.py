@@ -18,8 +18,8 @@ def command(run: Path, /, *, as_json: Json = False) -> int:
         as_json: Print the result as one JSON object.
     """
     from ..recording.run_folder import StoredRun
-    from ..running.replaying import replay
     from ..running.compiling import compile_once
+    from ..running.replaying import replay
 
     if StoredRun(run).scenario.controller.learns:
         compile_once(say)

@@ -64,7 +64,9 @@ def as_found(scenario: Scenario, device: Device) -> Scenario:
 
 
 @contextmanager
-def clock_for(scenario: Scenario, fast: bool, warm: Callable[[], object] | None = None) -> Iterator[tuple[rt.Clock, rt.Granted | None]]:
+def clock_for(
+    scenario: Scenario, fast: bool, warm: Callable[[], object] | None = None
+) -> Iterator[tuple[rt.Clock, rt.Granted | None]]:
     if fast:
         yield rt.VirtualClock(), None
         return
