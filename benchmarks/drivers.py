@@ -20,9 +20,9 @@ from pymodbus.simulator import DataType, SimData
 from pymodbus.simulator import SimDevice as Plc
 from scipy.integrate import solve_ivp
 from svmpc.hal import SimDevice, SteppedSimulation, TclabDevice
-from svmpc.hal.fmu import Fmu
-from svmpc.hal.modbus import ModbusDevice, Rtu, Tcp
-from svmpc.hal.registers import Register
+from svmpc.hal.drivers.fmu import Fmu
+from svmpc.hal.drivers.modbus import ModbusDevice, Rtu, Tcp
+from svmpc.hal.drivers.registers import Register
 from svmpc.plants import PLANTS, Signal, Simulation
 
 from .figure import Figure, times

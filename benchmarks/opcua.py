@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 from asyncua import Client, Server, ua
-from svmpc.hal.opcua import OpcuaDevice
-from svmpc.hal.opcua_nodes import Node
+from svmpc.hal.drivers.opcua import OpcuaDevice
+from svmpc.hal.drivers.opcua_nodes import Node
 from svmpc.plants import Signal
 
 from .drivers import started

@@ -1,20 +1,20 @@
 """Devices: the loop's view of a plant, in process, over a link, or through a driver.
 
-`hal.modbus`, `hal.opcua` and `hal.fmu` need extras, and are imported by their own names.
+In `drivers`, `modbus`, `opcua` and `fmu` need extras, and are imported by their own names.
 `Server` is the other end of the wire: it makes a device of a simulation or an instrument.
 """
 
 from .device import HOLD, Device, DeviceError, Identity, UnsupportedError
+from .drivers.instrument import InstrumentDevice
+from .drivers.sim import FaultySimDevice, SimDevice
+from .drivers.stepped import SteppedSimulation
+from .drivers.tclab import TclabDevice
 from .faults import Faults
-from .instrument import InstrumentDevice
 from .listener import Listener
-from .remote import SerialDevice, ZmqDevice
-from .rigs import Instrument
-from .server import Server
-from .server_process import served
-from .sim import FaultySimDevice, SimDevice
-from .stepped import SteppedSimulation
-from .tclab import TclabDevice
+from .serving.rigs import Instrument
+from .serving.server import Server
+from .serving.server_process import served
+from .wire.remote import SerialDevice, ZmqDevice
 
 __all__ = [
     "HOLD",

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Generic, Protocol, TypeVar
 
 from .device import Device, DeviceError, Identity
-from .serial_link import Port
+from .wire.serial_link import Port
 
 _REOPEN = 0.02  # s between attempts at a stop
 _BOOT = 2.0  # s of silence, for a bootloader to give way; any byte keeps a Mega 2560's waiting

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from time import perf_counter
 
-from .link import Link
+from .wire.link import Link
 
 _SHARES = ("loss", "corruption", "nan", "spike")
 _MAX_IN_FLIGHT = 1000  # delayed frames each way; more are lost

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 from svmpc.hal import DeviceError, SerialDevice, TclabDevice, connected
-from svmpc.hal.protocol import decode, encode
-from svmpc.hal.serial_link import Port, Pty
+from svmpc.hal.wire.protocol import decode, encode
+from svmpc.hal.wire.serial_link import Port, Pty
 from svmpc.plants import Signal
 
 termios = pytest.importorskip("termios")

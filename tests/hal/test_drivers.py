@@ -20,8 +20,8 @@ from pymodbus.client import ModbusTcpClient
 from pymodbus.constants import ExcCodes
 from svmpc import tools
 from svmpc.hal import DeviceError, InstrumentDevice, TclabDevice, ZmqDevice
-from svmpc.hal.registers import Register
-from svmpc.hal.serial_link import Pty
+from svmpc.hal.drivers.registers import Register
+from svmpc.hal.wire.serial_link import Pty
 from svmpc.plants import Signal
 from svmpc.tools.cli import main
 
@@ -188,7 +188,7 @@ def test_a_freeze_within_a_write_counts_against_the_watchdog():
 
 def test_a_bad_modbus_frame_prints_nothing():
     code = (  # in a new process, since pytest handles logging itself
-        "from svmpc.hal.modbus_master import *\n"
+        "from svmpc.hal.drivers.modbus_master import *\n"
         "FramerSocket(DecodePDU(False)).handleFrame(b'not a frame', 0, 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)

@@ -16,7 +16,7 @@ from fmpy.fmi2 import FMU2Slave
 from fmpy.fmi3 import FMU3Slave
 from svmpc import tools
 from svmpc.hal import DeviceError, Faults, FaultySimDevice, SteppedSimulation
-from svmpc.hal.fmu import Fmu
+from svmpc.hal.drivers.fmu import Fmu
 from svmpc.plants import Signal
 from svmpc.tools.scenario import from_tables
 

@@ -16,8 +16,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from svmpc.hal import DeviceError, Faults, SerialDevice, Server, SimDevice, ZmqDevice, served
-from svmpc.hal.protocol import MAX_FRAME, MAX_SEQUENCE, Lines, decode, encode, numbers, template
-from svmpc.hal.serial_link import Pty
+from svmpc.hal.wire.protocol import (
+    MAX_FRAME,
+    MAX_SEQUENCE,
+    Lines,
+    decode,
+    encode,
+    numbers,
+    template,
+)
+from svmpc.hal.wire.serial_link import Pty
 from svmpc.plants import PLANTS, Signal, Simulation
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs ptys and POSIX signals")

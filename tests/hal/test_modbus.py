@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
 from svmpc.hal import DeviceError
-from svmpc.hal.modbus import ModbusDevice, Rtu
-from svmpc.hal.registers import Register
+from svmpc.hal.drivers.modbus import ModbusDevice, Rtu
+from svmpc.hal.drivers.registers import Register
 from svmpc.plants import Signal
 from svmpc.tools.parts import build
 from svmpc.tools.running.claims import claimed

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from pymodbus.constants import ExcCodes
 from svmpc import rt, tools
 from svmpc.hal import HOLD, DeviceError, Faults, InstrumentDevice, UnsupportedError
-from svmpc.hal.responder import Responder
-from svmpc.hal.rigs import InstrumentRig
+from svmpc.hal.serving.rigs import InstrumentRig
+from svmpc.hal.wire.responder import Responder
 from svmpc.plants import Signal
 from svmpc.tools.errors import ScenarioError
 from svmpc.tools.parts import build

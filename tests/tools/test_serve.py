@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from pymodbus.client import ModbusSerialClient
 from svmpc.hal import Faults
-from svmpc.hal.protocol import decode, encode
+from svmpc.hal.wire.protocol import decode, encode
 from svmpc.tools import load
 from svmpc.tools.scenario.tables import Change, Modbus, Register
 from svmpc.tools.serving.bench import Bench

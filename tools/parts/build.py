@@ -12,8 +12,8 @@ from msgspec.structs import asdict, replace
 from ... import rt
 from ...hal import Device
 from ...hal.device import Array
-from ...hal.driver import Driver
-from ...hal.serial_link import is_pty
+from ...hal.drivers.driver import Driver
+from ...hal.wire.serial_link import is_pty
 from ..errors import ScenarioError, require
 from ..scenario import Scenario
 from ..scenario.own_code import OwnController, find

@@ -5,9 +5,9 @@ import os
 from msgspec.structs import asdict
 
 from ... import hal
+from ...hal.drivers.opcua_nodes import Node, Security
+from ...hal.drivers.registers import Register, WordOrder
 from ...hal.extras import need
-from ...hal.opcua_nodes import Node, Security
-from ...hal.registers import Register, WordOrder
 from ...plants import Signal
 from ..errors import require
 from ..scenario import Scenario, tables
@@ -78,8 +78,8 @@ def node_of(stated: str | tables.Node) -> Node:
 
 def _opcua(scenario: Scenario, table: Opcua, inputs: list[Signal]) -> hal.Device:
     need("asyncua", "opcua")
-    from ...hal.opcua import OpcuaDevice
-    from ...hal.opcua_session import USER
+    from ...hal.drivers.opcua import OpcuaDevice
+    from ...hal.drivers.opcua_session import USER
 
     security, ours, key, theirs = (
         None,
@@ -105,7 +105,7 @@ def _opcua(scenario: Scenario, table: Opcua, inputs: list[Signal]) -> hal.Device
 
 def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Device:
     need("pymodbus", "modbus")
-    from ...hal.modbus import ModbusDevice, Rtu, Tcp
+    from ...hal.drivers.modbus import ModbusDevice, Rtu, Tcp
 
     if table.host:
         where = Tcp(table.host, int(table.port))

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec.structs import asdict
 
 from ...hal import Faults, Identity, Instrument, SteppedSimulation
+from ...hal.drivers.stepped import Stepper, describe
 from ...hal.extras import MissingExtraError, need
-from ...hal.stepped import Stepper, describe
 from ...plants import PLANTS, Change, Load, Plant, Signal, Simulation, noise_at_snr
 from ...rt import References
 from ..errors import ScenarioError, require
@@ -175,7 +175,7 @@ def _twin(file: str, *arguments: Any) -> Any:
 def _fmu(file: str, *arguments: Any) -> Any:
     with refused("FMI"):
         need("fmpy", "fmi")
-    from ...hal import fmu
+    from ...hal.drivers import fmu
 
     if not Path(file).is_file():
         raise ScenarioError(f"no file {file}")

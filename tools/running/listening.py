@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ...hal import Device, Identity, Listener
 from ...hal.device import Array
-from ...hal.serial_link import is_pty
+from ...hal.wire.serial_link import is_pty
 from ..errors import require
 from ..parts import build
 from ..scenario import Scenario

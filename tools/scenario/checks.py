@@ -5,7 +5,7 @@ from itertools import pairwise
 from unicodedata import category
 from urllib.parse import urlsplit
 
-from ...hal.registers import BITS
+from ...hal.drivers.registers import BITS
 from ..errors import require
 from .tables import (
     TIMED,

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...hal.registers import Bank, Kind, WordOrder, Writes
-from ...hal.tclab import POWER
+from ...hal.drivers.registers import Bank, Kind, WordOrder, Writes
+from ...hal.drivers.tclab import POWER
 from ...rt import Layout
 from ...rt.privileges import PRIORITY
 

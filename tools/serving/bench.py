@@ -10,9 +10,9 @@ from typing import Protocol
 from ... import rt
 from ...hal import Faults, SteppedSimulation
 from ...hal.device import held_at
+from ...hal.drivers.sim import sense
 from ...hal.faults import FaultySensors
-from ...hal.rigs import Rig
-from ...hal.sim import sense
+from ...hal.serving.rigs import Rig
 from ...plants import Signal
 from ..parts import build
 from ..scenario import Scenario

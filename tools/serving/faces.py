@@ -56,7 +56,7 @@ def open_face(bench: Bench, where: Where, devices: list[AnyDevice]) -> Face:
 
 def _modbus(bench: Bench, address: str, baud: int, table: Modbus) -> Face:
     need("pymodbus", "modbus")
-    from ...hal.modbus_master import Rtu, Tcp
+    from ...hal.drivers.modbus_master import Rtu, Tcp
     from .modbus import ModbusFace, Registers
     from .modbus_links import RtuLink, TcpLink
 

@@ -5,9 +5,9 @@ import struct
 from dataclasses import replace
 
 from ...hal import DeviceError
+from ...hal.drivers.registers import BITS, Bank, Place, Register, Words, check_map
 from ...hal.faults import FaultyLink
-from ...hal.link import Link
-from ...hal.registers import BITS, Bank, Place, Register, Words, check_map
+from ...hal.wire.link import Link
 from ..parts.devices import register_of
 from ..scenario import Scenario
 from ..scenario.tables import Modbus

@@ -10,9 +10,9 @@ from typing import Any
 from pymodbus.framer import FramerRTU, FramerSocket
 from pymodbus.pdu import DecodePDU
 
-from ...hal.link import Link
-from ...hal.modbus_master import Rtu, Tcp, frame_gap
-from ...hal.serial_link import Port, Pty
+from ...hal.drivers.modbus_master import Rtu, Tcp, frame_gap
+from ...hal.wire.link import Link
+from ...hal.wire.serial_link import Port, Pty
 
 _CHUNK, _MOST_CLIENTS = 1024, 32
 _ABANDONED = 0.05  # s of silence that end a broken RTU frame; USB adapters pause within good ones

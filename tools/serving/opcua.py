@@ -16,8 +16,8 @@ from asyncua.server.server import Server
 from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.status_codes import StatusCodes
 
-from ...hal.opcua_nodes import Node
-from ...hal.opcua_session import node_id
+from ...hal.drivers.opcua_nodes import Node
+from ...hal.drivers.opcua_session import node_id
 from ..parts.devices import node_of
 from .bench import Bench
 

@@ -11,8 +11,8 @@ from time import perf_counter
 
 from pymodbus.pdu import ModbusPDU, bit_message, register_message
 
-from ..plants import Signal
-from .device import DeviceError
+from ...plants import Signal
+from ..device import DeviceError
 from .driver import time_left
 from .modbus_master import ILLEGAL_FUNCTION, Master, RefusalError
 from .registers import Bank, Register, Words, Writes

@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from ..plants import Simulation
-from .device import (
+from ...plants import Simulation
+from ..device import (
     Array,
     Device,
     DeviceError,
@@ -16,7 +16,7 @@ from .device import (
     finite_inputs,
     held_at,
 )
-from .faults import Faults, FaultySensors, LinkFaults
+from ..faults import Faults, FaultySensors, LinkFaults
 from .stepped import SteppedSimulation
 
 

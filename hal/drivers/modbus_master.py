@@ -21,9 +21,9 @@ from pymodbus import ModbusException
 from pymodbus.framer import FramerRTU, FramerSocket
 from pymodbus.pdu import DecodePDU, ModbusPDU
 
-from .device import DeviceError
+from ..device import DeviceError
+from ..wire.serial_link import Port
 from .driver import time_left
-from .serial_link import Port
 
 ILLEGAL_FUNCTION = 1
 _REFUSALS = {  # by exception code

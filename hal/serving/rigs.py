@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..plants import Signal, Simulation
-from .device import Array, UnsupportedError, finite_inputs, finite_or_nan, held_at, release
-from .protocol import MAX_CHANNELS
-from .sim import sense
+from ...plants import Signal, Simulation
+from ..device import Array, UnsupportedError, finite_inputs, finite_or_nan, held_at, release
+from ..drivers.sim import sense
+from ..wire.protocol import MAX_CHANNELS
 
 _LONGEST_CATCH_UP = 0.5  # s; a slow simulation falls behind instead of starving the watchdog
 

@@ -6,15 +6,15 @@ import threading
 from collections import Counter
 from typing import Any, Self
 
-from ..plants import Simulation
-from .clock import uptime
-from .device import DeviceError
-from .faults import Faults, FaultyLink
-from .link import Link
-from .protocol import decode, encode
-from .responder import OnApply, Responder
+from ...plants import Simulation
+from ..clock import uptime
+from ..device import DeviceError
+from ..faults import Faults, FaultyLink
+from ..wire.link import Link
+from ..wire.protocol import decode, encode
+from ..wire.responder import OnApply, Responder
+from ..wire.serial_link import Port, Pty
 from .rigs import Instrument, Rig, rig_for
-from .serial_link import Port, Pty
 
 NO_FAULTS = Faults()
 _IDLE = 0.02  # s; the longest wait for a frame
@@ -124,7 +124,7 @@ class Server:
 def _listen(endpoint: str | None, port: str | None, baud: int) -> Link:
     try:
         if endpoint is not None:
-            from .zmq_link import ZmqLink
+            from ..wire.zmq_link import ZmqLink
 
             return ZmqLink(endpoint, bind=True)
         return Pty() if port is None else Port(port, baud, Counter())

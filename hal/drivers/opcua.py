@@ -7,8 +7,8 @@ from typing import Any
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
 
-from ..plants import Signal
-from .device import DeviceError
+from ...plants import Signal
+from ..device import DeviceError
 from .driver import Driver
 from .opcua_nodes import Node, Security
 from .opcua_session import Session, is_passing, node_id

@@ -23,7 +23,7 @@ from asyncua.crypto import security_policies
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
-from .device import DeviceError
+from ..device import DeviceError
 from .driver import time_left
 from .opcua_nodes import Security
 

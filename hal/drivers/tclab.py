@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
 
-from ..plants import Signal
-from .connected import SilenceError
-from .device import Array, DeviceError, Identity
+from ...plants import Signal
+from ..connected import SilenceError
+from ..device import Array, DeviceError, Identity
+from ..wire.serial_link import Port
 from .driver import Driver, time_left
-from .serial_link import Port
 
 HEATERS, SENSORS = ("Q1", "Q2"), ("T1", "T2")
 _SCAN = (*SENSORS, *HEATERS)  # the lines that answer SCAN

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..plants import Plant, Signal, Simulation
-from ..plants.plant import source_of
-from .device import Array, release
+from ...plants import Plant, Signal, Simulation
+from ...plants.plant import source_of
+from ..device import Array, release
 
 
 class Stepper(Protocol):

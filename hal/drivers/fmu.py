@@ -17,7 +17,7 @@ import numpy as np
 from fmpy.fmi1 import FMICallException
 from fmpy.simulation import instantiate_fmu
 
-from .device import Array, DeviceError
+from ..device import Array, DeviceError
 from .fmu_variables import bounds_of, is_number, is_real, signal_of, start_of
 
 _DEFAULT_PERIOD = 0.01  # s, for an FMU that suggests none

@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from ..plants import Simulation
-from .device import DeviceError
-from .faults import Faults
-from .process import start_child, take_output
-from .responder import OnApply
+from ...plants import Simulation
+from ..device import DeviceError
+from ..faults import Faults
+from ..process import start_child, take_output
+from ..wire.responder import OnApply
 from .rigs import Instrument
 from .server import NO_FAULTS, Server
 

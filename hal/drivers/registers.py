@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..plants import Signal
+from ...plants import Signal
 
 Kind = Literal["int16", "uint16", "int32", "uint32", "float32", "float64", "bool"]
 Bank = Literal["holding", "input", "coil", "discrete"]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..plants import Signal
+from ...plants import Signal
 
 
 def is_real(variable: Any) -> bool:

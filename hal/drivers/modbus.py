@@ -7,14 +7,14 @@ from time import perf_counter
 
 from pymodbus.pdu import ModbusPDU, bit_message, register_message
 
-from ..plants import Signal
-from .connected import SilenceError
-from .device import DeviceError
+from ...plants import Signal
+from ..connected import SilenceError
+from ..device import DeviceError
+from ..wire.serial_link import Port
 from .driver import Driver, time_left
 from .modbus_master import Master, Rtu, RtuMaster, Tcp, TcpMaster
 from .modbus_writes import Actuator, Span
 from .registers import BITS, Bank, Register, Words, Writes, check_map
-from .serial_link import Port
 
 _READS = {
     "holding": register_message.ReadHoldingRegistersRequest,

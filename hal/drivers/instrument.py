@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ..plants import Signal
-from .device import DeviceError, UnsupportedError, release
+from ...plants import Signal
+from ..device import DeviceError, UnsupportedError, release
+from ..serving.rigs import Instrument, InstrumentRig
 from .driver import Driver
-from .rigs import Instrument, InstrumentRig
 
 
 class InstrumentDevice(Driver[InstrumentRig]):

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..plants import Signal
-from .clock import uptime
-from .connected import ConnectedDevice, L, SilenceError
-from .device import Array, DeviceError, Identity, checked_safe, finite_inputs, finite_or_nan
+from ...plants import Signal
+from ..clock import uptime
+from ..connected import ConnectedDevice, L, SilenceError
+from ..device import Array, DeviceError, Identity, checked_safe, finite_inputs, finite_or_nan
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from time import perf_counter
 
 import numpy as np
 
-from .connected import ConnectedDevice, SilenceError
-from .device import Array, DeviceError, Identity, UnsupportedError, finite_inputs, finite_or_nan
+from ..connected import ConnectedDevice, SilenceError
+from ..device import Array, DeviceError, Identity, UnsupportedError, finite_inputs, finite_or_nan
 from .link import Link
 from .protocol import (
     ARMED,

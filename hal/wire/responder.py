@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .device import HOLD, Array, clipped, finite_or_nan
-from .faults import Faults, FaultySensors
+from ..device import HOLD, Array, clipped, finite_or_nan
+from ..faults import Faults, FaultySensors
+from ..serving.rigs import Rig
 from .protocol import ARMED, HELD, MAX_SEQUENCE, VERSION, numbers, template
-from .rigs import Rig
 
 OnApply = Callable[[Array, str], object]
 

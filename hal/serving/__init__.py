@@ -1,0 +1,1 @@
+"""Makes a device on the wire of a simulation or an instrument."""
