@@ -12,7 +12,7 @@ from .wire.serial_link import Port
 _REOPEN = 0.02  # s between attempts at a stop
 _BOOT = 2.0  # s of silence, for a bootloader to give way; any byte keeps a Mega 2560's waiting
 _QUOTED = 60  # bytes
-_GLANCE = 0.25  # s for the answer of a device that is up already
+_QUICK_ANSWER = 0.25  # s for the answer of a device that is up already
 
 
 class _Closable(Protocol):
@@ -66,7 +66,7 @@ class ConnectedDevice(Device, Generic[L]):
             if port := self._port:
                 if self.listening:
                     port.give_way()
-                if not port.has_reset_line and (identity := self._glance()):
+                if not port.has_reset_line and (identity := self._identify_quickly()):
                     return identity
                 time.sleep(_BOOT)
             return self._identify(deadline)
@@ -87,7 +87,7 @@ class ConnectedDevice(Device, Generic[L]):
                     return True
                 if self._redials:
                     self.close()
-                elif booting and self._port and perf_counter() + _BOOT + _GLANCE < deadline:
+                elif booting and self._port and perf_counter() + _BOOT + _QUICK_ANSWER < deadline:
                     booting = False  # the stop may have woken a bootloader: start that anew
                     self.close()
                     self._open_link(deadline)
@@ -102,9 +102,9 @@ class ConnectedDevice(Device, Generic[L]):
             self._connected = False
             self._link.close()
 
-    def _glance(self) -> Identity | None:
+    def _identify_quickly(self) -> Identity | None:
         try:
-            return self._identify(perf_counter() + _GLANCE)
+            return self._identify(perf_counter() + _QUICK_ANSWER)
         except SilenceError:
             return None
 

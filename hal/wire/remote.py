@@ -52,7 +52,7 @@ class RemoteDevice(ConnectedDevice[Link]):
     def __init__(self, address: str, early_read: float = 0.0) -> None:
         super().__init__(address)
         self._early_read = early_read
-        self._shelf_life = 0.0  # s, of readings that come with a write; 0 if none are asked for
+        self._max_age = 0.0  # s, of readings that come with a write; 0 if none are asked for
         self._kept: list[float] = []
         self._kept_until = 0.0
         self._sequence = random.SystemRandom().randint(1, MAX_SEQUENCE)  # unlike the last host's
@@ -138,14 +138,14 @@ class RemoteDevice(ConnectedDevice[Link]):
         return np.array(applied)
 
     def write_time(self, read: float) -> float:
-        return 0.0 if self._shelf_life else read
+        return 0.0 if self._max_age else read
 
     def _command(self, fields: bytes, deadline: float) -> list[float] | None:
         """Return what was applied. A device that lacks X says so, and gets W from then on."""
         inputs, read = self._inputs, self._sequence
-        if self._shelf_life:
+        if self._max_age:
             self._next()
-            self._kept_until = perf_counter() + self._shelf_life
+            self._kept_until = perf_counter() + self._max_age
             try:
                 if (answer := self._exchange(b"X", fields, deadline)) is None:
                     return None
@@ -153,7 +153,7 @@ class RemoteDevice(ConnectedDevice[Link]):
                 self._kept, self._fresh = finite_or_nan(values[inputs:]), True
                 return values[:inputs]
             except UnsupportedError:
-                self._shelf_life, self._sequence = 0.0, read
+                self._max_age, self._sequence = 0.0, read
         self._fresh = False
         answer = self._exchange(b"W", fields, deadline)
         return None if answer is None else self._parse(answer, inputs)
@@ -183,7 +183,7 @@ class RemoteDevice(ConnectedDevice[Link]):
         self._inputs, self._outputs = int(match[1]), int(match[2])
         self._template = template(self._inputs)
         lockstep, fits = match[3] == b"lockstep", self._inputs + self._outputs <= MAX_CHANNELS
-        self._shelf_life = (math.inf if lockstep else self._early_read) if fits else 0.0
+        self._max_age = (math.inf if lockstep else self._early_read) if fits else 0.0
         # In lock-step, until a frame is lost: a shorter timeout makes the kernel reset its timer.
         self._first_wait = _QUICK if lockstep else 0.0
         return Identity(match[4].decode(), self._inputs, self._outputs, lockstep)

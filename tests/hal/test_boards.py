@@ -18,7 +18,7 @@ BOOT = 0.3  # s; time here runs faster than a board's
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
     monkeypatch.setattr(connected, "_BOOT", BOOT)
-    monkeypatch.setattr(connected, "_GLANCE", 0.05)
+    monkeypatch.setattr(connected, "_QUICK_ANSWER", 0.05)
     monkeypatch.setattr(connected.ConnectedDevice, "patience", BOOT + 0.25)
 
 

@@ -168,7 +168,7 @@ def test_the_run_its_stop_and_the_guards_work_with_either_write(unit, lacks, reg
     assert not any(unit.words) and lacks not in unit.heard
     device.close()
     unit.words = running
-    with closing(build.rescuer(scenario)) as guard:
+    with closing(build.device_to_stop(scenario)) as guard:
         assert guard.stop(PATIENCE) and not any(unit.words)
 
 
@@ -179,7 +179,7 @@ def test_a_write_function_that_is_ignored_is_given_up(unit):
     assert device.write(np.array([70.0]), 0.05) is None
     assert device.write(np.array([70.0]), PATIENCE) == [70]
     device.close()
-    with closing(build.rescuer(scenario)) as guard:
+    with closing(build.device_to_stop(scenario)) as guard:
         assert guard.stop(0.4) and not any(unit.words)
 
 
@@ -262,7 +262,7 @@ def test_two_runs_may_share_a_unit_but_no_register(unit):
 def test_a_stop_gets_through_more_requests_than_one_attempt_has_time_for(unit):
     unit.pause, unit.lacks, unit.words = 0.015, {16}, [7] * 16
     scenario = unit.scenario(*map(word, range(12)), pause=0.02)
-    with closing(build.rescuer(scenario)) as guard:
+    with closing(build.device_to_stop(scenario)) as guard:
         guard._stop_attempt = 0.15
         assert guard.stop(PATIENCE) and not any(unit.words[:12])
 

@@ -59,8 +59,8 @@ def test_it_reconnects_and_the_guard_stops_it(rig):
     assert any(device.write(np.array([70.0]), 0.002) for _ in range(2000))
     assert device.counts["reconnects"] == 1 and rig.applied() == 70
     assert build.needs_guard(rig.scenario)
-    with closing(build.rescuer(rig.scenario)) as rescuer:
-        assert rt.make_safe(rescuer) and rig.applied() == 12.5
+    with closing(build.device_to_stop(rig.scenario)) as device_to_stop:
+        assert rt.make_safe(device_to_stop) and rig.applied() == 12.5
 
 
 def test_security(rig, monkeypatch):

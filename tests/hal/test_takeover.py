@@ -188,7 +188,7 @@ def test_one_input_is_held_while_its_neighbour_goes_safe(rig, guard):
     device.write(np.array([60.0, 70.0]), PATIENCE)
     if guard:
         device.close()
-        device = rig.stack.enter_context(closing(build.rescuer(rig.scenario)))
+        device = rig.stack.enter_context(closing(build.device_to_stop(rig.scenario)))
     assert device.stop(PATIENCE)
     second = rig.kit.model.Q2() if rig.kind == "tclab" else rig.plc.holding[1] / 10
     assert (rig.applied(), second) == (12.5, 70)

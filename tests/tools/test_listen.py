@@ -38,10 +38,10 @@ def test_a_still_plant_gives_a_model_that_is_not_ready(lab):
 def test_a_log_gets_a_line_when_the_diagnosis_changes(capsys, monkeypatch):
     monkeypatch.setattr(display, "_QUIET", 0)
     layout = tools.load("flexible-joint").layout
-    bulletins, row = display.Bulletins(layout), np.zeros(1, layout.dtype)
+    log_diagnosis, row = display.DiagnosisLog(layout), np.zeros(1, layout.dtype)
     for time, said in enumerate(["Move it.", "Move it.", "Fine."]):
         row["time"], row["confidence"], row["diagnosis"] = time, time / 4, said
-        bulletins.show(row.tobytes())
+        log_diagnosis.show(row.tobytes())
     lines = ["0 s: confidence 0.00. Move it.", "2 s: confidence 0.50. Fine."]
     assert capsys.readouterr().err.splitlines() == lines
 

@@ -24,7 +24,7 @@ from svmpc.hal.wire.protocol import decode, encode
 from svmpc.tools import load
 from svmpc.tools.scenario.tables import Change, Modbus, Register
 from svmpc.tools.serving.bench import Bench
-from svmpc.tools.serving.faces import Where, open_face
+from svmpc.tools.serving.frontends import Where, open_frontend
 from svmpc.tools.serving.modbus import Registers
 from svmpc.tools.serving.pace import Pace
 
@@ -43,10 +43,13 @@ def bench_at(now, faults=None, **changes):
 @contextmanager
 def serving(bench, **where):
     over = threading.Event()
-    with closing(open_face(bench, Where(**where), [])) as face, ThreadPoolExecutor(1) as pool:
-        work = pool.submit(lambda: [face.serve(0.005) for _ in iter(over.is_set, True)])
+    with (
+        closing(open_frontend(bench, Where(**where), [])) as frontend,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        work = pool.submit(lambda: [frontend.serve(0.005) for _ in iter(over.is_set, True)])
         try:
-            yield face.address
+            yield frontend.address
         finally:
             over.set()
             work.result()

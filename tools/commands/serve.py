@@ -10,8 +10,8 @@ from ..files import new_folder
 from . import Json, parse_faults, say
 
 if TYPE_CHECKING:
-    from ..serving.bench import Face
-    from ..serving.faces import Where
+    from ..serving.bench import Frontend
+    from ..serving.frontends import Where
 
 _WAIT = 60.0  # s
 
@@ -69,7 +69,7 @@ def command(
     """
     from ..scenario import built_in, load
     from ..scenario.file import devices_in
-    from ..serving.faces import Where
+    from ..serving.frontends import Where
 
     links = sum(each is not None for each in (modbus, opcua, zmq, serial)) + pty
     choice = "--modbus HOST:PORT, --opcua URL, --zmq ENDPOINT, --serial PORT and --pty"
@@ -93,9 +93,9 @@ def command(
     make_way(junit)
     output = sys.stderr if as_json else sys.stdout
 
-    def ready(face: "Face") -> None:
-        print(face.address, file=output, flush=True)
-        for name, place in face.places.items():
+    def ready(frontend: "Frontend") -> None:
+        print(frontend.address, file=output, flush=True)
+        for name, place in frontend.places.items():
             say(f"  {name}: {place}")
         say(f"Serving {plant}. Its time starts at the first command. Ctrl-C stops.")
 

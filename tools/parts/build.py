@@ -53,7 +53,7 @@ def needs_guard(scenario: Scenario) -> bool:
     return isinstance(table, Modbus | Opcua) or table.watchdog == "none"
 
 
-def rescuer(scenario: Scenario) -> Device:
+def device_to_stop(scenario: Scenario) -> Device:
     """The device, ready to be stopped by a process that has never armed it."""
     made = device(scenario)
     if isinstance(scenario.device, Python) and not isinstance(made, Driver):

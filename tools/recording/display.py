@@ -18,7 +18,7 @@ from . import csv_file
 
 _WIDTH = 32  # of the bars
 _FRAME = 0.1  # s
-_QUIET = 1.0  # s between bulletins, at least
+_QUIET = 1.0  # s between lines of the log, at least
 
 
 class Display:
@@ -71,7 +71,7 @@ class Display:
         return Group(Text(self._title, "bold"), grid, diagnosis, Text(state, "dim"))
 
 
-class Bulletins:
+class DiagnosisLog:
     """For a log or a pipe: a line when the diagnosis has changed."""
 
     def __init__(self, layout: Layout) -> None:

@@ -29,7 +29,7 @@ class Job(msgspec.Struct):
     csv: str | None
     title: str | None  # of the progress display, if there is to be one
     fast: bool
-    bulletins: bool  # whether, with no display, changes of diagnosis are printed
+    log_diagnosis: bool  # whether, with no display, changes of diagnosis are printed
 
 
 def hidden(scenario: Scenario) -> bool:
@@ -59,7 +59,7 @@ class Recorder:
         csv: Path | None,
         title: str | None,
         fast: bool,
-        bulletins: bool = False,
+        log_diagnosis: bool = False,
     ) -> None:
         memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         handle, name = tempfile.mkstemp(prefix="svmpc-", dir=memory)
@@ -71,7 +71,7 @@ class Recorder:
         if fast:
             self.ring.patient = self._working
         self._process = process
-        job = Job(scenario, name, str(csv) if csv else None, title, fast, bulletins)
+        job = Job(scenario, name, str(csv) if csv else None, title, fast, log_diagnosis)
         self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
 
     def __enter__(self) -> Self:

@@ -77,7 +77,7 @@ def guard(scenario: Scenario, ended: threading.Event) -> None:
     ended.set()
     if last == ARMED:
         with redirect_stdout(io.StringIO()):  # a driver's print must not fail with the terminal
-            device = build.rescuer(scenario)
+            device = build.device_to_stop(scenario)
             confirmed = make_safe(device, _PATIENCE)
             device.close()
         state = "is now safe" if confirmed else "did NOT confirm the stop"
@@ -100,10 +100,10 @@ def main() -> None:
         from .display import Display
 
         display = Display(job.title, job.scenario, job.fast)
-    elif job.bulletins:
-        from .display import Bulletins
+    elif job.log_diagnosis:
+        from .display import DiagnosisLog
 
-        display = Bulletins(layout)
+        display = DiagnosisLog(layout)
     threading.Thread(target=guard, args=(job.scenario, ended)).start()
     if sys.platform == "linux" and not job.fast:
         os.nice(_NICENESS)  # of this thread alone, so not of the guard

@@ -21,7 +21,7 @@ from .pace import Pace
 _FRESH = 0.1  # of a period: the oldest that a reading may be
 
 
-class Face(Protocol):
+class Frontend(Protocol):
     """Puts a bench on a link."""
 
     address: str

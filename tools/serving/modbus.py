@@ -120,7 +120,7 @@ class Registers:
             self._bench.command(values)
 
 
-class ModbusFace:
+class ModbusFrontend:
     def __init__(self, bench: Bench, registers: Registers, link: Link) -> None:
         self._registers, self.places, self.address = registers, registers.places, link.address
         faults = bench.faults  # a checksum turns a damaged frame into a lost one

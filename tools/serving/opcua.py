@@ -24,7 +24,7 @@ from .bench import Bench
 _NAMESPACE, _MOST_NAMESPACES = 2, 256  # the first is of the nodes that have no stated id
 
 
-class OpcuaFace:
+class OpcuaFrontend:
     """A node is a Double, or a Boolean if the scenario says so. `heartbeat` is plain memory."""
 
     def __init__(self, bench: Bench, url: str, heartbeat: str | None) -> None:

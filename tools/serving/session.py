@@ -21,8 +21,8 @@ from ..running.result import Result, conclude
 from ..running.summary import ending
 from ..scenario import Scenario
 from ..scenario.tables import AnyDevice, Controller, Sim
-from .bench import Bench, Face
-from .faces import Where, open_face
+from .bench import Bench, Frontend
+from .frontends import Where, open_frontend
 
 _IDLE = 0.02  # s; the longest wait, after which signals are looked at
 _LINGER = 0.5, 5.0  # s: the least and the most for which a controller may still say goodbye
@@ -36,9 +36,9 @@ def serve(
     folder: Path,
     faults: Faults | None,
     wait: float,
-    ready: Callable[[Face], object],
+    ready: Callable[[Frontend], object],
 ) -> Result:
-    """`ready` hears of the face once it listens. The first command must come within `wait` s."""
+    """`ready` hears of the frontend once it listens. The first command must come within `wait` s."""
     reason = 'must be "sim" or "fmu": only a simulated plant can be served'
     require(isinstance(scenario.device, Sim), "device.kind", reason)
     run_folder.check_free(folder)
@@ -49,15 +49,15 @@ def serve(
             bench = Bench(scenario, faults or build.faults(scenario) or Faults())
             stack.enter_context(closing(bench))
             link = stack.enter_context(ExitStack())
-            face = link.enter_context(closing(open_face(bench, where, devices)))
+            frontend = link.enter_context(closing(open_frontend(bench, where, devices)))
         title = f"{name} under another controller"
         run_folder.claim(folder, scenario, title, None, served=True)
         shown = title if sys.stderr.isatty() else None
         recorder = stack.enter_context(Recorder(scenario, folder / "samples.csv", shown, False))
         signals = stack.enter_context(rt.Signals())
-        session = _Session(bench, face, signals, recorder.ring.put)
+        session = _Session(bench, frontend, signals, recorder.ring.put)
         with rt.real_time(scenario.timing.priority, scenario.timing.cpu) as granted:
-            ready(face)
+            ready(frontend)
             outcome = session.run(wait)
         summary = ending(scenario, outcome, granted, signals.received) | bench.pace.summary()
         times = bench.pace.times | {"lateness": session.lateness}
@@ -70,7 +70,7 @@ def serve(
             "statuses": {"served": session.samples},
             "missed_deadlines": session.missed,
             "troubles": {},
-            "places": face.places,
+            "places": frontend.places,
             "recording": recorder.finish(),
         }
         result = Result(scenario, title, summary, folder, None, None, outcome.error, bytearray())
@@ -85,9 +85,13 @@ def serve(
 
 class _Session:
     def __init__(
-        self, bench: Bench, face: Face, signals: rt.Signals, publish: Callable[[bytes], object]
+        self,
+        bench: Bench,
+        frontend: Frontend,
+        signals: rt.Signals,
+        publish: Callable[[bytes], object],
     ) -> None:
-        self._bench, self._face, self._signals, self._publish = bench, face, signals, publish
+        self._bench, self._face, self._signals, self._publish = bench, frontend, signals, publish
         self.lateness, self.samples, self.missed = rt.Histogram(), 0, 0
 
     def run(self, wait: float) -> rt.Outcome:

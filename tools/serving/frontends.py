@@ -1,4 +1,4 @@
-"""Opens the face that the command line asks for."""
+"""Opens the frontend that the command line asks for."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,8 @@ from ...hal.extras import need
 from ..errors import require
 from ..scenario.checks import check_url
 from ..scenario.tables import AnyDevice, Modbus, Opcua
-from .bench import Bench, Face
-from .wire import WireFace
+from .bench import Bench, Frontend
+from .wire import WireFrontend
 
 _LOOPBACK = "127.0.0.1"
 
@@ -34,7 +34,7 @@ class Where(NamedTuple):
         }
 
 
-def open_face(bench: Bench, where: Where, devices: list[AnyDevice]) -> Face:
+def open_frontend(bench: Bench, where: Where, devices: list[AnyDevice]) -> Frontend:
     """It takes its settings from the first of the scenario's `devices` of its own kind."""
     try:
         if where.modbus is not None:
@@ -42,22 +42,22 @@ def open_face(bench: Bench, where: Where, devices: list[AnyDevice]) -> Face:
             return _modbus(bench, where.modbus, where.baud or table.baud, table)
         if where.opcua is not None:
             need("asyncua", "opcua")
-            from .opcua import OpcuaFace
+            from .opcua import OpcuaFrontend
 
             url = f"opc.tcp://{_LOOPBACK}:{where.opcua}" if where.opcua.isdecimal() else where.opcua
             check_url(url, "--opcua")
             beat = next((x.heartbeat for x in devices if isinstance(x, Opcua)), None)
-            return OpcuaFace(bench, url, beat)
+            return OpcuaFrontend(bench, url, beat)
     except OSError as error:
         reason = f"cannot serve on {where.modbus or where.opcua}: {error}"
         raise DeviceError("link", reason) from error
-    return WireFace(bench, **where.wire)
+    return WireFrontend(bench, **where.wire)
 
 
-def _modbus(bench: Bench, address: str, baud: int, table: Modbus) -> Face:
+def _modbus(bench: Bench, address: str, baud: int, table: Modbus) -> Frontend:
     need("pymodbus", "modbus")
     from ...hal.drivers.modbus_master import Rtu, Tcp
-    from .modbus import ModbusFace, Registers
+    from .modbus import ModbusFrontend, Registers
     from .modbus_links import RtuLink, TcpLink
 
     registers, (host, _, port) = Registers(bench, table), address.rpartition(":")
@@ -69,4 +69,4 @@ def _modbus(bench: Bench, address: str, baud: int, table: Modbus) -> Face:
         require(serial, "--modbus", f"give HOST:PORT, PORT, a serial port or pty, not {address!r}")
         line = Rtu(address, baud, table.parity[0].upper(), table.stop_bits)
         link = RtuLink(line, table.device_id)
-    return ModbusFace(bench, registers, link)
+    return ModbusFrontend(bench, registers, link)
