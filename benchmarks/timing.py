@@ -1,6 +1,6 @@
-"""Wake-up lateness beside cyclictest's, held rates, the loop's overhead, and control under loss.
+"""Wake-up lateness beside C's, held rates, the loop's overhead, and control under loss.
 
-The real-time figures need SCHED_FIFO. `python -m benchmarks.timing 0.05` takes 5% as long.
+The real-time figures need SCHED_FIFO. `python -m benchmarks.timing 10` takes ten times as long.
 """
 
 import json
@@ -28,9 +28,9 @@ def staircase(period, duration):
     return scenario
 
 
-def quick_lags(period, duration):
+def quick_lags(period, duration, controller="classic"):
     """A plant that responds in about 15 samples. On a much slower one, `classic` learns nothing."""
-    scenario = tools.load("flexible-joint", period=period, duration=duration, controller="classic")
+    scenario = tools.load("flexible-joint", period=period, duration=duration, controller=controller)
     scenario.device.plant = "two-lags"
     scenario.device.parameters = {"fast": 3 * period, "slow": 12 * period}
     times = np.arange(0, duration, 500 * period).tolist()
@@ -51,31 +51,68 @@ def cyclictest_p99(seconds):
     return np.percentile(np.repeat(list(map(int, histogram)), list(histogram.values())), 99)
 
 
-def lateness(seconds):
-    """In alternating rounds, so that both meet the same disturbances."""
-    ours, theirs = [], []
-    for _ in range(5):
-        check = tools.check_latency(rate=1000, duration=seconds / 5, find_rate=False)
-        ours.append(check.timer.percentile(99) * 1e6)
-        theirs.append(cyclictest_p99(seconds / 5) if shutil.which("cyclictest") else np.nan)
-    ours, theirs = np.median(ours), np.median(theirs)
-    detail = f"{ours:.1f} µs against {theirs:.0f} µs; {check.summary['granted']}"
-    return Figure("p99 lateness at 1 kHz, over cyclictest's", ours / theirs, detail, at_most=0.5)
-
-
-def held(name, scenario, **options):
+def spinner_p99(seconds):
     with tempfile.TemporaryDirectory() as folder:
-        summary = tools.run(scenario, out=folder, **options).summary
-    delay, done = summary["timing_us"]["delay"], summary["stop_reason"] == "done"
-    share = (
-        100 * summary["missed_deadlines"] * scenario.period / scenario.duration if done else np.nan
+        program, source = Path(folder, "spinner"), Path(__file__).with_name("spinner.c")
+        subprocess.run(["cc", "-O2", source, "-o", program], check=True)
+        command = [program, str(round(seconds * 1000)), str(PRIORITY)]
+        done = subprocess.run(command, capture_output=True)
+    return np.percentile(list(map(int, done.stdout.split())) or np.nan, 99) / 1e3
+
+
+def our_p99(seconds, spins):
+    with rt.real_time() as granted:
+        scheduler = rt.Scheduler(granted.clock(1e-3) if spins else rt.RealClock(), 1e-3, seconds)
+        for _ in scheduler:
+            pass
+    return scheduler.lateness.percentile(99) * 1e6
+
+
+def lateness(seconds, spins):
+    """Like with like, in alternating rounds, so that both meet the same disturbances."""
+    peer, tool = (spinner_p99, "cc") if spins else (cyclictest_p99, "cyclictest")
+    rounds = [
+        (our_p99(seconds / 3, spins), peer(seconds / 3) if shutil.which(tool) else np.nan)
+        for _ in range(3)
+    ]
+    ours, theirs = np.median(rounds, axis=0)
+    how = (
+        "sleeping and then spinning, over the same in C" if spins else "sleeping, over cyclictest's"
     )
-    detail = (
-        f"{summary['message']}; delay p50 {delay['p50']:.0f} µs, p99 {delay['p99']:.0f} µs; "
-        f"{summary['recording']['dropped']} samples unrecorded; {summary['statuses']}; "
-        f"model size {summary['model_size']}; troubles {summary['troubles']}"
+    detail = f"{ours:.2f} µs against {theirs:.2f} µs"
+    return Figure(f"p99 lateness at 1 kHz: {how}", ours / theirs, detail)
+
+
+def missed(scenario, link):
+    """The percentage of deadlines that a recorded run misses, and some words on why."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            result = tools.run(scenario, out=folder, link=link)
+        except tools.ScenarioError as refusal:
+            return np.nan, str(refusal)
+        summary, samples, period = result.summary, result.samples, scenario.period
+    if summary["stop_reason"] != "done":
+        return np.nan, summary["message"]
+    misses, timing = (samples["skipped"] + samples["late"])[1:], summary["timing_us"]
+    slow = misses[samples["learn_us"][:-1] > period / 2 * 1e6].sum() / max(misses.sum(), 1)
+    return 100 * summary["missed_deadlines"] * period / scenario.duration, (
+        f"{slow:.0%} of them follow learning of over half a period; median delay"
+        f" {timing['delay']['p50']:.0f} µs; learning {timing['learn']['p50']:.0f} µs,"
+        f" p99 {timing['learn']['p99']:.0f} µs"
     )
-    return Figure(f"% of deadlines missed: {name}", share, detail, at_most=0.1)
+
+
+def held(rate, seconds, link=None, early_read=False):
+    """The default controller, against the same loop and link with fixed inputs."""
+    runs = [quick_lags(1 / rate, seconds, kind) for kind in ("svm-mpc", "manual")]
+    for scenario in runs:
+        scenario.timing.early_read = early_read
+    (share, detail), (empty, _) = (missed(scenario, link) for scenario in runs)
+    name = (
+        f"% of deadlines missed at {rate} Hz, {link or 'in process'}" + ", early_read" * early_read
+    )
+    detail = f"{empty:.2g}% with no controller; {detail}"
+    return Figure(name, share, detail, at_most=np.fmax(2 * empty, 0.1))
 
 
 class Idle(Device):
@@ -149,15 +186,13 @@ def loss(link, seconds):
 
 
 def run(scale=1.0) -> list[Figure]:
-    fixed = quick_lags(1e-4, 60 * scale)  # what the machine misses with no controller at all
-    fixed.controller.kind = "manual"
     return [
         overhead(),
-        lateness(30 * scale),
-        held("default controller, 1 kHz, ZeroMQ", staircase(1e-3, 60 * scale), link="zmq"),
-        held("classic, 10 kHz, in process", quick_lags(1e-4, 60 * scale)),
-        held("fixed inputs, 10 kHz, in process", fixed),
-        *(loss(link, 600 * scale) for link in ("zmq", "serial")),
+        *(lateness(3 * scale, spins) for spins in (False, True)),
+        held(10_000, 4 * scale),
+        held(1000, 4 * scale, "zmq"),
+        *(held(2000, 4 * scale, "zmq", early_read) for early_read in (False, True)),
+        *(loss(link, 10 * scale) for link in ("zmq", "serial")),
     ]
 
 

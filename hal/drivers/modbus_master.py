@@ -223,11 +223,11 @@ class RtuMaster(Master):
 
     def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU:
         if urgent and self._doubt_until(request):
-            self._prod(request, deadline)
+            self._send_and_wait(request, deadline)
         while until := self._doubt_until(request):
             fence = next(each for each in self._fences if _look(each) != _look(request))
             with suppress(TimeoutError):
-                self._prod(fence, min(deadline, until))
+                self._send_and_wait(fence, min(deadline, until))
             time_left(deadline)
         self._post(request, deadline)
         while True:
@@ -241,7 +241,7 @@ class RtuMaster(Master):
         self._owed = [each for each in self._owed if each.until > perf_counter()]
         return max((x.until for x in self._owed if x[:2] == _look(request)), default=0.0)
 
-    def _prod(self, request: ModbusPDU, deadline: float) -> None:
+    def _send_and_wait(self, request: ModbusPDU, deadline: float) -> None:
         """Send, and wait for an answer that may be its own."""
         self._post(request, deadline)
         fitting = _look(request), (request.function_code, None)

@@ -65,7 +65,7 @@ class Span:
         refused, ways = False, 1 if self._proved else 2
         for _ in range(ways):
             try:
-                if self._insist(words, share / ways, deadline):
+                if self._send_all_parts(words, share / ways, deadline):
                     return []
             except TimeoutError:
                 break
@@ -88,7 +88,7 @@ class Span:
             each._single, each._proved = self._single, proved
         return pieces
 
-    def _insist(self, words: Words, share: float, deadline: float) -> bool:
+    def _send_all_parts(self, words: Words, share: float, deadline: float) -> bool:
         """Every part is sent, since it may be only the answers that are being lost."""
         parts, confirmed = self._parts(words), 0
         for address, values in parts:

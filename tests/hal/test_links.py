@@ -329,7 +329,7 @@ def test_a_stop_reaches_a_serial_port_that_comes_back(tmp_path):
         with plugged_in():
             device.open()
             trajectory(device, 2)
-        assert cause(device.read, PATIENCE) == "link"
+        assert cause(device.write, SAFE, PATIENCE) == "link"
         assert not device.stop(0.05)
         stop = host.submit(device.stop, PATIENCE)
         with plugged_in():

@@ -171,7 +171,10 @@ def test_a_fast_run_waits_for_the_recorder(lab, monkeypatch):
 def test_a_slow_disk_loses_counted_samples_and_never_stalls_the_loop(lab, monkeypatch):
     monkeypatch.setattr(recorder, "_MOST_ROWS", 16)
     scenario = tools.load(lab.scenario())
-    with recorder.Recorder(scenario, Path("samples.csv"), None, fast=False) as second:
+    with (
+        recorder.started(scenario) as process,
+        recorder.Recorder(process, scenario, Path("samples.csv"), None, fast=False) as second,
+    ):
         os.kill(second._process.pid, signal.SIGSTOP)
         os.waitpid(second._process.pid, os.WUNTRACED)
         for _ in range(100):
@@ -216,3 +219,24 @@ def test_thinning_keeps_spikes():
     y[[1234, 4321, 5000]] = 5, -7, np.nan
     thinned = curves.thin({"time": np.arange(10_000), "y": y}, 100)["y"]
     assert (len(thinned), thinned.max(), thinned.min()) == (200, 5, -7)
+
+
+WATCHED = """
+import sys
+from svmpc import rt
+from svmpc.tools.cli import main
+
+def run(*arguments, run=rt.Loop.run):
+    outcome = run(*arguments)
+    print({"pandas", "sklearn", "matplotlib", "openpyxl"} & set(sys.modules), file=sys.__stdout__)
+    return outcome
+
+rt.Loop.run = run
+sys.exit(main("run flexible-joint --period 0.01 --duration 0.6 --out run".split()))
+"""
+
+
+def test_a_real_time_run_loads_no_heavy_library_and_warming_changes_no_command(lab):
+    process = lab.start(sys.executable, "-c", WATCHED)
+    assert process.communicate(timeout=120)[0].startswith("set()\n")
+    assert tools.replay("run").identical

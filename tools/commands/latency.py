@@ -60,12 +60,12 @@ def command(
     from ..latency.results import draw_latency, print_latency
     from ..latency.verdict import check_latency
     from ..running.compiling import compile_once
-    from ..scenario import load
+    from ..scenario import load as load_scenario
 
     make_way(junit)
     if plot:
         check_picture(plot, "--plot")
-    if scenario and load(scenario, device=device).controller.learns:
+    if scenario and load_scenario(scenario, device=device).controller.learns:
         compile_once(say)
     say("Measuring…")
     with redirect_stdout(sys.stderr):

@@ -92,10 +92,10 @@ class Site:
         order.time = None
         self._tell(msgspec.json.encode(order))
         if order.command == "stop":
-            asyncio.get_running_loop().call_later(_PATIENCE, self._insist)
+            asyncio.get_running_loop().call_later(_PATIENCE, self._interrupt)
         return {"number": self.board.sent}
 
-    def _insist(self) -> None:
+    def _interrupt(self) -> None:
         """A loop that hangs in a controller or a driver reads no orders, but a signal ends it."""
         frame, pid = self.board.frame, self.setup.interruptible
         if not frame.stopping and not frame.end and pid and pid == os.getppid():

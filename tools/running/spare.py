@@ -68,7 +68,7 @@ class Spare:
         self._tick += 1
 
     def rehearse(self) -> tuple[float, float]:
-        """Typical seconds to decide, and to learn. It learns no more, so later samples are short."""
+        """Typical seconds to decide, and to learn. It then stops learning, which takes long."""
         loop, rows, end = self._loop, bytearray(), perf_counter() + _SECONDS
         loop.publish = rows.extend
         while self._tick < _SAMPLES and (self._tick < 4 or perf_counter() < end):
