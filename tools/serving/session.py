@@ -15,7 +15,7 @@ from ..errors import require
 from ..parts import build
 from ..parts.simulations import refused
 from ..recording import run_folder
-from ..recording.recorder import Recorder
+from ..recording.recorder import Recorder, started
 from ..report.measures import Measures
 from ..running.result import Result, conclude
 from ..running.summary import ending
@@ -38,7 +38,7 @@ def serve(
     wait: float,
     ready: Callable[[Frontend], object],
 ) -> Result:
-    """`ready` hears of the frontend once it listens. The first command must come within `wait` s."""
+    """`ready` hears of the frontend once it listens. The first command has `wait` s to come."""
     reason = 'must be "sim" or "fmu": only a simulated plant can be served'
     require(isinstance(scenario.device, Sim), "device.kind", reason)
     run_folder.check_free(folder)
@@ -53,7 +53,8 @@ def serve(
         title = f"{name} under another controller"
         run_folder.claim(folder, scenario, title, None, served=True)
         shown = title if sys.stderr.isatty() else None
-        recorder = stack.enter_context(Recorder(scenario, folder / "samples.csv", shown, False))
+        second, csv = stack.enter_context(started(scenario)), folder / "samples.csv"
+        recorder = stack.enter_context(Recorder(second, scenario, csv, shown, False))
         signals = stack.enter_context(rt.Signals())
         session = _Session(bench, frontend, signals, recorder.ring.put)
         with rt.real_time(scenario.timing.priority, scenario.timing.cpu) as granted:
