@@ -1,5 +1,6 @@
 """Real and virtual time, in seconds."""
 
+import math
 from collections.abc import Callable
 from time import sleep
 from typing import Protocol
@@ -35,7 +36,7 @@ class RealClock:
         self, spin: float = 0.0, rest: float = 0.0, warm: Callable[[], object] | None = None
     ) -> None:
         self.spin, self.rest, self._warm, self._lead = spin, rest, warm, _LEAD
-        self._warm_time = 0.0  # s that the latest further pass took, fading
+        self._pass = math.inf  # s that the latest further call of `warm` took
 
     def wait_until(self, due: float) -> None:
         if self._warm and due - uptime() > _IDLE * self._lead:
@@ -50,15 +51,15 @@ class RealClock:
         start = due - self._lead
         sleep(max(start - uptime(), 0.0))
         warm()
-        self._lead = min(max(2 * (uptime() - start), 0.98 * self._lead), 1.25 * self._lead)
+        first = uptime() - start
+        self._lead = min(max(2 * first, 0.98 * self._lead), 1.25 * self._lead)
         if not self.spin:
             sleep(max(due - uptime(), 0.0))
-        while due - (before := uptime()) > max(
-            self._lead / 4, self._warm_time
-        ):  # not idle spinning
+        # Further passes take the place of most of the spin, as long as there is room for one.
+        while due - (before := uptime()) > max(self._lead / 4, min(self._pass, first)):
             warm()
-            self._warm_time = uptime() - before
-        self._warm_time *= 0.9
+            self._pass = uptime() - before
+        self._pass *= 0.9  # or one stall would end them
 
 
 class VirtualClock:

@@ -82,6 +82,7 @@ def test_safe_value_on_exit(rig, ending):
 def test_timeouts_hold_and_the_device_recovers(rig):
     device = armed(rig)
     drive(device, 100)
+    device.read(PATIENCE)  # in lock-step, this one came with the write
     rig.cable.holding, start = True, time.perf_counter()
     assert device.read(0.05) is None
     assert device.write(np.array([100.0]), 0.05) is None
@@ -97,6 +98,7 @@ def test_timeouts_hold_and_the_device_recovers(rig):
 def test_a_stop_acts_even_if_no_answer_comes_back(rig):
     device = armed(rig)
     drive(device, 100)
+    device.read(PATIENCE)
     rig.cable.holding = True
     assert device.read(0.01) is None
     assert not device.stop(0.2)

@@ -329,7 +329,7 @@ def test_no_mix_of_late_and_lost_answers_gives_a_stale_reading(delays, writes):
     device.arm(np.zeros(1), None)
     with pytest.MonkeyPatch.context() as patch:
         for module in ("driver", "modbus_master"):
-            patch.setattr(f"svmpc.hal.{module}.perf_counter", lambda: wire.time)
+            patch.setattr(f"svmpc.hal.drivers.{module}.perf_counter", lambda: wire.time)
         for write in [*writes[:20], *[False] * 30]:
             y = device.read(0.1)
             assert y is None or y == [wire.sent]
