@@ -17,6 +17,7 @@ _get: Any = Socket.get
 _MAX_MESSAGE = 8192  # bytes; a peer that sends more is disconnected
 _MAX_QUEUE = 64  # messages
 _RECONNECT = 20  # ms
+_LONG = 0.004  # s; from here on, zmq's own wait serves. It is quicker, but counts whole ms
 
 
 class ZmqLink(Link):
@@ -36,6 +37,7 @@ class ZmqLink(Link):
             raise OSError(zmq.strerror(error.errno or 0) + hint) from error
         self.address = socket.getsockopt_string(zmq.LAST_ENDPOINT)
         self._bound, self._signal = bind, (socket.fileno(),)
+        self._patience = -1  # ms, as the socket has it
 
     def send(self, frame: bytes) -> None:
         socket = self._socket
@@ -47,20 +49,28 @@ class ZmqLink(Link):
             pass
 
     def receive(self, timeout: float) -> bytes | None:
-        # zmq's own poll counts whole milliseconds. Its descriptor only signals that the events
-        # may have changed, so they are read before and after the wait.
         socket = self._socket
-        if not _get(socket, _EVENTS) & _READABLE:
-            select(self._signal, (), (), timeout)
-            if not _get(socket, _EVENTS) & _READABLE:
-                return None
-        envelope, line = [], _receive(socket)
+        if timeout < _LONG and not self._readable(timeout):
+            return None
+        if timeout >= _LONG and self._patience != (milliseconds := int(timeout * 1000)):
+            socket.rcvtimeo = self._patience = milliseconds
+        try:
+            envelope, line = [], _receive(socket)
+        except zmq.Again:
+            return None
         while _get(socket, _HAS_MORE):
             envelope.append(line)
             line = _receive(socket)
         if self._bound:
             self.peer = envelope
         return line
+
+    def _readable(self, timeout: float) -> bool:
+        """The descriptor only signals that the events may have changed, so they are read twice."""
+        if _get(self._socket, _EVENTS) & _READABLE:
+            return True
+        select(self._signal, (), (), timeout)
+        return bool(_get(self._socket, _EVENTS) & _READABLE)
 
     def close(self) -> None:
         self._context.destroy(linger=0)

@@ -64,7 +64,7 @@ class Spare:
             self._plant.advance(self._plant.input)
 
     def _sample(self) -> None:
-        self._loop.sample(self._tick, 0.0, 0)
+        self._loop.sample(self._tick % _SAMPLES, 0.0, 0)  # so that its set points keep moving
         self._tick += 1
 
     def rehearse(self) -> tuple[float, float]:
