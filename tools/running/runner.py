@@ -93,13 +93,14 @@ def execute(
                 device, lockstep = Taken(error), True
             ours = not isinstance(device, Taken)
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
-            own, warm = controller, None
+            own, spare = controller, None
             if ours and not fast:
                 spare = Spare(scenario) if own is None else None  # compiles, before inputs are read
                 rehearsal.check_period(wired, device, spare)
-                warm = spare and spare.warm
             found = found_inputs(scenario, device) if ours else None
             controller = own or build.controller(scenario, found)
+            if spare:
+                spare.prefetch(controller)
             supervisor = build.supervisor(scenario, found)
             references = build.references(scenario, controller.lookahead)
         if say and (warning := hold_warning(scenario)):
@@ -135,7 +136,7 @@ def execute(
             say(f"Running {title}.")
 
         signals = stack.enter_context(rt.Signals())
-        with clock_for(scenario, fast, warm) as (clock, granted):
+        with clock_for(scenario, fast, spare and spare.warm) as (clock, granted):
             if page:
                 clock, publish = page.attach(clock, publish, granted.cpu if granted else None)
             loop = rt.Loop(

@@ -4,6 +4,7 @@ Before arming, it shows what a sample costs. During the run, it fills the proces
 the code of a sample just before each tick.
 """
 
+from collections.abc import Iterator
 from time import perf_counter
 
 import numpy as np
@@ -17,7 +18,20 @@ from ..scenario import Scenario
 from ..scenario.tables import Sim
 
 _SAMPLES, _SECONDS = 400, 0.4  # the most that it is rehearsed for
+_SMALL = 1 << 15  # bytes; a larger array would push more out of the caches than a sample uses
 _NOISE = 0.002  # of a reading's range
+
+
+def _arrays_of(thing: object, seen: set[int]) -> Iterator[Array]:
+    """Among its attributes, those of svmpc's own objects in them, and their tuples."""
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    if isinstance(thing, np.ndarray):
+        yield thing
+    elif isinstance(thing, tuple) or type(thing).__module__.startswith("svmpc.mpc"):
+        for part in thing if isinstance(thing, tuple) else getattr(thing, "__dict__", {}).values():
+            yield from _arrays_of(part, seen)
 
 
 class _Lags:
@@ -52,13 +66,19 @@ class Spare:
             build.references(scenario, controller.lookahead),
             rt.Scheduler(rt.VirtualClock(), scenario.period),
         )
-        self._tick = 0
+        self._tick, self._arrays = 0, []
         # A user's controller or plant may have side effects, and may take any time.
         self.warm = None if scenario.controller.kind == "python" else self._warm
         built_in = isinstance(scenario.device, Sim) and scenario.device.plant in PLANTS
         self._plant = build.simulation(scenario) if built_in else None
 
+    def prefetch(self, controller: object) -> None:
+        """While warming, also read the real controller's arrays, so that they are in the caches."""
+        self._arrays = [x for x in _arrays_of(controller, set()) if 0 < x.nbytes <= _SMALL]
+
     def _warm(self) -> None:
+        for each in self._arrays:
+            each.tobytes()
         self._sample()
         if self._plant:
             self._plant.advance(self._plant.input)
