@@ -66,7 +66,8 @@ class Spare:
             build.references(scenario, controller.lookahead),
             rt.Scheduler(rt.VirtualClock(), scenario.period),
         )
-        self._tick, self._arrays = 0, []
+        self._tick = 0
+        self._arrays: list[Array] = []
         # A user's controller or plant may have side effects, and may take any time.
         self.warm = None if scenario.controller.kind == "python" else self._warm
         built_in = isinstance(scenario.device, Sim) and scenario.device.plant in PLANTS
