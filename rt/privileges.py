@@ -22,9 +22,9 @@ class Granted(NamedTuple):
     cpu: int | None = None  # that the loop is pinned to
     memory_locked: bool = False
 
-    def clock(self, period: float) -> RealClock:
+    def clock(self, period: float, warm: Callable[[], object] | None = None) -> RealClock:
         """The clock that suits. Linux throttles a FIFO task that hardly ever sleeps."""
-        return RealClock(_SPIN, rest=period / 5) if self.sched_fifo else RealClock()
+        return RealClock(_SPIN, period / 5, warm) if self.sched_fifo else RealClock(warm=warm)
 
 
 def prioritise(pid: int, priority: int = PRIORITY, undo: ExitStack | None = None) -> bool:
@@ -61,12 +61,21 @@ def _attempt(call: Callable[..., object], *arguments: object) -> None:
 
 
 @contextmanager
+def no_collection() -> Iterator[None]:
+    """Suspend garbage collection until the block ends."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@contextmanager
 def real_time(priority: int = PRIORITY, cpu: int | None = None) -> Iterator[Granted]:
     """Suspend garbage collection, and take what is granted until the block ends."""
-    with ExitStack() as undo:
-        if gc.isenabled():
-            gc.disable()
-            undo.callback(gc.enable)
+    with no_collection(), ExitStack() as undo:
         yield _ask(undo, priority, cpu)
 
 

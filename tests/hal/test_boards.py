@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 from svmpc.hal import DeviceError, SerialDevice, TclabDevice, connected
-from svmpc.hal.protocol import decode, encode
-from svmpc.hal.serial_link import Port, Pty
+from svmpc.hal.wire.protocol import decode, encode
+from svmpc.hal.wire.serial_link import Port, Pty
 from svmpc.plants import Signal
 
 termios = pytest.importorskip("termios")
@@ -18,7 +18,7 @@ BOOT = 0.3  # s; time here runs faster than a board's
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
     monkeypatch.setattr(connected, "_BOOT", BOOT)
-    monkeypatch.setattr(connected, "_GLANCE", 0.05)
+    monkeypatch.setattr(connected, "_QUICK_ANSWER", 0.05)
     monkeypatch.setattr(connected.ConnectedDevice, "patience", BOOT + 0.25)
 
 

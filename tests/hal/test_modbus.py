@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from svmpc import tools
 from svmpc.hal import DeviceError
-from svmpc.hal.modbus import ModbusDevice, Rtu
-from svmpc.hal.registers import Register
+from svmpc.hal.drivers.modbus import ModbusDevice, Rtu
+from svmpc.hal.drivers.registers import Register
 from svmpc.plants import Signal
 from svmpc.tools.parts import build
 from svmpc.tools.running.claims import claimed
@@ -168,7 +168,7 @@ def test_the_run_its_stop_and_the_guards_work_with_either_write(unit, lacks, reg
     assert not any(unit.words) and lacks not in unit.heard
     device.close()
     unit.words = running
-    with closing(build.rescuer(scenario)) as guard:
+    with closing(build.device_to_stop(scenario)) as guard:
         assert guard.stop(PATIENCE) and not any(unit.words)
 
 
@@ -179,7 +179,7 @@ def test_a_write_function_that_is_ignored_is_given_up(unit):
     assert device.write(np.array([70.0]), 0.05) is None
     assert device.write(np.array([70.0]), PATIENCE) == [70]
     device.close()
-    with closing(build.rescuer(scenario)) as guard:
+    with closing(build.device_to_stop(scenario)) as guard:
         assert guard.stop(0.4) and not any(unit.words)
 
 
@@ -262,7 +262,7 @@ def test_two_runs_may_share_a_unit_but_no_register(unit):
 def test_a_stop_gets_through_more_requests_than_one_attempt_has_time_for(unit):
     unit.pause, unit.lacks, unit.words = 0.015, {16}, [7] * 16
     scenario = unit.scenario(*map(word, range(12)), pause=0.02)
-    with closing(build.rescuer(scenario)) as guard:
+    with closing(build.device_to_stop(scenario)) as guard:
         guard._stop_attempt = 0.15
         assert guard.stop(PATIENCE) and not any(unit.words[:12])
 
@@ -329,7 +329,7 @@ def test_no_mix_of_late_and_lost_answers_gives_a_stale_reading(delays, writes):
     device.arm(np.zeros(1), None)
     with pytest.MonkeyPatch.context() as patch:
         for module in ("driver", "modbus_master"):
-            patch.setattr(f"svmpc.hal.{module}.perf_counter", lambda: wire.time)
+            patch.setattr(f"svmpc.hal.drivers.{module}.perf_counter", lambda: wire.time)
         for write in [*writes[:20], *[False] * 30]:
             y = device.read(0.1)
             assert y is None or y == [wire.sent]

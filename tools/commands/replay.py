@@ -18,11 +18,11 @@ def command(run: Path, /, *, as_json: Json = False) -> int:
         as_json: Print the result as one JSON object.
     """
     from ..recording.run_folder import StoredRun
+    from ..running.compiling import compile_once
     from ..running.replaying import replay
-    from ..running.runner import announce_compiling
 
     if StoredRun(run).scenario.controller.learns:
-        announce_compiling(say)
+        compile_once(say)
     with redirect_stdout(sys.stderr):  # a user's controller may print
         result = replay(run)
     if as_json:

@@ -5,9 +5,9 @@ import os
 from msgspec.structs import asdict
 
 from ... import hal
+from ...hal.drivers.opcua_nodes import Node, Security
+from ...hal.drivers.registers import Register, WordOrder
 from ...hal.extras import need
-from ...hal.opcua_nodes import Node, Security
-from ...hal.registers import Register, WordOrder
 from ...plants import Signal
 from ..errors import require
 from ..scenario import Scenario, tables
@@ -23,6 +23,8 @@ from ..scenario.tables import (
     Zmq,
 )
 from .simulations import faults, plant_of, refused, simulation
+
+_OLDEST = 1.5  # periods; after a skipped tick, an early reading is taken anew
 
 
 def safe_values(scenario: Scenario) -> list[float]:
@@ -45,10 +47,11 @@ def device(scenario: Scenario) -> hal.Device:
     if isinstance(table, Sim):
         plant, injected = simulation(scenario), faults(scenario)
         return hal.FaultySimDevice(plant, injected) if injected else hal.SimDevice(plant)
+    early_read = _OLDEST * scenario.period if scenario.timing.early_read else 0.0
     if isinstance(table, Serial):
-        return hal.SerialDevice(table.port, table.baud)
+        return hal.SerialDevice(table.port, table.baud, early_read)
     if isinstance(table, Zmq):
-        return hal.ZmqDevice(table.endpoint)
+        return hal.ZmqDevice(table.endpoint, early_read)
     safe = safe_values(scenario)
     inputs = [Signal(x.name, x.min, x.max, x.unit, safe[i]) for i, x in enumerate(scenario.inputs)]
     with refused("device"):
@@ -75,8 +78,8 @@ def node_of(stated: str | tables.Node) -> Node:
 
 def _opcua(scenario: Scenario, table: Opcua, inputs: list[Signal]) -> hal.Device:
     need("asyncua", "opcua")
-    from ...hal.opcua import OpcuaDevice
-    from ...hal.opcua_session import USER
+    from ...hal.drivers.opcua import OpcuaDevice
+    from ...hal.drivers.opcua_session import USER
 
     security, ours, key, theirs = (
         None,
@@ -102,7 +105,7 @@ def _opcua(scenario: Scenario, table: Opcua, inputs: list[Signal]) -> hal.Device
 
 def _modbus(scenario: Scenario, table: Modbus, inputs: list[Signal]) -> hal.Device:
     need("pymodbus", "modbus")
-    from ...hal.modbus import ModbusDevice, Rtu, Tcp
+    from ...hal.drivers.modbus import ModbusDevice, Rtu, Tcp
 
     if table.host:
         where = Tcp(table.host, int(table.port))

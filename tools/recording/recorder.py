@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,7 +29,7 @@ class Job(msgspec.Struct):
     csv: str | None
     title: str | None  # of the progress display, if there is to be one
     fast: bool
-    bulletins: bool  # whether, with no display, changes of diagnosis are printed
+    log_diagnosis: bool  # whether, with no display, changes of diagnosis are printed
 
 
 def hidden(scenario: Scenario) -> bool:
@@ -36,16 +37,29 @@ def hidden(scenario: Scenario) -> bool:
     return sys.platform == "win32" and needs_guard(scenario)
 
 
+@contextmanager
+def started(scenario: Scenario) -> Iterator[subprocess.Popen[bytes]]:
+    """The second process, which does nothing until a `Recorder` gives it a job."""
+    process = start_child(f"{__package__}.second_process", "main", hidden(scenario))
+    try:
+        yield process
+    finally:
+        if process.returncode is None:  # it got none
+            process.kill()
+            process.communicate()
+
+
 class Recorder:
     """Hand rows to `ring.put`. In a `fast` run it waits for room; in real time, never."""
 
     def __init__(
         self,
+        process: subprocess.Popen[bytes],
         scenario: Scenario,
         csv: Path | None,
         title: str | None,
         fast: bool,
-        bulletins: bool = False,
+        log_diagnosis: bool = False,
     ) -> None:
         memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
         handle, name = tempfile.mkstemp(prefix="svmpc-", dir=memory)
@@ -56,8 +70,8 @@ class Recorder:
         self._progress = 0, time.monotonic()
         if fast:
             self.ring.patient = self._working
-        self._process = start_child(f"{__package__}.second_process", "main", hidden(scenario))
-        job = Job(scenario, name, str(csv) if csv else None, title, fast, bulletins)
+        self._process = process
+        job = Job(scenario, name, str(csv) if csv else None, title, fast, log_diagnosis)
         self.tell(json.dumps(msgspec.to_builtins(job)).encode() + b"\n")
 
     def __enter__(self) -> Self:

@@ -12,12 +12,14 @@ from ..live import bridge, orders
 from ..live.steering import Steering
 from ..parts import build
 from ..recording import run_folder
-from ..recording.recorder import ARMED, SAFE, Recorder, hidden
+from ..recording.recorder import ARMED, SAFE, Recorder, hidden, started
 from ..scenario import Scenario, Source, label, load
 from ..scenario.tables import ControllerKind
 from . import rehearsal
 from .claims import Taken
+from .compiling import compile_once
 from .result import Result, conclude
+from .spare import Spare
 from .start import found_inputs, hold_warning
 from .summary import settings_of, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
@@ -78,9 +80,10 @@ def execute(
         bridge.parse_address(listen)
     rows = bytearray()
     with ExitStack() as stack:
-        with _named(name):
+        second = stack.enter_context(started(scenario)) if folder else None  # it loads meanwhile
+        with _named(name), rt.no_collection():  # which takes a tenth of the time to load
             if say and scenario.controller.learns:
-                announce_compiling(say)
+                compile_once(say)
             wired = stack.enter_context(connected(scenario, fast, link, faults))
             try:
                 device, lockstep = stack.enter_context(opened(wired, link))
@@ -90,13 +93,14 @@ def execute(
                 device, lockstep = Taken(error), True
             ours = not isinstance(device, Taken)
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
-            own = controller
+            own, spare = controller, None
             if ours and not fast:
-                if own is None:  # compile now, so that the inputs are read as late as can be
-                    build.controller(scenario)
-                rehearsal.check_period(wired, device, rehearse=own is None)
+                spare = Spare(scenario) if own is None else None  # compiles, before inputs are read
+                rehearsal.check_period(wired, device, spare)
             found = found_inputs(scenario, device) if ours else None
             controller = own or build.controller(scenario, found)
+            if spare:
+                spare.prefetch(controller)
             supervisor = build.supervisor(scenario, found)
             references = build.references(scenario, controller.lookahead)
         if say and (warning := hold_warning(scenario)):
@@ -117,7 +121,8 @@ def execute(
         if folder or guarded:
             csv = folder / "samples.csv" if folder else None
             told = bool(say) and scenario.controller.mode in ("listen", "shadow")
-            recorder = Recorder(as_found(wired, device), csv, shown, fast, told)
+            second = second or stack.enter_context(started(wired))
+            recorder = Recorder(second, as_found(wired, device), csv, shown, fast, told)
             stack.enter_context(recorder)
             if guarded:
                 recorder.tell(ARMED)
@@ -131,7 +136,7 @@ def execute(
             say(f"Running {title}.")
 
         signals = stack.enter_context(rt.Signals())
-        with clock_for(scenario, fast) as (clock, granted):
+        with clock_for(scenario, fast, spare and spare.warm) as (clock, granted):
             if page:
                 clock, publish = page.attach(clock, publish, granted.cpu if granted else None)
             loop = rt.Loop(
@@ -160,16 +165,6 @@ def execute(
         )
         conclude(result)
     return result
-
-
-def announce_compiling(say: Say) -> None:
-    from ...mpc import needs_compiling
-
-    if needs_compiling():
-        say(
-            "Compiling the controller: up to a minute, and only once if the cache folder"
-            " (XDG_CACHE_HOME or NUMBA_CACHE_DIR) is writable."
-        )
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...hal.registers import Bank, Kind, WordOrder, Writes
-from ...hal.tclab import POWER
+from ...hal.drivers.registers import Bank, Kind, WordOrder, Writes
+from ...hal.drivers.tclab import POWER
 from ...rt import Layout
 from ...rt.privileges import PRIORITY
 
@@ -255,6 +255,7 @@ class Timing(Table):
     deadline: Positive | None = None
     priority: Annotated[int, Meta(ge=0, le=99)] = PRIORITY
     cpu: Annotated[int, Meta(ge=0, lt=4096)] | None = None
+    early_read: bool = False  # with the write before, on a `serial` or `zmq` device
 
 
 class Require(Table):

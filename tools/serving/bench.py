@@ -10,9 +10,9 @@ from typing import Protocol
 from ... import rt
 from ...hal import Faults, SteppedSimulation
 from ...hal.device import held_at
+from ...hal.drivers.sim import sense
 from ...hal.faults import FaultySensors
-from ...hal.rigs import Rig
-from ...hal.sim import sense
+from ...hal.serving.rigs import Rig
 from ...plants import Signal
 from ..parts import build
 from ..scenario import Scenario
@@ -21,7 +21,7 @@ from .pace import Pace
 _FRESH = 0.1  # of a period: the oldest that a reading may be
 
 
-class Face(Protocol):
+class Frontend(Protocol):
     """Puts a bench on a link."""
 
     address: str

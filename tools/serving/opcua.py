@@ -16,15 +16,15 @@ from asyncua.server.server import Server
 from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.status_codes import StatusCodes
 
-from ...hal.opcua_nodes import Node
-from ...hal.opcua_session import node_id
+from ...hal.drivers.opcua_nodes import Node
+from ...hal.drivers.opcua_session import node_id
 from ..parts.devices import node_of
 from .bench import Bench
 
 _NAMESPACE, _MOST_NAMESPACES = 2, 256  # the first is of the nodes that have no stated id
 
 
-class OpcuaFace:
+class OpcuaFrontend:
     """A node is a Double, or a Boolean if the scenario says so. `heartbeat` is plain memory."""
 
     def __init__(self, bench: Bench, url: str, heartbeat: str | None) -> None:

@@ -1,14 +1,22 @@
 """A simulation as a device in the loop's own process."""
 
 import math
-import random
 from collections import deque
 
 import numpy as np
 
-from ..plants import Simulation
-from .device import Array, Device, DeviceError, Identity, checked_safe, finite_inputs, held_at
-from .faults import Faults, FaultySensors
+from ...plants import Simulation
+from ..device import (
+    Array,
+    Device,
+    DeviceError,
+    Identity,
+    checked_safe,
+    clipped,
+    finite_inputs,
+    held_at,
+)
+from ..faults import Faults, FaultySensors, LinkFaults
 from .stepped import SteppedSimulation
 
 
@@ -30,8 +38,7 @@ class SimDevice(Device):
         super().__init__()
         self.simulation = simulation
         inputs = simulation.plant.inputs
-        self._low = np.array([each.low for each in inputs], float)
-        self._high = np.array([each.high for each in inputs], float)
+        self._bounds = [(float(each.low), float(each.high)) for each in inputs]
         self._safe = self._applied = np.array([each.start for each in inputs], float)
         self._reading: Array | None = None
         self._armed = False
@@ -57,7 +64,7 @@ class SimDevice(Device):
     def write(self, u: Array, timeout: float) -> Array | None:
         if not self._armed:
             raise DeviceError("protocol", "the device is not armed")
-        applied = self._clip(u)
+        applied = np.array(clipped(finite_inputs(u, len(self._bounds)), self._bounds))
         if self._reading is None:  # as on the wire, where a read comes before each write
             self._sense()
         self._reading = None
@@ -81,10 +88,6 @@ class SimDevice(Device):
         self.simulation.advance(u)
         return u
 
-    def _clip(self, u: Array) -> Array:
-        finite_inputs(u, len(self._low))
-        return np.minimum(np.maximum(u, self._low), self._high)
-
 
 class FaultySimDevice(SimDevice):
     """Acts out `Faults` in plant time, so that a run repeats exactly. Nothing is retried.
@@ -96,7 +99,7 @@ class FaultySimDevice(SimDevice):
         super().__init__(simulation)
         spans = [each.high - each.low for each in simulation.plant.outputs]
         self._faults, self._sensors = faults, FaultySensors(faults, spans)
-        self._random = random.Random(f"link {faults.seed}")
+        self._link = LinkFaults(faults)
         self._in_flight: deque[tuple[float, Array]] = deque()  # when each command arrives
 
     @property
@@ -119,8 +122,7 @@ class FaultySimDevice(SimDevice):
         if self._time >= faults.reset_at:
             raise DeviceError("reset", f"the device was reset at {faults.reset_at:g} s")
         if arrives := self._carries():
-            delay = faults.delay + faults.jitter * self._random.random()
-            self._in_flight.append((simulation.time + delay, u))
+            self._in_flight.append((simulation.time + self._link.delay(), u))
         confirmed, end = arrives and self._carries(), simulation.time + simulation.period
         while self._in_flight and self._in_flight[0][0] < end:
             due, command = self._in_flight.popleft()
@@ -130,9 +132,7 @@ class FaultySimDevice(SimDevice):
         return u if confirmed else None
 
     def _carries(self) -> bool:
-        faults, draw = self._faults, self._random.random
-        down = 0 <= self._time - faults.disconnect_at < faults.disconnect_for
-        if down or draw() < faults.loss or draw() < faults.corruption:
+        if self._link.lost(self._time, self._time) or self._link.damaged():
             self.counts["timeouts"] += 1
             return False
         return True
