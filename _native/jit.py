@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config, types
+from numba.core.runtime.nrt import rtsys
 from numba.extending import is_jitted, overload_method, register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -55,13 +56,31 @@ def compiled(function: F) -> F:
     chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
     setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
     try:
-        if is_jitted(dispatcher):
-            dispatcher.enable_caching()
-    except RuntimeError:  # no folder is writable
-        pass
+        keep_on_disk(dispatcher)
     finally:
         setattr(config, "CACHE_DIR", chosen)  # noqa: B010
     return cast(F, dispatcher)
+
+
+def keep_on_disk(dispatcher: Any) -> None:
+    """Cache its machine code, unless no folder is writable.
+
+    Before loading any, numba would import all that it can compile, which takes 40 MB.
+    """
+    if not is_jitted(dispatcher):
+        return
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        return
+    kept = vars(dispatcher)["_cache"]
+
+    def load(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with kept._guard_against_spurious_io_errors():
+            return kept._load_overload(signature, context)
+
+    kept.load_overload = load
 
 
 def with_methods(named_tuple: T) -> T:

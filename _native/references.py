@@ -76,7 +76,7 @@ def _field(context: Any, builder: Any, kind: Reference, pointer: Any, index: int
     places, field = iter(range(sum(widths[:index]), sum(widths))), kind.types[index]
 
     def load(form: Any) -> Any:
-        if isinstance(form, ir.Aggregate):
+        if isinstance(form, ir.LiteralStructType | ir.ArrayType):
             whole = form(ir.Undefined)
             for k, each in enumerate(form.elements):
                 whole = builder.insert_value(whole, load(each), k)

@@ -15,17 +15,36 @@ _MAX_IN_FLIGHT = 1000  # delayed frames each way; more are lost
 
 @dataclass(frozen=True)
 class Faults:
-    """Times that end in `_at` are seconds of plant time, which starts at the first arming."""
+    """Times that end in `_at` are seconds of plant time, which starts at the first arming.
 
-    delay: float = 0.0  # s added to each round trip, half each way
-    jitter: float = 0.0  # s; up to this much more, at random
-    loss: float = 0.0  # share of frames, in each direction
-    corruption: float = 0.0  # share of frames with one bit flipped, in each direction
+    Over a link, requests are repeated, so most lost frames cost nothing. In process, faults repeat
+    exactly and are harsher: a lost or damaged frame fails its exchange, and `delay` and `jitter`
+    hold each command back from the plant.
+
+    Attributes:
+        delay: Seconds added to each round trip, half each way.
+        jitter: Up to so many more, at random.
+        loss: The share of frames that are dropped, in each direction.
+        corruption: The share that have a bit flipped.
+        disconnect_at: When the device falls silent.
+        disconnect_for: Real seconds, since a lock-step plant stands still meanwhile.
+        reset_at: When it restarts: disarmed, at its built-in safe values.
+        nan: The share of readings that are NaN.
+        spike: The share that are off by their output's whole range.
+        nan_at: From then on, all readings are NaN.
+        stuck_at: From then on, they are frozen.
+        seed: Which frames are hit also depends on the timing of repeats.
+    """
+
+    delay: float = 0.0
+    jitter: float = 0.0
+    loss: float = 0.0
+    corruption: float = 0.0
     disconnect_at: float = math.inf
-    disconnect_for: float = math.inf  # s of real time, since a lock-step plant stands still
+    disconnect_for: float = math.inf
     reset_at: float = math.inf
-    nan: float = 0.0  # share of readings
-    spike: float = 0.0  # share of readings that are off by their output's whole range
+    nan: float = 0.0
+    spike: float = 0.0
     nan_at: float = math.inf
     stuck_at: float = math.inf
     seed: int = 0

@@ -52,7 +52,7 @@ class Adaptive(Policy):
         signals = estimate, self.trust.checks, self.ref
         regulated = np.count_nonzero(each("weights", tuning.weights, 1.0, outputs))
         self.planner = Planner(limits, *signals, optimiser(*choice), int(regulated), constants)
-        self.relays, self._learns, self._frozen = relays, learns, {}
+        self.relays, self.learning, self._frozen = relays, learns, {}
         self._switching = Switching(relays, limits, self.planner, estimate) if relays else None
         self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
         calls = estimator.bound(estimate, self.readings, self.applied, self.tape, constants)
@@ -84,7 +84,7 @@ class Adaptive(Policy):
         self._known, self._solved, self._probing = 1.0, -math.inf, True
 
     def begin(self) -> None:
-        if not self._learns and not self._frozen:
+        if not self.learning and not self._frozen:
             raise RuntimeError("with learn=False, load() a model before the first sample")
         now, memory = self.estimator.now, self.estimator.sensors["memory"].max()
         now[:] = self._pool[:] = np.append(self.command, self.readings)
@@ -117,7 +117,7 @@ class Adaptive(Policy):
         self._enter()
         if self.planner.design:
             trust.check()
-            if trust.changed and self._learns and not self.learner.changed:
+            if trust.changed and self.learning and not self.learner.changed:
                 self.learner.start_over(trust.checks["since"].max(), trust.gains())
                 for probe in self.probes:
                     probe.restart()
@@ -176,7 +176,7 @@ class Adaptive(Policy):
             self._switching.record(self.driving, self.stride)
 
     def learn(self, sample: int, budget: float) -> None:
-        if self._learns and (sample + 1) % self.stride == 0:
+        if (sample + 1) % self.stride == 0:
             changed, eager = self.learner.changed, self._probing or self.planner.held()
             if findings := self.learner.work(budget * self.stride / WORK, eager):
                 self._adopt(findings)
@@ -288,7 +288,7 @@ class Adaptive(Policy):
         self.learner.settle()
         assert self.learner.findings
         self._adopt(self.learner.findings)
-        if not self._learns:
+        if not self.learning:
             if not self.planner.design:
                 raise ValueError("it shows no effect of any input, so it cannot be frozen")
             self._frozen = {"rows": tape[0], "weights": tape[1], "stride": stride}

@@ -264,7 +264,8 @@ class SvmMpc:
             relay.follow(self._u[i])
         if self._started:
             self.policy.record(self._sample, known)
-            self.policy.learn(self._sample, self._budget)
+            if self.policy.learning:
+                self.policy.learn(self._sample, self._budget)
             self._sample += 1
 
     def miss(self, samples: int = 1) -> None:

@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.fft import irfft, rfft
-from scipy.fft import next_fast_len
 
 from .._native.jit import Array, Records, bind, compiled, portable, records
 from .._native.vectors import add_scaled, assign, dot, fill, finite
 from .model.curves import Curves, bend, slope, straight, unbend
 from .model.regression import Regression, Work
-from .model.regressors import LONGEST
+from .model.regressors import LONGEST, fast_length
 from .model.tape import Tape
 from .settings import Settings
 
@@ -110,7 +109,7 @@ class Predictor(NamedTuple):
 def predictor(fit: Regression, shock: Array, inputs: int, settings: Settings) -> Work[Predictor]:
     """The bank's gains are the minimum-phase factors of its innovations' spectra."""
     memory = max(len(term.taps) for term in fit.terms[:-1])
-    taps, size = np.zeros((len(fit.terms) - 1, memory)), 2 * (next_fast_len(memory + 1, True) or 0)
+    taps, size = np.zeros((len(fit.terms) - 1, memory)), 2 * fast_length(memory + 1)
     for row, term in zip(taps, fit.terms, strict=False):
         row[: len(term.taps)] = term.taps
     seen = [k for k in range(1, 1 + inputs) if fit.terms[k].prior.evidence > settings.proof]

@@ -16,6 +16,7 @@ PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 class Policy(ABC):
     def __init__(self, limits: Limits, lookahead: int) -> None:
         self.limits, self.status, self.stride = limits, "probing", 1
+        self.learning = True
         self.driving = True  # the commands are being applied, so probing makes sense
         self.relays: dict[int, Relay] = {}  # of the inputs that have levels, in their own units
         self.ref = np.zeros((lookahead, len(limits.outputs)))

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import next_fast_len
 
 from .._native.jit import Array
 from .._native.threads import OneThread
@@ -14,7 +13,7 @@ from .excitation import Movement, movement
 from .model.curves import Curves
 from .model.learning import Fit, Known, fit_curves, fit_linear
 from .model.regression import Work
-from .model.regressors import LONGEST, Lags
+from .model.regressors import LONGEST, Lags, fast_length
 from .model.response import foreseeable, respond
 from .planning.design import Design, Preferences, design, reach
 from .settings import Settings
@@ -104,7 +103,7 @@ def _find(snapshot: Snapshot) -> Work[Findings]:
     if last and last.design and (last.seen == seen).all():
         length = min(length, 2 * int(last.design.ahead.max()))
     length = max(length, int(delays[seen].max()) + preferences.horizon)
-    length = next_fast_len(min(length, LONGEST), True) or LONGEST
+    length = fast_length(min(length, LONGEST))
     for output, answers in zip(fit.outputs, seen, strict=True):
         if answers.any():
             length = min(length, int(delays[seen].max()) + foreseeable(output))

@@ -25,7 +25,9 @@ class Switching:
         self._worths = {i: [self._scaled(i, x) for x in each.levels] for i, each in relays.items()}
         self._pulses = np.zeros((len(limits.inputs), len(limits.outputs), 1))
         self._ripples = {i: self._pulses[i].copy() for i in relays}
-        _add_pulse(*self._pulses[[0, 0, 0]], 0.0)  # so that it is compiled before the loop
+        _add_pulse(
+            none := self._pulses[0], none, none, 0.0
+        )  # so that it is compiled before the loop
 
     def adopt(self) -> None:
         """The planner has a new design, and the estimator new curves."""

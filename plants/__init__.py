@@ -1,4 +1,14 @@
-"""Plant equations, and the simulation that integrates them with noise and loads."""
+"""Plant equations, and the simulation that integrates them with noise and loads.
+
+A scenario's `plant` may name any of `PLANTS`:
+
+- `flexible-joint`: a link on a spring-coupled hub, under gravity (Akyuz et al. 2011).
+- `distillation-top`, `distillation-bottom`: a binary column of 32 stages (Hahn and Edgar 2002).
+- `van-de-vusse`, `neutralisation`: a reactor with an inverse response; pH.
+- `cascaded-tanks`, `quadruple-tank`: draining tanks, the second with two inputs and two outputs.
+- `motor`, `duffing`, `pendulum`: an integrator; a hardening spring; an unstable plant.
+- `two-lags`, `dead-time`: linear lags, the second behind 20 samples of dead time.
+"""
 
 from .chemical import neutralisation, van_de_vusse
 from .column import distillation_bottom, distillation_top

@@ -41,9 +41,9 @@ def integrator(equations: Equations, compiled: bool) -> Integrator:
     from numba import njit
     from numba.extending import register_jitable
 
+    from .._native.jit import keep_on_disk
+
     # numba keys its cache on the closure, which holds the equations' code: an edit is noticed.
     register_jitable(error_model="numpy", forceinline=True)(equations)
-    try:
-        return njit(cache=True, error_model="numpy")(integrate)
-    except RuntimeError:  # no folder is writable
-        return njit(error_model="numpy")(integrate)
+    keep_on_disk(dispatcher := njit(error_model="numpy")(integrate))
+    return dispatcher

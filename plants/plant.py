@@ -9,13 +9,17 @@ Equations = Callable[..., tuple[Any, Any]]
 
 
 class Signal(NamedTuple):
-    """An input with its bounds, or an output with its expected range."""
+    """An input with the bounds to which it is clipped, or an output with its expected range.
+
+    `rest` is an input's value at the start, and its safe value unless a scenario states one. It is
+    `low` by default.
+    """
 
     name: str
     low: float
     high: float
     unit: str = ""
-    rest: float | None = None  # an input's value at the start, and its safe value; default: low
+    rest: float | None = None
 
     @property
     def start(self) -> float:
@@ -59,7 +63,18 @@ def plant(
 ) -> Callable[[Equations], Plant]:
     """Make a `Plant` of a function that returns the state's derivative and the outputs.
 
-    `step` defaults to a tenth of the period. With `compiled`, numba compiles the function.
+    The function is `f(x, u, name=default, …)`, and returns two lists. A scenario sets its further
+    arguments with `parameters` and `changes`.
+
+    Args:
+        state: x at time 0.
+        inputs: A `Signal` for each entry of u.
+        outputs: One for each reading. Measured disturbances come last.
+        period: For `svmpc serve` and `Simulation`. A scenario uses its own.
+        step: The longest Runge-Kutta step; by default a tenth of the period. Keep it below the
+            fastest time constant.
+        delay: The dead time of every input.
+        compiled: Whether numba compiles the function.
     """
 
     def describe(equations: Equations) -> Plant:

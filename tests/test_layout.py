@@ -12,7 +12,7 @@ ALLOWED = {
     "optim": {"_native"},
     "svm": {"_native", "optim"},
     "mpc": {"_native", "optim", "svm"},
-    "plants": set(),
+    "plants": {"_native"},
     "hal": {"plants"},
     "rt": {"hal"},
     "tools": {"_native", "optim", "svm", "mpc", "plants", "hal", "rt"},

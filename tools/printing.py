@@ -96,7 +96,7 @@ def _outside(found: dict[str, Any] | None) -> str | None:
     if found is None:
         return None
     parts = ", ".join(f"{name} {x:.1%}" for name, x in found["by_signal"].items() if x)
-    return f"{found['share']:.1%} of the samples" + f" ({parts})" * bool(parts)
+    return f"{found['share']:.1%} of the samples" + (f" ({parts})" if parts else "")
 
 
 def _way_out(summary: dict[str, Any]) -> str:

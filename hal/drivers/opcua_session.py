@@ -77,7 +77,7 @@ class Session:
         except BaseException as error:
             self.close()
             if isinstance(error, TimeoutError):
-                advice = ": does it have server_certificate, and trust ours?" * bool(self._keys)
+                advice = ": does it have server_certificate, and trust ours?" if self._keys else ""
                 raise OSError(f"no answer in time{advice}") from None
             if isinstance(error, Exception) and not isinstance(error, OSError):
                 raise OSError(f"it refused the session: {error or type(error).__name__}") from None

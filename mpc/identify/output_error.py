@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.fft import irfft, rfft
-from scipy.fft import next_fast_len
 
 from ..._native.jit import Array
 from ..analysis.path import INTEGRATOR, NO_PATH, Path, held, powers
 from ..analysis.reduction import Shape, fits, least_squares, projection, shapes
 from ..model.curves import Curves, bent, through
+from ..model.regressors import fast_length
 
 Form = tuple[Shape, Array]  # of one pair, with its delay and poles
 Forms = dict[int, Form]  # of one output, by driver
@@ -30,7 +30,7 @@ class OutputError:
         self._v, self._w = signals[:, :drivers], signals[:, drivers + o]
         slopes = through(*(each[drivers + o] for each in (*curves, rows.T)))[1]
         self._roots = np.sqrt(weights[:, o]) / slopes
-        self._size = 2 * (next_fast_len(len(rows), True) or 0)
+        self._size = 2 * fast_length(len(rows))
         self._moves = rfft(np.diff(self._v, axis=0, prepend=self._v[:1]).T, self._size)
         self._columns = lru_cache(64)(self._responses)
         trials = []

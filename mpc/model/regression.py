@@ -14,9 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.fft import irfft, rfft
-from scipy.fft import next_fast_len
 from scipy.linalg import solve_triangular
-from scipy.ndimage import uniform_filter1d
 
 from ..._native.jit import Array
 from ..settings import Settings
@@ -26,6 +24,8 @@ from .regressors import (
     Lags,
     add_filtered,
     edges_around,
+    fast_length,
+    moving_mean,
     taps,
     white_noise_gram,
     write_regressors,
@@ -85,7 +85,7 @@ def residuals(terms: list[Term], data: Data) -> Array:
 def robust_weights(last: Regression, data: Data, settings: Settings) -> Array:
     """A stretch that the model misses, as after a load's step, counts as so much noisier."""
     errors = residuals(last.terms, data) * np.sign(data.weights)
-    local = uniform_filter1d(errors**2, 5)
+    local = moving_mean(errors**2, 5)
     return data.weights / np.maximum(local / (settings.outlier**2 * last.variance), 1.0)
 
 
@@ -173,7 +173,7 @@ def _echo(errors: Array, sums: Array) -> int:
 
     A sharp response behind a long dead time would otherwise be lost in the wide bins there.
     """
-    moves, size = np.diff(sums[LONGEST - 1 :], 2), 2 * (next_fast_len(len(errors), True) or 0)
+    moves, size = np.diff(sums[LONGEST - 1 :], 2), 2 * fast_length(len(errors))
     match = irfft(rfft(errors[1:], size) * rfft(moves, size).conj())[
         : min(len(errors), LONGEST) // 2
     ]

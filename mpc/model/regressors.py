@@ -14,6 +14,10 @@ from ..._native.jit import Array, compiled
 
 Lags = NDArray[np.int64]
 LONGEST = 2048  # lag, and horizon
+_SMOOTH = np.sort(
+    2.0 ** np.arange(25) * 3.0 ** np.arange(16)[:, None, None] * 5.0 ** np.arange(11)[:, None],
+    axis=None,
+)
 
 
 @cache
@@ -30,6 +34,17 @@ def edges_around(delay: int, last: int, ratio: float) -> Lags:
     before, after = delay - spaced(ratio**2)[:0:-1], delay + spaced(ratio)
     edges = np.concatenate(([0] if delay else before[:0], before[before > 0], after))
     return edges[: min(np.searchsorted(edges, last) + 1, np.searchsorted(edges, LONGEST))]
+
+
+def fast_length(least: int) -> int:
+    """The first length from this one on whose only factors are 2, 3 and 5, which suits an FFT."""
+    return int(_SMOOTH[_SMOOTH.searchsorted(least)])
+
+
+def moving_mean(x: Array, width: int) -> Array:
+    """Centred, with the ends reflected."""
+    sums = np.pad(x, (width // 2 + 1, (width - 1) // 2), "symmetric").cumsum()
+    return (sums[width:] - sums[:-width]) / width
 
 
 def running_sum(signal: Array) -> Array:

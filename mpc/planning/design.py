@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.fft import irfft, rfft
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from ..._native.jit import Array
 from ..model.regression import Work
-from ..model.regressors import Lags
+from ..model.regressors import Lags, moving_mean
 from ..model.response import Response
 from ..settings import Settings
 
@@ -190,7 +189,7 @@ def reach(design: Design, past: Array, settings: Settings) -> Array:
     bounds, stretch = [], max(int(settings.sustain * design.ahead.max()), 1)
     for u, time, uncertainty in zip(past.T, design.times, design.uncertainty, strict=False):
         shown = u[: max(len(u) - time, 1)]
-        held = uniform_filter1d(shown, stretch)
+        held = moving_mean(shown, stretch)
         room = max(np.ptp(shown), settings.first_probe) * settings.reach / (uncertainty + 1e-3)
         bounds.append((held.min() - room, held.max() + room))
     return np.transpose(bounds)

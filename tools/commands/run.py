@@ -20,6 +20,8 @@ def command(
     seed: int | None = None,
     period: float | None = None,
     controller: Literal["svm-mpc", "classic", "pid", "manual", "python"] | None = None,
+    mode: Literal["listen", "manual", "shadow", "automatic"] | None = None,
+    model: Path | None = None,
     link: Link | None = None,
     fault: list[str] | None = None,
     out: Path | None = None,
@@ -41,6 +43,8 @@ def command(
         seed: Seed of the noise and the controller, in place of the scenario's.
         period: Seconds between samples, in place of the scenario's.
         controller: The kind of controller, in place of the scenario's.
+        mode: Who drives, in place of the scenario's choice.
+        model: A stored model to start from, in place of the scenario's.
         link: Serve the simulated plant from another process, and control it over this link.
         fault: NAME=VALUE, a fault to inject with --link, such as loss=0.05. May be repeated.
         out: The run's folder. Default: a new one in runs/.
@@ -66,6 +70,8 @@ def command(
             seed=seed,
             period=period,
             controller=controller,
+            mode=mode,
+            model=model and str(model.absolute()),
         )
         folder = out or new_folder("runs", Path(scenario).stem)
         faults = parse_faults(fault, loaded.seed)

@@ -63,7 +63,7 @@ def draw(
         figure = Picture(figsize=(11, sum(heights) + 0.8), layout="constrained")
         figure.suptitle(f"{title}: held-out data")
         area = with_step_responses(figure, model, {})
-        panels = iter(area.subplots(len(heights), sharex=True, height_ratios=heights))
+        panels = iter(rows := area.subplots(len(heights), sharex=True, height_ratios=heights))
         for o, name in enumerate(model.outputs):
             free, step = next(panels), next(panels)
             plot(free, result.readings[:, o], "measured", color="0.35")
@@ -79,5 +79,5 @@ def draw(
         for axes, (name, column) in zip(panels, drivers.items(), strict=True):
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))
-        area.get_axes()[-1].set_xlabel("time (s)" if period else "sample")
+        rows[-1].set_xlabel("time (s)" if period else "sample")
     save(figure, path)

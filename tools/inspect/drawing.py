@@ -53,11 +53,11 @@ def _step_responses(area: FigureBase, model: Model, units: Units, at: Point) -> 
         edges = mean[o, j] - band[o, j], mean[o, j] + band[o, j]
         axes.fill_between(times, *edges, color=line.get_color(), alpha=0.2, linewidth=0)
         reach = abs(mean[o, j]).max() or abs(mean[o]).max() or 1.0
-        axes.set(xlim=(0, times[-1]), xlabel=f"time ({unit})" * (o == len(mean) - 1))
+        axes.set(xlim=(0, times[-1]), xlabel=f"time ({unit})" if o == len(mean) - 1 else "")
         if len(names) <= MOST_COLUMNS:
             low, high = axes.get_ylim()
             axes.set_ylim(max(low, -2 * reach), min(high, 2 * reach))
-            figures = [f"gain {number(own.gain)}"] * bool(own.gain)
+            figures = [f"gain {number(own.gain)}"] if own.gain else []
             if own.dead_time is not None:
                 figures.append(f"dead {dead_time(own, model.period)} {unit}")
                 figures.append(f"63% in {number(own.response_time)} {unit}")

@@ -137,7 +137,7 @@ def print_facts(found: dict[str, Any], units: dict[str, str]) -> None:
     point = (f"{name} {x:.5g} {units.get(name, '')}".strip() for name, x in found["at"].items())
     show(
         facts_table({"at": ", ".join(point), "picture": found["file"]}),
-        columns_table("", headings + ["relative\ngain"] * bool(relative), rows),
+        columns_table("", [*headings, "relative\ngain"] if relative else headings, rows),
         *(["", facts_table(notes)] if any(notes.values()) else []),
     )
     if found["pid"]:

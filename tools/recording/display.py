@@ -61,7 +61,9 @@ class Display:
             value, wish = now[u.name], math.nan
             if scenario.listens:
                 value, wish = now[f"{u.name}_applied"], value
-            words = Text(f"{value:#.4g} {u.unit}" + f", would be {wish:.4g}" * scenario.listens)
+            words = Text(
+                f"{value:#.4g} {u.unit}" + (f", would be {wish:.4g}" if scenario.listens else "")
+            )
             grid.add_row(Text(u.name), _gauge(u.min, u.max, value, wish), words)
         missed = "" if self._fast else f" · {self._missed} deadlines missed"
         state = f"{now['status']} · model size {now['model_size']}{missed} · Ctrl-C stops safely"

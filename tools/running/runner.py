@@ -14,7 +14,7 @@ from ..parts import build
 from ..recording import run_folder
 from ..recording.recorder import ARMED, SAFE, Recorder, hidden, started
 from ..scenario import Scenario, Source, label, load
-from ..scenario.tables import ControllerKind
+from ..scenario.tables import ControllerKind, Mode
 from . import rehearsal
 from .claims import Taken
 from .compiling import compile_once
@@ -36,6 +36,8 @@ def run(
     seed: int | None = None,
     period: float | None = None,
     controller: ControllerKind | rt.Controller | None = None,
+    mode: Mode | None = None,
+    model: str | Path | None = None,
     link: Link | None = None,
     faults: Faults | None = None,
     out: str | Path | None = None,
@@ -45,12 +47,23 @@ def run(
 
     With `live`, it serves the live page and prints its address; a string says where to listen.
 
+    `controller` is a kind, or any object that follows `svmpc.rt.Controller`. `load` gives a
+    scenario to edit and pass in. A bad one raises `ScenarioError`, and a device that cannot be
+    opened raises `DeviceError`.
+
     A trip is a result: see `summary["stop_reason"]`. An exception or a signal takes its usual
     course, once the device is safe and the files are written.
     """
     kind, own = (controller, None) if isinstance(controller, str) else (None, controller)
     loaded = load(
-        scenario, device=device, duration=duration, seed=seed, period=period, controller=kind
+        scenario,
+        device=device,
+        duration=duration,
+        seed=seed,
+        period=period,
+        controller=kind,
+        mode=mode,
+        model=model and str(Path(model).absolute()),
     )
     folder = None if out is None else Path(out)
     listen = bridge.LOOPBACK if live is True else live or None
@@ -107,8 +120,8 @@ def execute(
             say(warning)
         own_name = type(own).__name__ if own else None
         title = f"{name} under {own_name or scenario.controller.kind}"
-        title += f" on {scenario.device.name}" * bool(scenario.device.name)
-        title += ", listening" * scenario.listens
+        title += f" on {scenario.device.name}" if scenario.device.name else ""
+        title += ", listening" if scenario.listens else ""
         shown = title if say and sys.stderr.isatty() and not hidden(wired) else None
         page, steering = None, None
         if listen:

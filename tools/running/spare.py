@@ -96,6 +96,6 @@ class Spare:
             self._sample()
         loop.publish = len
         if policy := getattr(getattr(loop.controller, "controller", None), "policy", None):
-            policy.learn = lambda sample, budget: None
+            policy.learning = False
         later = np.frombuffer(rows, loop.layout.dtype)[self._tick // 2 :]
         return float(np.median(later["solve_us"])) / 1e6, float(np.median(later["learn_us"])) / 1e6

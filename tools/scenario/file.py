@@ -58,7 +58,8 @@ _ONE_SIDED = ("trip", "soft_limits")  # keys that may hold inf
 def load(source: Source, **changes: Any) -> Scenario:
     """A checked scenario. `changes` replace top-level keys.
 
-    As text, `controller` names a kind, and `device` one of the scenario's devices.
+    As text, `controller` names a kind, and `device` one of the scenario's devices. `mode` and
+    `model` are the controller's.
     """
     with _reading(source):
         return from_tables(_tables(source), **changes)
@@ -98,6 +99,9 @@ def from_tables(tables: dict[str, Any], **changes: Any) -> Scenario:
     try:
         wanted = changes.pop("device") if isinstance(changes.get("device"), str) else None
         tables = _tidy(tables, "", 0)
+        for key in ("mode", "model"):
+            if (value := changes.pop(key, None)) and isinstance(tables.get("controller", {}), dict):
+                tables["controller"] = tables.get("controller", {}) | {key: value}
         for key, value in changes.items():
             if key == "controller" and isinstance(value, str):
                 table = tables.get(key, {})

@@ -41,8 +41,8 @@ class Registers:
                     if at in self._owners or at in self._memory:
                         raise ValueError(f"{name} shares {at[0]} register {at[1]} with another")
                     self._owners[at] = group, i, each
-                scaled = f" × {each.scale:g}" * (each.scale != 1)
-                scaled += f" + {each.offset:g}" * bool(each.offset)
+                scaled = f" × {each.scale:g}" if each.scale != 1 else ""
+                scaled += f" + {each.offset:g}" if each.offset else ""
                 self.places[name] = f"{each.table} {each.address}, {each.type}{scaled}"
 
     def answer(self, request: bytes) -> bytes:
