@@ -102,7 +102,7 @@ def short_log(kind, seed):
     return u, y + y.std(axis=0) * draw(0.003, 0.1) * random.normal(size=y.shape)
 
 
-def short_logs(kinds=SHORT_KINDS, seeds=range(100, 105)):
+def short_logs(kinds=SHORT_KINDS, seeds=range(200, 205)):
     ratios = []
     for kind, seed in product(kinds, seeds):
         u, y = short_log(kind, seed)

@@ -45,7 +45,7 @@ def _single(run: Digest) -> Figure:
     channels = [*scenario.outputs, *scenario.inputs, *scenario.disturbances]
     heights = [2.6] * len(scenario.outputs) + [1.7] * (len(channels) - len(scenario.outputs) + 2)
     heights += [1.2] if run.diagnoses else []
-    modes, height = run.measures["modes"], sum(heights) + 0.8 + 0.6 * bool(run.diagnoses)
+    modes, height = run.measures["modes"], sum(heights) + 0.8 + (0.6 if run.diagnoses else 0)
     rows = table(parts_of([run])) if len(modes) > 1 else {}
     extra = _ROW * (len(rows) + 1) if rows else 0.0
     listed = _ROW * (len(run.checks) + 1.5) if run.checks else 0.0
@@ -220,7 +220,7 @@ def _comparison(runs: Sequence[Digest]) -> Figure:
             _mark_changes(run, axes, f"C{i}")
     panels[-1].set_xlabel("time (s)")
     labels = [
-        f"{i + 1}: {run.name}{' (cut short)' * bool(run.ending)}" for i, run in enumerate(runs)
+        f"{i + 1}: {run.name}{' (cut short)' if run.ending else ''}" for i, run in enumerate(runs)
     ]
     handles = [lines[i] for i in range(len(runs))]
     fitting = max(min(columns, 130 // (max(map(len, labels)) + 6)), 1)

@@ -24,7 +24,7 @@ def announce(result: Result, as_json: bool, xml: Path | None, say: Callable[[str
     if result.error:
         sys.excepthook(type(result.error), result.error, result.error.__traceback__)
     elif summary["stop_reason"] not in ("done", STOPPED) and not summary["signal"]:
-        expected = " as expected" * expected_trip(result.checks)
+        expected = " as expected" if expected_trip(result.checks) else ""
         say(f"svmpc: tripped{expected} ({summary['stop_reason']}): {summary['message']}")
     if not summary["safe_confirmed"] and summary["stop_reason"] != "busy":
         say("svmpc: the device did NOT confirm its safe values: check the plant")
