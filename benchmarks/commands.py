@@ -22,12 +22,22 @@ COMMANDS = {
     "replay": "replay run",
     "report": "report run --out report.png",
     "identify": "identify log.csv --inputs u --outputs y --out model",
+    "inspect": "inspect model",
+    "run --fast, on that twin": "run twin.toml --fast --duration {seconds} --out twin",
     "separate": "separate groups.csv",
     "sweep": "sweep distillation-top-noisy --seeds {runs} --out sweep",
 }
+TWIN = """
+period = 0.1
+duration = 1
+device = { kind = "sim", plant = "model/model.npz", noise = 0.003 }
+inputs = [{ name = "u", min = 0, max = 1 }]
+outputs = [{ name = "y", range = [0, 1], setpoint = [[0, 0.4], [100, 0.7]] }]
+"""
 
 
 def write_tables(folder, size):
+    (folder / "twin.toml").write_text(TWIN)
     draw = np.random.default_rng(size)
     u = draw.random(size // 20).repeat(20)
     y = np.tanh(lfilter([0, 0.02, 0.02], [1, -1.7, 0.72], u)) + draw.normal(0, 0.003, size)
@@ -41,7 +51,10 @@ def write_tables(folder, size):
 def measure(size):
     with tempfile.TemporaryDirectory() as folder:
         write_tables(Path(folder), size)
-        lines = (line.format(size=size, runs=size // 1000) for line in COMMANDS.values())
+        lines = (
+            line.format(size=size, seconds=size / 10, runs=size // 1000)
+            for line in COMMANDS.values()
+        )
         return [cost(SVMPC, *line.split(), folder=folder) for line in lines]
 
 

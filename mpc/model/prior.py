@@ -16,6 +16,7 @@ import numpy as np
 
 from ..._native.jit import Array, compiled
 from ..._native.vectors import add_scaled, exp, fill
+from ...optim.cholesky import solve_upper
 from .regressors import Lags
 
 _SIZES, _DECAYS = np.geomspace(1e-4, 100, 12), np.geomspace(1, 1000, 8)
@@ -155,3 +156,10 @@ def eliminate(matrix: Array, count: int) -> None:
         row[0] = root
         for i in range(k + 1, len(matrix)):
             add_scaled(matrix[i, k + 1 :], -matrix[k, i], row[1:])
+
+
+@compiled
+def back_substitute(factor: Array, rows: Array) -> None:
+    """Solve for each row in place, with the upper factor that `eliminate` leaves."""
+    for k in range(len(rows)):
+        solve_upper(factor, rows[k])

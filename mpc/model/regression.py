@@ -14,11 +14,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.fft import irfft, rfft
-from scipy.linalg import solve_triangular
 
 from ..._native.jit import Array
 from ..settings import Settings
-from .prior import Prior, chain_precision, eliminate, weigh
+from .prior import Prior, back_substitute, chain_precision, eliminate, weigh
 from .regressors import (
     LONGEST,
     Lags,
@@ -133,8 +132,9 @@ def regress(last: Regression | None, data: Data, settings: Settings) -> Work[Reg
         yield 25 + len(block) ** 2 / 10
     factor = _marginalised(gram, chain, scale, np.arange(1, len(gram)), np.array([0]))
     new = max(factor[-1, -1] * variance / count, data.unseen_noise)
-    shocks = np.column_stack([factor[:-1, -1], _shocks(len(gram) - 1) * math.sqrt(new / variance)])
-    solved = solve_triangular(factor[:-1, :-1], shocks, check_finite=False).T * scale[1:]
+    solved = np.vstack([factor[:-1, -1], _shocks(len(gram) - 1).T * math.sqrt(new / variance)])
+    back_substitute(factor, solved := np.ascontiguousarray(solved))
+    solved *= scale[1:]
     yield 100 + len(gram) ** 3 / 8e3
     parts = zip(edges, priors, np.split(solved, ends[1:-1] - 1, axis=1), strict=True)
     terms = [_term(*each) for each in parts]
