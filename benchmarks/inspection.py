@@ -15,7 +15,7 @@ from .awkward_rivals import pid
 from .figure import Figure
 from .processes import SVMPC, cost
 
-SEEDS = range(4100, 4110)
+SEEDS = range(4200, 4210)
 SMALL = 1e-3  # a step, at which the true plant is linear
 WEAK = 0.1  # of an output's strongest gain: a pair with less is not judged
 

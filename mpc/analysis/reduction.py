@@ -16,6 +16,7 @@ from .path import INTEGRATOR, Complex, Path, held, powers
 
 POINTS = 80  # of the response, closest together where it begins
 CLOSE = 0.6  # deviations, within which a model must stay in the mean
+PLAUSIBLE = 2.5  # and a ramp, to be preferred where no settling has been seen
 BETTER = 0.7  # failing that, the share of its misfit that a more complex one must leave
 FLOOR = 2e-3  # of the response so far and of its first rise: no band is taken to be narrower
 DAMPINGS = 0.1, 0.3, 1.05, 2.0, 5.0  # that a search starts from
@@ -85,25 +86,23 @@ def reduced(step: Array, band: Array, onset: int, unstable: bool) -> Structured:
         numerator = projection(x, wanted)
         return Path(poles, basis @ numerator, float(delay)), x @ numerator - wanted
 
-    ramps = abs(step[known - 1]) > RISING * abs(step[(known + onset) // 2 - 1])
-    options = shapes(ramps, unstable)
-    best, least = None, math.inf
-    for shape, theta, errors in fits(lambda *x: solve(*x)[1], options, onset, known):
-        path, error = solve(shape, theta)[0], math.sqrt(np.mean(errors**2))
-        rates = -path.poles.real[path.poles != INTEGRATOR]
-        unproved = ramps and ((rates > 0) & (known * rates < 1)).any()
-        if not best or (error < max(BETTER * least, CLOSE) and not unproved):
-            best, least = Structured(path, shape, theta), error
-        if least < CLOSE:
-            break
-    assert best
-    return best
+    def simplest(options: list[Shape]) -> tuple[Structured, float]:
+        best, least = None, math.inf
+        for shape, theta, errors in fits(lambda *x: solve(*x)[1], options, onset, known):
+            path, error = solve(shape, theta)[0], math.sqrt(np.mean(errors**2))
+            unproved = path.integrates and (-known * path.poles.real[1:] < 1).any()
+            if not best or (error < max(BETTER * least, CLOSE) and not unproved):
+                best, least = Structured(path, shape, theta), error
+            if least < CLOSE:
+                break
+        assert best
+        return best, least
 
-
-def shapes(ramps: bool, unstable: bool = False) -> list[Shape]:
-    """The simplest first."""
-    headed = [Shape(*each, not unstable, unstable) for each in HEADED if ramps or unstable]
-    return sorted(headed if unstable else headed + STABLE, key=lambda each: each.size)
+    if unstable or abs(step[known - 1]) > RISING * abs(step[(known + onset) // 2 - 1]):
+        found, error = simplest([Shape(*each, not unstable, unstable) for each in HEADED])
+        if unstable or error < PLAUSIBLE:
+            return found
+    return simplest(STABLE)[0]
 
 
 def fits(

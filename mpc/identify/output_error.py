@@ -10,12 +10,13 @@ from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array
 from ..analysis.path import INTEGRATOR, NO_PATH, Path, held, powers
-from ..analysis.reduction import Shape, fits, least_squares, projection, shapes
+from ..analysis.reduction import HEADED, STABLE, Shape, fits, least_squares, projection
 from ..model.curves import Curves, bent, through
 from ..model.regressors import fast_length
 
 Form = tuple[Shape, Array]  # of one pair, with its delay and poles
 Forms = dict[int, Form]  # of one output, by driver
+SHAPES = sorted([Shape(*each, True) for each in HEADED] + STABLE, key=lambda each: each.size)
 TRANSIENT = 0.8  # a start away from rest must cut the squared error to this share
 FEWEST = 30  # independent errors that a log is taken to hold
 SLOWEST = 2.0  # time constants that a tape must span
@@ -55,7 +56,7 @@ class OutputError:
         forms, roots, scores = self.forms, self._roots, []
         yield self._searched({k: form for k, form in forms.items() if k != j}, roots, 10)
         yield forms
-        for shape, theta, _ in fits(errors, shapes(True), abs(forms[j][1][0]), len(roots)):
+        for shape, theta, _ in fits(errors, SHAPES, abs(forms[j][1][0]), len(roots)):
             yield (trial := self._searched(forms | {j: (shape, theta)}, roots, 5))
             scores += [] if shape.integrates else [score(trial)]
             if scores and len(scores) - np.argmin(scores) > PATIENCE:
