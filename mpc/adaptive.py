@@ -52,7 +52,7 @@ class Adaptive(Policy):
         signals = estimate, self.trust.checks, self.ref
         regulated = np.count_nonzero(each("weights", tuning.weights, 1.0, outputs))
         self.planner = Planner(limits, *signals, optimiser(*choice), int(regulated), constants)
-        self.relays, self.learning, self._frozen = relays, learns, {}
+        self.relays, self.learning = relays, learns
         self._switching = Switching(relays, limits, self.planner, estimate) if relays else None
         self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
         calls = estimator.bound(estimate, self.readings, self.applied, self.tape, constants)
@@ -84,7 +84,7 @@ class Adaptive(Policy):
         self._known, self._solved, self._probing = 1.0, -math.inf, True
 
     def begin(self) -> None:
-        if not self.learning and not self._frozen:
+        if not self.learning and not self.planner.design:
             raise RuntimeError("with learn=False, load() a model before the first sample")
         now, memory = self.estimator.now, self.estimator.sensors["memory"].max()
         now[:] = self._pool[:] = np.append(self.command, self.readings)
@@ -278,7 +278,7 @@ class Adaptive(Policy):
 
     def stored(self) -> dict[str, Any]:
         rows, weights = (each[: self.tape.length] for each in (self.tape.rows, self.tape.weights))
-        return self._frozen or {"rows": rows, "weights": weights, "stride": self.stride}
+        return {"rows": rows, "weights": weights, "stride": self.stride}
 
     def restore(self, stored: Mapping[str, Array]) -> None:
         *tape, stride = checked_tape(stored, len(self.prediction))
@@ -291,7 +291,6 @@ class Adaptive(Policy):
         if not self.learning:
             if not self.planner.design:
                 raise ValueError("it shows no effect of any input, so it cannot be frozen")
-            self._frozen = {"rows": tape[0], "weights": tape[1], "stride": stride}
             for probe in self.probes:
                 probe.needed, probe.creep = False, 0.0
         if self.planner.design:

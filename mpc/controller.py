@@ -118,6 +118,7 @@ class SvmMpc:
         self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
         self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD * len(limits.outputs))
         self._period, self._sample = period, 0
+        self._frozen: storage.Stored | None = None
         self.twin: dict[str, Array] = {}  # which `identify` adds to what is stored
         self._started = self._decided = False
         self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
@@ -290,6 +291,8 @@ class SvmMpc:
 
     def stored(self, names: Sequence[str] = ()) -> storage.Stored:
         """A copy of the arrays that `save` writes."""
+        if self._frozen:
+            return self._frozen | {"names": np.array(names or self._frozen["names"], str)}
         twin = {} if self._started else {TWIN + name: each for name, each in self.twin.items()}
         return storage.contents(self.policy, self._period, names) | twin
 
@@ -301,7 +304,8 @@ class SvmMpc:
         """
         if self._started:
             raise RuntimeError("load() must come before the first sample")
-        storage.load(self.policy, self._period, path, names)
+        stored = storage.load(self.policy, self._period, path, names)
+        self._frozen = None if self.policy.learning else stored
 
 
 def _fill(out: Array, values: Any, name: str) -> None:

@@ -90,8 +90,9 @@ def read(path: Place) -> Stored:
     return stored | {"kind": kind, "names": names}
 
 
-def load(policy: Policy, period: float | None, path: Place, names: Sequence[str]) -> None:
-    stored = read(path)
+def load(policy: Policy, period: float | None, path: Place, names: Sequence[str]) -> Stored:
+    """Return what the file holds."""
+    stored = dict(original := read(path))
     if stored["kind"] != type(policy).__name__.lower():
         raise ValueError(f"{path} was learned by another kind of controller ({stored['kind']})")
     former = [name.casefold() for name in stored["names"]]
@@ -104,6 +105,7 @@ def load(policy: Policy, period: float | None, path: Place, names: Sequence[str]
         if period and stored["period"] and len(stored["rows"]):
             _convert_period(stored, period, path)
         _restore(policy, stored, path)
+    return original | {"version": VERSION}
 
 
 def checked_tape(stored: Mapping[str, Array], outputs: int) -> tuple[Array, Array, int]:

@@ -31,6 +31,7 @@ FAILED = -1  # and the levels stay as they were
 FAR = 1e3  # stands in for no limit
 NEAR = 0.01  # an error that is beyond this and the noise is worth a word
 PACE = 16.0  # time constants of a spare input's move, within the moves of a plan
+FADING = 8  # horizons, over which the size of a ripple is forgotten
 INSIDE = 0.15  # of a zone's width: an output that has left it is brought back in so far
 
 
@@ -75,6 +76,7 @@ class Planner:
             origin=float,  # where the output was when the set point last moved
             margin=float,  # the share of the way to a soft limit that is kept clear
             noise=float,
+            swing=float,  # how far relays have lately taken it from its mean
             stuck=bool,
             returning=bool,  # to its zone
         )
@@ -277,6 +279,8 @@ def _set_goals(
         0.0,
     )
     inset = signal.slack * (1 - 2 * INSIDE) if output.returning else signal.slack
+    output.swing = max(abs(problem.ripple[o, 0]), output.swing * (1 - 1 / (FADING * ahead[-1])))
+    inset = max(inset - output.swing / slope(curves, channel, now), 0.0)  # room for a ripple
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
         shock, pending = problem.backwards[o, LONGEST - t :], estimator.pending[o]

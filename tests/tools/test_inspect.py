@@ -68,6 +68,13 @@ def test_the_summary_says_how_much_lay_outside_the_data(lab, twin):
     assert "outside the data" in text
 
 
+def test_a_frozen_run_leaves_the_very_model_that_it_was_given(lab, twin):
+    frozen = {"kind": "svm-mpc", "model": str(twin), "learn": False}
+    tools.run(scenario(lab, twin, controller=frozen, duration=1), fast=True, out="run")
+    given, left = (lab.svmpc("inspect", each, "--json")[1] for each in (twin, "run"))
+    assert json.loads(given) == json.loads(left)
+
+
 def test_slips_are_named(lab, twin):
     (lab.folder / "junk.npz").write_text("junk")
     stored = dict(np.load(twin))

@@ -32,7 +32,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         "samples": "{fitted_samples:,} fitted, {tested_samples:,} tested".format_map(summary),
         "left out": "{missing_readings:,} missing readings, {spikes:,} spikes".format_map(summary),
         "period": f"{period:.4g} s" if period else "unknown: the log has no time column",
-        "twin": ", ".join(f"{kind} {share:.0%}" for kind, share in summary["twin"].items()),
+        "twin": ", ".join(f"{share:.0%} {kind} models" for kind, share in summary["twin"].items()),
         "SVM": "stride {stride}, {model_size} support vectors".format_map(summary),
         "dead time": f"{delays} (samples)",
         "ARX": "stride {stride}, {output_lags} output and {input_lags} input lags".format_map(arx),
