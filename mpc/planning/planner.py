@@ -280,7 +280,7 @@ def _set_goals(
     )
     inset = signal.slack * (1 - 2 * INSIDE) if output.returning else signal.slack
     output.swing = max(abs(problem.ripple[o, 0]), output.swing * (1 - 1 / (FADING * ahead[-1])))
-    inset = max(inset - output.swing / slope(curves, channel, now), 0.0)  # room for a ripple
+    inset = max(inset - output.swing / slope(curves, channel, now), 2 * INSIDE * signal.slack)
     for g in range(POINTS):
         row, t = problem.cost.rows[o * POINTS + g], ahead[g]
         shock, pending = problem.backwards[o, LONGEST - t :], estimator.pending[o]
