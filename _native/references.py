@@ -78,8 +78,8 @@ def _field(context: Any, builder: Any, kind: Reference, pointer: Any, index: int
     def load(form: Any) -> Any:
         if isinstance(form, ir.LiteralStructType | ir.ArrayType):
             whole = form(ir.Undefined)
-            for k, each in enumerate(form.elements):
-                whole = builder.insert_value(whole, load(each), k)
+            for k in range(len(form)):
+                whole = builder.insert_value(whole, load(form.elements[k]), k)
             return whole
         place = builder.gep(pointer, [WORD(next(places))])
         word = builder.load(builder.bitcast(place, form.as_pointer()))
