@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ... import rt
 from ...hal import Faults, SteppedSimulation
-from ...hal.device import held_at
+from ...hal.device import clipped, held_at
 from ...hal.drivers.sim import sense
 from ...hal.faults import FaultySensors
 from ...hal.serving.rigs import Rig
@@ -43,6 +43,7 @@ class Bench(Rig):
             low, high = max(ours.low, its.low), min(ours.high, its.high)
             inputs.append(Signal(ours.name, low, high, rest=min(max(ours.start, low), high)))
         super().__init__(plant.name, inputs, plant.outputs)
+        self._bounds = [(each.low, each.high) for each in inputs]
         self.pace = Pace(scenario.period, scenario.timing.deadline)
         self.asked = [float(each.start) for each in inputs]  # before clipping
         self._safe, self._applied = [each.safe for each in limits], self.asked
@@ -81,7 +82,7 @@ class Bench(Rig):
 
     def apply(self, u: list[float]) -> None:
         self.asked = u
-        self._pending.append((self.time(), self._clipped(u)))
+        self._pending.append((self.time(), clipped(u, self._bounds)))
 
     def sample(self, tick: int) -> tuple[bytes, bool]:
         """The tick's row of samples.csv, and whether the controller has missed a deadline."""
@@ -94,7 +95,7 @@ class Bench(Rig):
         self.setpoints, n = self._references[tick][0].tolist(), len(self._unknown)
         late, reaction = self.pace.sample(now)
         row = self._row.pack(
-            time, *self._y[:n], *self.setpoints, *self.asked, *self._clipped(self.asked),
+            time, *self._y[:n], *self.setpoints, *self.asked, *clipped(self.asked, self._bounds),
             *self._unknown, *self._y[n:], 0, 0, late,
             (now - time) * 1e6, 0.0, reaction * 1e6, 0.0, 0.0, math.nan, b"", b"served",
         )  # fmt: skip
@@ -116,9 +117,6 @@ class Bench(Rig):
     def close(self) -> None:
         if isinstance(self._simulation, SteppedSimulation):
             self._simulation.close()
-
-    def _clipped(self, u: list[float]) -> list[float]:
-        return [min(max(x, i.low), i.high) for x, i in zip(u, self.inputs, strict=True)]
 
     def _sense(self, time: float) -> None:
         simulation, pending = self._simulation, self._pending
