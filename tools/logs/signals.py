@@ -45,7 +45,8 @@ def _by_tag(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
         if pd.api.types.is_numeric_dtype(column) or column.nunique() > len(column) / 2:
             continue
         tags = table[label].astype("string").str.strip()
-        found = {tag.casefold(): tag for tag in tags.dropna().unique()[::-1]}
+        distinct = tags.dropna().unique()
+        found = {tag.casefold(): tag for tag in distinct[::-1]}
         if not found.keys() & set(wanted):
             continue
         if lacking := [name for name in wanted if name not in found]:
@@ -57,7 +58,7 @@ def _by_tag(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
             rest = [name for name in rest if name.casefold() == "value"]
         if len(rest) != 1 or not stamps.shape[1]:
             raise ValueError("a table of tags needs a time's column, and one named Value")
-        spellings = {x: [y for y in tags.dropna().unique() if y.casefold() == x] for x in wanted}
+        spellings = {x: [y for y in distinct if y.casefold() == x] for x in wanted}
         wide = stamps.assign(
             **{found[x]: table[rest[0]].where(tags.isin(spellings[x])) for x in wanted}
         )
