@@ -54,20 +54,16 @@ class TestSignal:
 
     def __init__(self, sizes: Array, seed: int) -> None:
         self._random, self._sizes = np.random.default_rng([seed, 1]), sizes
-        self._signs, self._left, self._age = (
-            self._random.choice([-1.0, 1.0], len(sizes)),
-            0 * sizes,
-            0,
-        )
+        self._signs = self._random.choice([-1.0, 1.0], len(sizes))
+        self._left = 0 * sizes
+        self._age = 0
 
     def advance(self) -> Array:
         self._age, self._left = self._age + 1, self._left - 1
         for i in np.flatnonzero(self._left <= 0):
             longest = max(LONGEST_HOLD * self._age, 3.0)
-            self._left[i], self._signs[i] = (
-                longest / SPREAD ** self._random.random(),
-                -self._signs[i],
-            )
+            self._left[i] = longest / SPREAD ** self._random.random()
+            self._signs[i] = -self._signs[i]
         return self._signs * self._sizes
 
 

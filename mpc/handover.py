@@ -69,10 +69,8 @@ class Override:
         return self._held() if self._mode == "manual" else u
 
     def observe(self, applied: ArrayLike) -> None:
-        controller, self._last = (
-            self.controller,
-            np.where(np.isfinite(applied), applied, self._last),
-        )
+        controller = self.controller
+        self._last = np.where(np.isfinite(applied), applied, self._last)
         if self._mode == "manual":
             getattr(controller, "follow", controller.observe)(applied)
         else:
@@ -140,10 +138,8 @@ class Handover(Override):
         self._inputs = controller.policy.limits.inputs
         self.modes = ("listen",) if mode == "listen" else MODES
         super().__init__(controller, self._inputs["start"], mode)
-        sizes, self._relays = (
-            each("test_signal", test_signal, 0, len(self._last)),
-            controller.policy.relays,
-        )
+        sizes = each("test_signal", test_signal, 0, len(self._last))
+        self._relays = controller.policy.relays
         if (
             not ((sizes >= 0) & (sizes <= self._inputs["half"])).all()
             or sizes[[*self._relays]].any()

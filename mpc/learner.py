@@ -23,12 +23,10 @@ class Learner:
     def __init__(
         self, tape: Tape, known: Known, preferences: Preferences, settings: Settings
     ) -> None:
-        self.tape, self.known, self._preferences, self._settings = (
-            tape,
-            known,
-            preferences,
-            settings,
-        )
+        self.tape = tape
+        self.known = known
+        self._preferences = preferences
+        self._settings = settings
         self.findings: Findings | None = None
         self.support = 0  # vectors
         self.unexamined = 0  # rows that have come since the latest study began

@@ -56,10 +56,8 @@ class Switching:
         planner, now = self._planner, self._estimator.now
         (total := planner.problem.ripple)[:, : self._pulses.shape[2]] = 0.0
         for i, relay in self.relays.items():
-            mean, ripple = (
-                self._means[i] if driving else self._scaled(i, relay.mean),
-                self._ripples[i],
-            )
+            mean = self._means[i] if driving else self._scaled(i, relay.mean)
+            ripple = self._ripples[i]
             if abs(mean) == 1 and now[i] == mean == planner.level(relay.dwell // stride)[i]:
                 ripple[:] = 0.0  # it stops switching, so the planner can answer for what is left
                 relay.settle()

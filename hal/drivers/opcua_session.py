@@ -86,10 +86,8 @@ class Session:
     def check_certificate(self) -> None:
         """Only before a run: a certificate that expires during one must not prevent its stop."""
         if self._keys:
-            first, last = (
-                self._keys.theirs.not_valid_before_utc,
-                self._keys.theirs.not_valid_after_utc,
-            )
+            first = self._keys.theirs.not_valid_before_utc
+            last = self._keys.theirs.not_valid_after_utc
             if not first <= datetime.now(UTC) <= last:
                 reason = f"is valid only from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
                 raise DeviceError("protocol", f"the certificate of {self._url} {reason}")

@@ -47,10 +47,8 @@ class Loops:
         grids = [[[path.frequency_response(logs) for path in row] for row in x] for x in models]
         self._plants = np.transpose(grids, (0, 3, 1, 2))
         self._turns = [sum(any(path.unstable for path in row) for row in x) for x in models]
-        delay, modes = (
-            max(path.effective_delay + 4 for path in every),
-            sum(len(x.poles) for x in every),
-        )
+        delay = max(path.effective_delay + 4 for path in every)
+        modes = sum(len(x.poles) for x in every)
         self._hold = int(max(min(longest, WORK / modes), SETTLING * delay))
         self._plant = at_rest(self._paths, *np.zeros((3, size)))
         self._events, self._work = self._programme(), np.zeros((4, size))

@@ -34,10 +34,8 @@ class Posterior(NamedTuple):
 
     def at(self, point: Array, times: Array, stride: int) -> tuple[Array, Array]:
         """The step responses and their deviations at an operating point, after so many samples."""
-        rows, ratios = (
-            (times + (stride - 1) / 2) / stride,
-            slope_ratios(self.curves, point, len(self.steps)),
-        )
+        rows = (times + (stride - 1) / 2) / stride
+        ratios = slope_ratios(self.curves, point, len(self.steps))
 
         def read(responses: list[Array]) -> Array:
             padded = [[np.append(0.0, each) for each in row] for row in responses]

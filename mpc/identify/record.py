@@ -132,10 +132,8 @@ def without_spikes(y: Array) -> Array:
     for column in y.T:
         values = np.unique(column[np.isfinite(column)])
         for _ in range(CODES if len(values) > FEWEST_VALUES else 0):
-            gaps, span = (
-                (values[1] - values[0], values[-1] - values[-2]),
-                values[-CODES - 1] - values[CODES],
-            )
+            gaps = (values[1] - values[0], values[-1] - values[-2])
+            span = values[-CODES - 1] - values[CODES]
             if max(gaps) > span:
                 column[column == values[-int(gaps[1] > gaps[0])]] = math.nan
                 values = values[:-1] if gaps[1] > gaps[0] else values[1:]

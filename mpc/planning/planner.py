@@ -113,11 +113,9 @@ class Planner:
         if not design:
             problem.levels[:], problem.cost.rows[:] = self.first.copy(), 0
             return
-        problem.ahead[:], problem.starts[:], problem.scale[:] = (
-            design.ahead,
-            design.starts,
-            design.scale,
-        )
+        problem.ahead[:] = design.ahead
+        problem.starts[:] = design.starts
+        problem.scale[:] = design.scale
         problem.backwards[:, -design.shocks.shape[1] :] = design.shocks[:, ::-1]
         problem.cost.matrix[:], rows = design.matrix.T, problem.cost.rows
         problem.cost.curvatures[:] = math.nan
@@ -252,17 +250,13 @@ def _set_goals(
     """All as changes from now. A plant that is stronger than its model is asked for less."""
     curves, channel = estimator.curves, estimator.driven.shape[1] + o
     output, signal, ahead = problem.outputs[o], signals[o], problem.ahead[o]
-    now, coming = (
-        float(estimator.now[channel]),
-        estimator.coming[o, : foresee(estimator, o, ahead[-1])],
-    )
+    now = float(estimator.now[channel])
+    coming = estimator.coming[o, : foresee(estimator, o, ahead[-1])]
     present, excess = bend(curves, channel, now), problem.checks[o].gain
     factor = (-1.0 if 1 + excess < -STUCK else 1.0) / max(abs(1 + excess), 1.0)
     output.origin = now if output.move else output.origin
-    first, last = (
-        (ref[0, o] - signal.centre) / signal.half,
-        (ref[-1, o] - signal.centre) / signal.half,
-    )
+    first = (ref[0, o] - signal.centre) / signal.half
+    last = (ref[-1, o] - signal.centre) / signal.half
     floor, ceiling = signal.floor + output.noise, signal.ceiling - output.noise
     low = bend(curves, channel, max(now + (1 - output.margin) * (floor - now), -FAR)) - present
     high = bend(curves, channel, min(now + (1 - output.margin) * (ceiling - now), FAR)) - present

@@ -101,10 +101,8 @@ def command(
 
     with redirect_stdout(sys.stderr):  # a user's plant may print
         loaded = load(plant, device=device, duration=duration, seed=seed, period=period)
-        folder, faults = (
-            out or new_folder("runs", Path(plant).stem),
-            parse_faults(fault, loaded.seed),
-        )
+        folder = out or new_folder("runs", Path(plant).stem)
+        faults = parse_faults(fault, loaded.seed)
         result = serve(
             loaded, plant, where, devices_in(plant), folder, faults, wait or _WAIT, ready
         )

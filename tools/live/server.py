@@ -100,10 +100,8 @@ async def _serve(setup: Setup) -> None:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         return _tell(f"cannot listen on {site.host}:{setup.port}: {reason}".encode())
-    application, port = (
-        web.Application([(r".*", Handler, {"site": site})]),
-        sockets[0].getsockname()[1],
-    )
+    application = web.Application([(r".*", Handler, {"site": site})])
+    port = sockets[0].getsockname()[1]
     httpserver.HTTPServer(application, max_body_size=_LARGEST).add_sockets(sockets)
     _tell(f"http://{site.host}:{port}/{setup.token}/".encode())
     if os.name == "posix":

@@ -81,12 +81,10 @@ def _opcua(scenario: Scenario, table: Opcua, inputs: list[Signal]) -> hal.Device
     from ...hal.drivers.opcua import OpcuaDevice
     from ...hal.drivers.opcua_session import USER
 
-    security, ours, key, theirs = (
-        None,
-        table.certificate,
-        table.private_key,
-        table.server_certificate,
-    )
+    security = None
+    ours = table.certificate
+    key = table.private_key
+    theirs = table.server_certificate
     if ours and key and theirs and table.security != "none":
         security = Security(ours, key, theirs, table.security != "sign", table.policy)
     require(

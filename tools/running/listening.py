@@ -41,10 +41,8 @@ class _Operated(Listener):
         scenario, identity = self._scenario, self._device.open()
         found = found_inputs(scenario, self._device)
         limits = build.inputs(scenario, found)
-        self._pid, self._held = (
-            build.pid(scenario, limits, found),
-            build.manual_inputs(scenario, limits),
-        )
+        self._pid = build.pid(scenario, limits, found)
+        self._held = build.manual_inputs(scenario, limits)
         self._rules = build.supervisor(replace(scenario, controller=Controller()), found)
         return identity
 
