@@ -12,23 +12,24 @@ import numpy as np
 
 from .._native.jit import Array
 from ..optim import optimiser
-from . import estimator, settings
+from . import settings
+from .control import estimator
+from .control.design import MOVES, Preferences
+from .control.forecast import forecast
+from .control.planner import FAILED, Planner
+from .control.probe import Probe, for_relay
+from .control.switching import Switching
+from .control.trust import Trust
 from .diagnosis import Diagnosis
-from .excitation import Probe, for_relay
 from .learner import Learner, rehearse
+from .learning.fit import Known
+from .learning.history import CAPACITY, Tape
 from .limits import Limits, each
-from .model.learning import Known
 from .model.regressors import LONGEST
 from .model.storage import checked_tape
-from .model.tape import CAPACITY, Tape
-from .planning.design import MOVES, Preferences
-from .planning.forecast import forecast
-from .planning.planner import FAILED, Planner
 from .policy import PLAN_LIFE, Policy
 from .relay import Relay
 from .study import Findings
-from .switching import Switching
-from .trust import Trust
 from .tuning import Tuning
 
 ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # from the last plan; the share of the cost worth a step

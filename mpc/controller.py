@@ -14,7 +14,7 @@ from .._native.jit import Array, Records, bind, compiled, portable, vector
 from .._native.vectors import clip, finite
 from .adaptive import Adaptive
 from .analysis.model import TWIN, Model
-from .classic import Classic
+from .classic.policy import Classic
 from .diagnosis import Diagnosis, sentence
 from .limits import checked_limits, checked_relays
 from .model import storage

@@ -12,14 +12,14 @@ from numba.core import event
 
 from .._native.jit import cache_of, is_cached
 from ..optim import optimiser
-from . import estimator
+from .control import estimator
+from .control.planner import Planner, solve
+from .control.trust import Trust, empty_checks
 from .controller import SvmMpc
 from .learner import rehearse
+from .learning.history import Tape
 from .limits import checked_limits
-from .model.tape import Tape
-from .planning.planner import Planner, solve
 from .settings import DEFAULT
-from .trust import Trust, empty_checks
 
 FUNCTIONS = 125  # that are compiled, about
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.jit import Array
+from .control.probe import TestSignal
 from .controller import SvmMpc
-from .excitation import TestSignal
 from .limits import each
 from .pid import Pid
 

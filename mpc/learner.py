@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 
 from .._native.jit import Array
+from .control.design import Preferences
+from .learning.fit import Known
+from .learning.history import Tape
 from .model.curves import straight
-from .model.learning import Known
-from .model.tape import Tape
-from .planning.design import Preferences
 from .settings import Settings
 from .study import Findings, Snapshot, Study
 

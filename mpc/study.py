@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from .._native.jit import Array
 from .._native.threads import OneThread
-from .estimator import Predictor, predictor
-from .excitation import Movement, movement
+from .control.design import Design, Preferences, design, reach
+from .control.estimator import Predictor, predictor
+from .control.probe import Movement, movement
+from .learning.fit import Fit, Known, fit_curves, fit_linear
+from .learning.regression import Work
 from .model.curves import Curves
-from .model.learning import Fit, Known, fit_curves, fit_linear
-from .model.regression import Work
 from .model.regressors import LONGEST, Lags, fast_length
 from .model.response import foreseeable, respond
-from .planning.design import Design, Preferences, design, reach
 from .settings import Settings
 
 ADOPTION = 150.0  # microseconds, for each output, which are set aside beforehand

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..._native.jit import Array
-from ..classic import Classic
+from ..classic.policy import Classic
 from ..limits import checked_limits
 from ..model import storage
 from . import linear

@@ -5,14 +5,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._native.jit import Array
+from ..control.design import Preferences
 from ..learner import Learner
+from ..learning.fit import Known
+from ..learning.history import Tape
+from ..learning.regression import Work
 from ..model.curves import Curves, bent
-from ..model.learning import Known
-from ..model.regression import Work
 from ..model.regressors import LONGEST
 from ..model.response import foreseeable, respond
-from ..model.tape import Tape
-from ..planning.design import Preferences
 from ..settings import DEFAULT
 from ..tuning import Tuning
 from .path import NO_PATH

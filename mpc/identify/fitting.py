@@ -15,8 +15,8 @@ from ..analysis.model import Model
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Twin
 from ..controller import SvmMpc
+from ..learning.history import CAPACITY, pooled
 from ..limits import MAX_CHANNELS
-from ..model.tape import CAPACITY, pooled
 from ..tuning import Tuning
 from . import arx as identify_arx
 from . import blend

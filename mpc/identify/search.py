@@ -17,7 +17,7 @@ from scipy.ndimage import uniform_filter1d
 from ..._native.jit import Array
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Member
-from ..model.learning import MEDIAN_BEND, QUANTUM_NOISE
+from ..learning.fit import MEDIAN_BEND, QUANTUM_NOISE
 from ..narx.kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
 from ..narx.learner import Learner
 from ..narx.rollout import empty_narx

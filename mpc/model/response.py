@@ -8,7 +8,7 @@ from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, compiled
 from ..._native.vectors import dot
-from .regression import Regression, Term, Work
+from ..learning.regression import Regression, Term, Work
 from .regressors import LONGEST, taps
 
 FOLDINGS = 3  # time constants

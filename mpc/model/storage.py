@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from ..._native.jit import Array
+from ..learning.history import CAPACITY, pooled
 from ..limits import Limits
 from ..policy import Policy
 from ..tuning import MAX_STRIDE
-from .tape import CAPACITY, pooled
 
 VERSION = 2
 V1_LAGS = 12  # rows that a version 1 model looked back, after its dead time

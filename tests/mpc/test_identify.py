@@ -13,7 +13,7 @@ from svmpc.mpc.identify.record import (
     only_feedback,
     without_spikes,
 )
-from svmpc.mpc.model.tape import pooled
+from svmpc.mpc.learning.history import pooled
 from svmpc.mpc.narx.rollout import empty_narx
 
 NOISE = 0.01

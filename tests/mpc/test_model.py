@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 from scipy.special import logsumexp
+from svmpc.mpc.control.design import Preferences
 from svmpc.mpc.learner import Learner
-from svmpc.mpc.model import prior, regressors
+from svmpc.mpc.learning import prior
+from svmpc.mpc.learning.fit import Known
+from svmpc.mpc.learning.history import CAPACITY, Tape
+from svmpc.mpc.model import regressors
 from svmpc.mpc.model.curves import bent
-from svmpc.mpc.model.learning import Known
-from svmpc.mpc.model.tape import CAPACITY, Tape
-from svmpc.mpc.planning.design import Preferences
 from svmpc.mpc.settings import DEFAULT
 
 

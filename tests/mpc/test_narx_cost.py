@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime, minimize
-from svmpc.mpc.narx.cost import RATE_LIMIT_WEIGHT, SOFT_LIMIT_WEIGHT, empty_cost
-from svmpc.mpc.narx.planner import solve
+from svmpc.mpc.classic.cost import RATE_LIMIT_WEIGHT, SOFT_LIMIT_WEIGHT, empty_cost
+from svmpc.mpc.classic.planner import solve
 from svmpc.mpc.narx.rollout import empty_narx
 from svmpc.optim import BoxSettings, GoldenSection, box_solver, modified_newton
 

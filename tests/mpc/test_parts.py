@@ -6,17 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.signal import lfilter
-from svmpc.mpc import estimator
+from svmpc.mpc.control import estimator
+from svmpc.mpc.control.cost import empty_cost
+from svmpc.mpc.control.design import Preferences, design
+from svmpc.mpc.control.probe import Movement, Probe, movement
+from svmpc.mpc.control.trust import Trust
 from svmpc.mpc.diagnosis import Diagnosis
-from svmpc.mpc.excitation import Movement, Probe, movement
+from svmpc.mpc.learning.prior import Prior
+from svmpc.mpc.learning.regression import Regression, Term
 from svmpc.mpc.model.curves import straight
-from svmpc.mpc.model.prior import Prior
-from svmpc.mpc.model.regression import Regression, Term
 from svmpc.mpc.model.response import Response
-from svmpc.mpc.planning.cost import empty_cost
-from svmpc.mpc.planning.design import Preferences, design
 from svmpc.mpc.settings import DEFAULT
-from svmpc.mpc.trust import Trust
 
 NOISE, ROOM, STILL = 0.002, np.array([np.inf]), Movement(0.0, 0.0)
 B = 0.2 * 0.8 ** np.arange(60)  # a lag, whose sensor adds white noise

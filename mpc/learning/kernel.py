@@ -14,11 +14,11 @@ import numpy as np
 from ..._native.jit import Array
 from ...svm.dual import empty_dual
 from ...svm.machine import Machine
+from ..model.curves import NODES, Curves, through
+from ..model.regressors import add_filtered, running_sum
 from ..settings import Settings
-from .curves import NODES, Curves, through
 from .prior import chain_precision
 from .regression import CHUNK, TARGET, Data, Regression, Work, correlations, regressors, residuals
-from .regressors import add_filtered, running_sum
 
 MODES = 7  # of the kernel, which hold nearly all of its variance
 SIZES = np.array([0.01, 0.03, 0.1, 0.3, 1.0])  # of a curve's prior, from which the evidence picks

@@ -13,7 +13,7 @@ from numpy.fft import irfft, rfft
 from numpy.typing import NDArray
 
 from ..._native.jit import Array
-from ..model.regression import Work
+from ..learning.regression import Work
 from ..model.regressors import Lags, moving_mean
 from ..model.response import Response
 from ..settings import Settings

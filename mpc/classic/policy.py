@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from .._native.jit import Array, bind, compiled
-from .._native.vectors import clip
-from ..optim import GoldenSection, modified_newton
-from .diagnosis import Diagnosis
-from .limits import Limits
-from .narx.cost import empty_cost
-from .narx.history import empty_history
-from .narx.kernel import GAUSSIAN, STEP_CLOCK
-from .narx.learner import Learner
-from .narx.planner import Planner
-from .narx.rollout import empty_narx
-from .policy import Policy
+from ..._native.jit import Array, bind, compiled
+from ..._native.vectors import clip
+from ...optim import GoldenSection, modified_newton
+from ..diagnosis import Diagnosis
+from ..limits import Limits
+from ..narx.history import empty_history
+from ..narx.kernel import GAUSSIAN, STEP_CLOCK
+from ..narx.learner import Learner
+from ..narx.rollout import empty_narx
+from ..policy import Policy
+from .cost import empty_cost
+from .planner import Planner
 
 SPAN = 2.0
 SIGMA, C, HORIZON, MOVES, MOVE_WEIGHT = 3.0, 1000.0, 10, 2, 1e-4  # given in the thesis

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, Records
-from ..estimator import BANK, FORCED, OWN, Estimator
 from ..model.curves import bent, straightened
 from .design import CERTAIN, MOVES, POINTS, ladder
+from .estimator import BANK, FORCED, OWN, Estimator
 from .planner import Planner
 
 UNMODELLED = 0.03  # of a step response: an error that no posterior knows of

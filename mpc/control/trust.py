@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._native.jit import Array, Records, bind, compiled, portable, records
-from .._native.vectors import clip, dot
-from .diagnosis import Diagnosis
+from ..._native.jit import Array, Records, bind, compiled, portable, records
+from ..._native.vectors import clip, dot
+from ..diagnosis import Diagnosis
+from ..settings import Settings
 from .estimator import Predictor
-from .settings import Settings
 
 WINDOW, SPAN = 64, 6  # entries that the gain is judged by, and the response times that they cover
 SHORTEST_MEMORY = 20  # samples that the whiteness is judged by

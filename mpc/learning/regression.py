@@ -16,9 +16,7 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array
-from ..settings import Settings
-from .prior import Prior, back_substitute, chain_precision, eliminate, weigh
-from .regressors import (
+from ..model.regressors import (
     LONGEST,
     Lags,
     add_filtered,
@@ -29,6 +27,8 @@ from .regressors import (
     white_noise_gram,
     write_regressors,
 )
+from ..settings import Settings
+from .prior import Prior, back_substitute, chain_precision, eliminate, weigh
 
 T = TypeVar("T")
 Work = Generator[float, None, T]  # yields about how many microseconds each slice of it took

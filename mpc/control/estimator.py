@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.fft import irfft, rfft
 
-from .._native.jit import Array, Records, bind, compiled, portable, records
-from .._native.vectors import add_scaled, assign, dot, fill, finite
-from .model.curves import Curves, bend, slope, straight, unbend
-from .model.regression import Regression, Work
-from .model.regressors import LONGEST, fast_length
-from .model.tape import Tape
-from .settings import Settings
+from ..._native.jit import Array, Records, bind, compiled, portable, records
+from ..._native.vectors import add_scaled, assign, dot, fill, finite
+from ..learning.history import Tape
+from ..learning.regression import Regression, Work
+from ..model.curves import Curves, bend, slope, straight, unbend
+from ..model.regressors import LONGEST, fast_length
+from ..settings import Settings
 
 LOADS = 5  # predictors in the bank; the first expects no load at all
 TYPICAL = 2  # the one that the plan is designed for

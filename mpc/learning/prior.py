@@ -17,7 +17,7 @@ import numpy as np
 from ..._native.jit import Array, compiled
 from ..._native.vectors import add_scaled, exp, fill
 from ...optim.cholesky import solve_upper
-from .regressors import Lags
+from ..model.regressors import Lags
 
 _SIZES, _DECAYS = np.geomspace(1e-4, 100, 12), np.geomspace(1, 1000, 8)
 SIZE, DECAY = _SIZES.repeat(len(_DECAYS)), np.tile(_DECAYS, len(_SIZES))

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array
+from ..model.curves import Curves, through
+from ..model.regressors import running_sum
 from ..settings import Settings
 from . import kernel
-from .curves import Curves, through
 from .regression import Data, Regression, Work, regress, robust_weights
-from .regressors import running_sum
 
 STRETCH = 16  # rows that a sample of the SVM pools, about, until its window is full
 QUIETEST = 1e-5  # no reading is taken to be better

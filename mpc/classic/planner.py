@@ -8,10 +8,10 @@ from ..._native.jit import Array, bind, compiled
 from ..._native.vectors import assign, clip
 from ...optim import Optimiser, Stop
 from ..limits import Limits
+from ..narx.history import History, gather
+from ..narx.rollout import output_index, predict, row_start
 from ..policy import PLAN_LIFE
 from .cost import Cost
-from .history import History, gather
-from .rollout import output_index, predict, row_start
 
 APPROACH = 0.75  # the share of the way to a soft limit that one plan may go: the model may be off
 

@@ -6,12 +6,12 @@ predicted, and hidden from the planner, which would otherwise fight it.
 
 import numpy as np
 
-from .._native.jit import Array, bind, compiled
+from ..._native.jit import Array, bind, compiled
+from ..limits import Limits
+from ..model.curves import bend
+from ..relay import Relay
 from .estimator import Estimator
-from .limits import Limits
-from .model.curves import bend
-from .planning.planner import Planner
-from .relay import Relay
+from .planner import Planner
 
 
 class Switching:

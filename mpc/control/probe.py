@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._native.jit import Array
-from .planning.design import CERTAIN, Design
-from .settings import Settings
+from ..._native.jit import Array
+from ..settings import Settings
+from .design import CERTAIN, Design
 
 LISTEN = 8  # samples, before the first doublet
 HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2

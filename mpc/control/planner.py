@@ -15,17 +15,17 @@ from ..._native.jit import Array, Records, bind, compiled, portable, records
 from ..._native.vectors import clip, dot
 from ...optim import Optimiser, Stop
 from ...optim.trust_region import Box
-from ..estimator import ECHO, FORCED, Estimator, foresee
 from ..limits import Limits
 from ..model.curves import bend, slope, unbend
 from ..model.regressors import LONGEST, Lags
 from ..settings import Settings
-from ..trust import STUCK
 from . import economy
 from .cost import Cost, empty_cost, error
 from .design import CERTAIN, MOVES, POINTS, Design
 from .economy import Economy, allow, empty_economy, settle
+from .estimator import ECHO, FORCED, Estimator, foresee
 from .newton import Newton, empty_newton, factorise, newton_step
+from .trust import STUCK
 
 FAILED = -1  # and the levels stay as they were
 FAR = 1e3  # stands in for no limit

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..._native.jit import Array, Records, portable, records, with_methods
 from ..._native.vectors import clip, fill, multiply
-from .rollout import (
+from ..narx.rollout import (
     Narx,
     Trace,
     add_curvature,

@@ -1,0 +1,1 @@
+"""The thesis's controller, which plans on the model in `narx`."""

@@ -1,0 +1,1 @@
+"""Fits a model to recorded signals, and says how sure that is. It knows no plan."""

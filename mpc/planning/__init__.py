@@ -1,1 +1,0 @@
-"""Chooses the inputs. It reads a model, and never changes it."""
