@@ -1,24 +1,26 @@
-"""How the project uses numba: no allocation in compiled code, and a cache that notices edits."""
+"""How the project uses numba: only through what it documents, and with a cache that notices edits.
+
+Every function that compiled code calls is inlined into its entry point. numba would otherwise share
+such functions by name between entry points, each of which has a copy that sums in its own order.
+Which copy ran would depend on what had been loaded before, and a run would not repeat exactly.
+"""
 
 import hashlib
 import inspect
-import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import config, types
-from numba.core.runtime.nrt import rtsys
+from numba import types
 from numba.extending import is_jitted, overload_method, register_jitable
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
-from .pipelines import Linked, SelfContained
-from .references import Image, is_named, type_of
+from .references import Reference, image_of, outline, type_of
 
 Array = NDArray[np.float64]
 Records = Any  # a structured array; one of length 1 holds scalars that compiled code may change
@@ -26,88 +28,88 @@ Kinds = tuple[Callable[[], Any], ...]  # such as int, float and `vector`
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T", bound=type)
 
-# Without reference counting, code that allocates does not compile, and arrays pass at no cost.
+COMPILED_FOLDERS = "_native", "optim", "svm", "mpc", "plants"
+
 # Full fastmath would also delete the checks for NaN and infinity.
-_OPTIONS: dict[str, Any] = {
-    "_nrt": False,
-    "fastmath": {"contract", "reassoc", "nsz"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
-_LINKED = _OPTIONS | {"pipeline_class": Linked}
-_entry_points: dict[Any, Callable[..., Any]] = {}
+FAST: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+_ENTRY = FAST | {"no_cfunc_wrapper": True}
+INLINED = _ENTRY | {"forceinline": True}
+_methods: dict[str, list[type]] = {}  # the classes that have a method of each name
 
 
 def portable(function: F) -> F:
     """Compile `function` into compiled callers. Called from Python, it stays plain Python."""
-    register_jitable(**_LINKED)(function)
-    return function
-
-
-def inlined(function: F) -> F:
-    """Like `portable`, for a small function in a hot loop."""
-    register_jitable(**_LINKED, forceinline=True)(function)
+    register_jitable(**INLINED)(function)
     return function
 
 
 def compiled(function: F) -> F:
-    """Compile `function` for Python callers too, and keep the machine code on disk if it can."""
-    dispatcher: Any = numba.njit(pipeline_class=SelfContained, **_OPTIONS)(function)
-    chosen = config.CACHE_DIR  # pyright: ignore[reportAttributeAccessIssue]
-    setattr(config, "CACHE_DIR", str(_cache_folder(function.__module__)))  # noqa: B010
-    try:
-        keep_on_disk(dispatcher)
-    finally:
-        setattr(config, "CACHE_DIR", chosen)  # noqa: B010
-    return cast(F, dispatcher)
+    """Compile `function` for Python callers too."""
+    return cast(F, cached(function, **INLINED))
 
 
-def keep_on_disk(dispatcher: Any) -> None:
-    """Cache its machine code, unless no folder is writable.
+def cached(function: Any, *signatures: Any, **options: Any) -> Any:
+    """`numba.njit`, which keeps the machine code on disk if any folder is writable."""
+    return numba.njit(*signatures, cache=can_cache(), **options)(renamed(function, signatures))
 
-    Before loading any, numba would import all that it can compile, which takes 40 MB.
+
+def renamed(function: Any, signature: object) -> Any:
+    """A copy whose name depends on every source that could be compiled into it.
+
+    numba's cache goes by a function's name, and would miss an edit in another file.
     """
-    if not is_jitted(dispatcher):
-        return
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    update_wrapper(copy, function)
+    digest = hashlib.sha256(_sources_digest() + repr(signature).encode())
+    copy.__qualname__ += f"_{digest.hexdigest()[:12]}"
+    return copy
+
+
+@cache
+def is_compiling() -> bool:
+    """False under NUMBA_DISABLE_JIT, which is for debugging."""
+    return is_jitted(numba.njit(vector))
+
+
+@cache
+def can_cache() -> bool:
     try:
-        dispatcher.enable_caching()
+        numba.njit(cache=True)(vector)
     except RuntimeError:
-        return
-    kept = vars(dispatcher)["_cache"]
-
-    def load(signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with kept._guard_against_spurious_io_errors():
-            return kept._load_overload(signature, context)
-
-    kept.load_overload = load
+        return False
+    return True
 
 
 def with_methods(named_tuple: T) -> T:
     """Let compiled code call the methods of a named tuple, as Python code does.
 
-    Methods of one name must have the same parameters in all such tuples.
+    Methods of one name must have the same parameters in all such tuples. A tuple that compiled code
+    makes for itself must be the only one with its methods' names.
     """
     for name, member in vars(named_tuple).items():
         if inspect.isfunction(member) and not name.startswith("_"):
-            _declare_method(name, tuple(inspect.signature(member).parameters))
+            if name not in _methods:
+                _declare_method(name, inspect.signature(member))
+            _methods.setdefault(name, []).append(named_tuple)
     return named_tuple
 
 
 def bind(function: Any, *fixed: Any, rest: Kinds = ()) -> Callable[..., Any]:
     """Compile now, and fix the leading arguments. `rest` has the kinds of those to come.
 
-    A call then skips numba's dispatch, and passes each named tuple as one pointer.
+    Each named tuple is passed as one pointer. A call with other kinds raises TypeError.
     """
-    if not is_jitted(function):  # NUMBA_DISABLE_JIT, for debugging
+    if not is_compiling():
         return partial(function, *fixed)
-    arguments = *fixed, *(kind() for kind in rest)
-    if (key := (function, _outline(arguments))) not in _entry_points:  # numba.typeof is slow too
-        _entry_points[key] = function.compile(tuple(map(type_of, arguments)))
-    images = [Image(each) if is_named(each) else each for each in fixed]
-    bound = _Bound(_entry_points[key], *(x.address if isinstance(x, Image) else x for x in images))
-    bound.source, bound.images = (function.__module__, function.__name__, rest, fixed), images
+    entry = compile_for(function, *fixed, rest=rest)
+    bound = _Bound(entry, *(image_of(each) if isinstance(each, tuple) else each for each in fixed))
+    bound.source = function.__module__, function.__name__, rest, fixed
     return bound
+
+
+def compile_for(function: Any, *fixed: Any, rest: Kinds = ()) -> Any:
+    """The slow part of `bind`."""
+    return _specialised(inspect.unwrap(function), tuple(map(outline, fixed)), rest)
 
 
 def matrix() -> Array:
@@ -115,13 +117,23 @@ def matrix() -> Array:
 
 
 def vector() -> Array:
-    """The kind of a contiguous array of floats. A bound function does not check that it is one."""
+    """The kind of a contiguous array of floats."""
     return np.zeros(1)
+
+
+def constant() -> Array:
+    """The kind of a `vector` that is only read, and so may be one that cannot be written."""
+    return np.frombuffer(bytes(8))
+
+
+def records(length: int = 1, **fields: type) -> Records:
+
+    layout = np.dtype(list(fields.items()), align=True)
+    return np.zeros(length, (np.record, layout))  # so that Python code has the attributes too
 
 
 class _Bound(partial):
     source: tuple[str, str, Kinds, tuple[Any, ...]]
-    images: list[Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _bind_again, self.source
@@ -131,49 +143,30 @@ def _bind_again(module: str, name: str, rest: Kinds, fixed: tuple[Any, ...]) -> 
     return bind(getattr(import_module(module), name), *fixed, rest=rest)
 
 
-def cache_of(function: Any) -> str | None:
-    """The folder that keeps its machine code, if there is one."""
-    return function.stats.cache_path if is_jitted(function) else None
+@cache
+def _specialised(function: Callable[..., Any], fixed: tuple[Any, ...], rest: Kinds) -> Any:
+    signature = *map(type_of, fixed), *(numba.typeof(kind()) for kind in rest)
+    return cached(function, [signature], **_ENTRY)
 
 
-def is_cached(function: Any) -> bool:
-    folder = cache_of(function)
-    return folder is not None and any(Path(folder).glob(f"*.{function.__name__}-*.nbc"))
+def _declare_method(name: str, signature: inspect.Signature) -> None:
+    def of_image(self: Any, *arguments: Any) -> Any:
+        return getattr(self.tuple_class, name, None)
 
+    def of_tuple(self: Any, *arguments: Any) -> Any:
+        owner, *others = _methods[name]
+        return None if others else getattr(owner, name)
 
-def records(length: int = 1, **fields: type) -> Records:
-    layout = np.dtype(list(fields.items()), align=True)
-    return np.zeros(length, (np.record, layout))  # so that Python code has the attributes too
-
-
-def _outline(value: Any) -> Any:
-    """All that numba's type of the value depends on."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.num
-    return (type(value), *map(_outline, value)) if isinstance(value, tuple) else type(value)
+    for kind, choose in (Reference, of_image), (types.BaseTuple, of_tuple):
+        choose.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
+        options: Any = {"jit_options": INLINED, "strict": False}
+        overload_method(kind, name, **options)(choose)
 
 
 @cache
-def _declare_method(name: str, parameters: tuple[str, ...]) -> None:
-    def choose(self: Any, *arguments: Any) -> Any:
-        return getattr(getattr(self, "instance_class", None), name, None)
-
-    positional = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    signature = inspect.Signature([inspect.Parameter(each, positional) for each in parameters])
-    choose.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
-    # Declared on the base class, so that any named tuple's field of this name comes first.
-    options: dict[str, Any] = {"jit_options": _LINKED, "strict": False}
-    overload_method(types.BaseTuple, name, **options)(choose)
-
-
-@cache
-def _cache_folder(module: str) -> Path:
-    """numba misses edits to a callee in another file, so name the folder after all of them."""
-    project, found, waiting = __name__.partition(".")[0] + ".", set(), {module, __name__}
-    while waiting:
-        found.add(name := waiting.pop())
-        homes = (getattr(each, "__module__", None) for each in vars(sys.modules[name]).values())
-        waiting |= {str(home) for home in homes if str(home).startswith(project)} - found
-    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(found))
-    root = Path(getattr(config, "CACHE_DIR", "") or user_cache_path("svmpc"))
-    return root / hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+def _sources_digest() -> bytes:
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder in COMPILED_FOLDERS:
+        for file in sorted((root / folder).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.digest()

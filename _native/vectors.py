@@ -6,7 +6,7 @@ larger than needed: the vectors' lengths say how much of them counts.
 
 import numpy as np
 
-from .jit import Array, inlined, portable
+from .jit import Array, portable
 
 _LOG2_E = 1.4426950408889634
 _LN2 = 0.6931471805599453
@@ -14,7 +14,7 @@ _LOWEST_POWER = -200.0  # exp is 1e-87 here: nothing, but clear of slow subnorma
 _EXPONENT_BIAS, _MANTISSA_BITS = 1023, 52
 
 
-@inlined
+@portable
 def dot(a: Array, b: Array) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -22,31 +22,31 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
-@inlined
+@portable
 def add_scaled(out: Array, factor: float, x: Array) -> None:
     for i in range(len(out)):
         out[i] += factor * x[i]
 
 
-@inlined
+@portable
 def assign(out: Array, x: Array) -> None:
     for i in range(len(out)):
         out[i] = x[i]
 
 
-@inlined
+@portable
 def fill(out: Array, value: float) -> None:
     for i in range(len(out)):
         out[i] = value
 
 
-@inlined
+@portable
 def finite(x: float) -> bool:
     """numba's `math.isfinite` looks at x − x, which reassociation folds to 0 where x is a sum."""
     return abs(x) < np.inf
 
 
-@inlined
+@portable
 def clip(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
 
@@ -79,7 +79,7 @@ def add_rows(out: Array, x: Array, matrix: Array) -> None:
         add_scaled(out, x[i], matrix[i])
 
 
-@inlined
+@portable
 def exp(x: float) -> float:
     """exp(x) for x below 709, to 1e-14. Unlike the C library's, it vectorises."""
     x = x if x > _LOWEST_POWER else _LOWEST_POWER

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import gmean
 from svmpc.mpc import SvmMpc
+from svmpc.mpc.control.planner import planned_inputs
 
 from .awkward_plants import WITHHELD, advance, experiment
 from .awkward_rivals import amigo_gains, pid, searched_gains
@@ -47,7 +48,7 @@ def band_holds(case, system, mpc, k):
     """Whether a copy of the plant, given the rest of the plan, ends within each output's band."""
     (ahead, path), twin = mpc.path, system.copy()
     for n in range(int(ahead[-1])):
-        u = mpc.policy.planner.level(n)
+        u = planned_inputs(mpc.policy.state.planner, mpc.policy.law.value, n)
         advance(twin, np.r_[u, case.measured[k]], case.load[min(k + n, len(case.load) - 1)])
     return abs(twin.y + case.noise[k - 1] - path[-1]) <= mpc.band[-1]
 
@@ -84,7 +85,7 @@ def score(kind, seed, peers=None, **options):
 
 
 def _score_with_bands(job):
-    return score(*job, bands=hasattr(SvmMpc, "band"))
+    return score(*job, bands=True)
 
 
 def run(kinds=WITHHELD, seeds=SEEDS):

@@ -1,9 +1,9 @@
 """The controllers: SVM-MPC, PID, and the handover between them."""
 
-from .analysis.model import Model
 from .controller import SvmMpc
-from .first_start import compile_ahead, needs_compiling
+from .first_start import compile_ahead
 from .handover import Handover, Manual
+from .learned import Model
 from .pid import Pid
 from .tuning import Tuning
 
@@ -15,5 +15,4 @@ __all__ = [
     "SvmMpc",
     "Tuning",
     "compile_ahead",
-    "needs_compiling",
 ]

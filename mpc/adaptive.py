@@ -1,7 +1,10 @@
-"""The default controller.
+"""The default controller, in two tiers.
 
-Before the command goes out: weigh the readings, plan, and add the probe.
-After it: update the estimate, check the model, prepare the next plan, and learn.
+    every sample:   feedback → (the write) → prepare        compiled: see `control/sample.py`
+                                 rows ↓          ↑ a law
+    now and then:   history → learn → candidate → accept    plain NumPy: see `candidate.py`
+
+This joins the two. A `Worker` does the learning, in its own time.
 """
 
 import math
@@ -10,294 +13,267 @@ from typing import Any
 
 import numpy as np
 
-from .._native.jit import Array
-from ..optim import optimiser
+from .._native.jit import Array, Kinds, bind, constant
+from .._native.packing import Packed, pack
 from . import settings
-from .control import estimator
-from .control.design import MOVES, Preferences
+from .candidate import Candidate, Setup, as_saved, rehearse, settled
+from .control import probe, sample, trust
+from .control.design import Preferences
+from .control.diagnose import diagnose
+from .control.estimator import foresee
 from .control.forecast import forecast
-from .control.planner import FAILED, Planner
-from .control.probe import Probe, for_relay
-from .control.switching import Switching
-from .control.trust import Trust
-from .diagnosis import Diagnosis
-from .learner import Learner, rehearse
+from .control.law import LAW, Law, no_law, response_time
+from .control.log import rows_since
+from .control.planner import planned_inputs
+from .control.relays import allowed_levels
+from .control.sample import CHANGED, EAGER, INFORMATIVE
+from .control.state import STATUSES, State, empty_state
+from .learner import Learner
+from .learning.acceptance import accepts
 from .learning.fit import Known
-from .learning.history import CAPACITY, Tape
+from .learning.history import History
 from .limits import Limits, each
-from .model.regressors import LONGEST
-from .model.storage import checked_tape
-from .policy import PLAN_LIFE, Policy
+from .model.fitted import FittedModel
+from .policy import Policy
 from .relay import Relay
-from .study import Findings
+from .settings import LONGEST, PIECE, PLAN_LIFE
+from .storage import history_in, model_in, stored_history, stored_model
 from .tuning import Tuning
+from .workers import Scheduled, Worker
 
-ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # from the last plan; the share of the cost worth a step
-WORK = 4e3  # multiply-adds in a microsecond
-HOLD = 4  # horizons, after which a still plant has nothing more to teach
-ENDLESS = 1 << 62
+
+def a_law() -> Any:
+    """The kind of argument that a law is."""
+    return Packed(LAW, pack(no_law(1, 0, 1))).argument
+
+
+def entry_points(state: State) -> list[tuple[Any, Any, Kinds]]:
+    """Each compiled function, the part of the state that it works on, and its other arguments."""
+    return [
+        (sample.feedback, state, (a_law, bool, constant, constant, int)),
+        (sample.prepare, state, (a_law, constant)),
+        (sample.adopt, state, (a_law, int, bool)),
+        (diagnose, state, (a_law, int)),
+        (foresee, state.estimator, (a_law, int, int)),
+        (probe.mark, state.probes, ()),
+        (probe.restart, state.probes, ()),
+    ]
 
 
 class Adaptive(Policy):
-    """It works in steps of `stride` samples, on their means."""
-
     def __init__(
-        self, limits: Limits, seed: int, tuning: Tuning, relays: dict[int, Relay], learns: bool
+        self,
+        limits: Limits,
+        seed: int,
+        tuning: Tuning,
+        relays: dict[int, Relay],
+        learns: bool,
+        period: float | None,
     ) -> None:
         super().__init__(limits, LONGEST * (tuning.stride or 1) + 1)
-        (inputs, disturbances, outputs), constants = map(len, limits), settings.DEFAULT
-        self._tuning, self._constants, self._random = tuning, constants, np.random.default_rng(seed)
-        self.estimator = estimate = estimator.empty_estimator(inputs + disturbances, outputs)
-        self.trust, self.prediction = Trust(estimate.sensors, constants), estimate.expected
-        choice = tuning.optimiser, MOVES * inputs, ITERATIONS, tuning.line_search, GOOD_ENOUGH
-        signals = estimate, self.trust.checks, self.ref
-        regulated = np.count_nonzero(each("weights", tuning.weights, 1.0, outputs))
-        self.planner = Planner(limits, *signals, optimiser(*choice), int(regulated), constants)
-        self.relays, self.learning = relays, learns
-        self._switching = Switching(relays, limits, self.planner, estimate) if relays else None
-        self.tape, self._unread = Tape(inputs, disturbances, outputs), estimate.sensors["unread"]
-        calls = estimator.bound(estimate, self.readings, self.applied, self.tape, constants)
-        self._weigh, self._enter, self._recall, self._record = calls
-        self._behind, self._wary, self._measures = False, True, disturbances > 0
-        self._start(tuning.stride or 1)
+        inputs, disturbances, outputs = map(len, limits)
+        self.state = state = empty_state(
+            self.signals, relays, seed, tuning, learns, settings.DEFAULT
+        )
+        self.learning, self.stride, self._tuning = learns, tuning.stride or 1, tuning
+        self.switched = list(relays)
+        self.learner = Learner(
+            History(inputs, inputs + disturbances + outputs, outputs), self._setup()
+        )
+        self.period = period
+        self.worker: Worker = Scheduled(period)
+        self.accepted: Candidate | None = None
+        self._arrived: Candidate | None = None  # and waits for the step to end
+        self._taken = self._asked = 0  # rows of the log: given to the learner; in its last request
+        self._untaken = 0  # steps since any were
+        self._status, self._driving = state.flags["status"], state.flags["driving"]
+        self._rows, verdict = state.log.state["rows"], state.trust.verdict
+        self._trusted, self._proved = verdict["trusted"], verdict["proved"]
+        self._confidence = verdict["confidence"]
+        calls = [bind(function, part, rest=rest) for function, part, rest in entry_points(state)]
+        self._feedback, self._prepare, self._adopt, self._diagnose, *others = calls
+        self._foresee, self._mark_probes, self._restart_probes = others
+        self._use(pack(no_law(inputs, disturbances, outputs)), 0, False)
         rehearse()
 
-    def _start(self, stride: int) -> None:
-        tuning, outputs, self.stride = self._tuning, self.limits.outputs, stride
-        noise = each("noise", tuning.noise, 0.0, len(outputs)) / outputs["half"] / stride**0.5
-        known = Known(noise, (tuning.dead_time or 0) // stride, tuning.window, tuning.epsilon)
+    def feedback(self, y: Array, ref: Array, width: int) -> int:
+        return self._feedback(self.law.argument, False, y, ref, width)
+
+    def prepare(self, applied: Array) -> None:
+        news = self._prepare(self.law.argument, applied)
+        if self.learning:
+            self._arrived = self.worker.poll() or self._arrived
+        if news:
+            self._count(news)
+            if self.learning:
+                self._learn(news)
+
+    def miss(self) -> None:
+        signals = self.signals
+        signals.d[:] = math.nan
+        self._feedback(
+            self.law.argument, True, np.full(len(signals.ref[0]), math.nan), signals.ref[0], -1
+        )
+        if news := self._prepare(self.law.argument, signals.u):
+            self._count(news)
+
+    def _count(self, news: int) -> None:
+        """A step has ended."""
+        if news & INFORMATIVE:
+            self.learner.fresh += 1
+        self._untaken += 1
+        if self._untaken >= PIECE:
+            self._take_rows()
+
+    def _learn(self, news: int) -> None:
+        """Do at most one thing that takes time, so that no sample stands out."""
+        learner, worker = self.learner, self.worker
+        if news & CHANGED and not learner.changed:
+            self._start_over()
+        elif self._arrived:
+            self._consider(self._arrived)
+        elif not worker.busy and learner.is_due(bool(news & EAGER)):
+            self._ask()
+
+    def _ask(self) -> None:
+        self._take_rows()
+        self._mark_probes()
+        self._arrived, self._asked = None, self._taken
+        self.worker.begin(self.learner.request())
+
+    def _consider(self, candidate: Candidate) -> None:
+        changed, self._arrived = self.learner.changed, None
+        self.learner.take(candidate)
+        if accepts(candidate.modelled, self._proved.item()):
+            self.accepted = candidate
+            if changed and candidate.modelled:
+                trust.start_over(self.state.trust)
+            self._use(candidate.law, self._rows.item() - self._asked, False)
+
+    def _start_over(self) -> None:
+        self._take_rows()
+        since = int(self.state.trust.checks["since"].max())
+        self.learner.start_over(since, trust.plant_gains(self.state.trust))
+        self._restart_probes()
+        self._ask()
+
+    def _take_rows(self) -> None:
+        self.learner.history = self.learner.history.extended(
+            rows_since(self.state.log, self._taken)
+        )
+        self._taken, self._untaken = self._rows.item(), 0
+
+    def _use(self, law: bytes, elapsed: int, proved: bool) -> None:
+        self.law: Packed[Law] = Packed(LAW, law)
+        self._adopt(self.law.argument, elapsed, proved)
+
+    def _setup(self) -> Setup:
+        tuning, outputs, inputs = self._tuning, self.limits.outputs, len(self.limits.inputs)
+        noise = each("noise", tuning.noise, 0.0, len(outputs)) / outputs["half"] / self.stride**0.5
+        dead_time = (tuning.dead_time or 0) // self.stride
         weights = each("weights", tuning.weights, 1.0, len(outputs))
-        smoothness = each("smoothness", tuning.smoothness, 1.0, len(self.command))
-        preferences = Preferences(weights / weights.max(), smoothness, tuning.horizon)
-        self.learner = Learner(self.tape, known, preferences, self._constants)
-        self.probes = [
-            Probe(
-                i,
-                self._random,
-                for_relay(self._constants, len(self.relays[i].levels))
-                if i in self.relays
-                else self._constants,
-            )
-            for i in range(len(self.command))
-        ]
-        self._pool = np.zeros((stride, self.tape.rows.shape[1]))  # the samples of this step
-        self._hold, self._stuck, self._prepared = CAPACITY, 0, None
-        self._known, self._solved, self._probing = 1.0, -math.inf, True
-
-    def begin(self) -> None:
-        if not self.learning and not self.planner.design:
-            raise RuntimeError("with learn=False, load() a model before the first sample")
-        now, memory = self.estimator.now, self.estimator.sensors["memory"].max()
-        now[:] = self._pool[:] = np.append(self.command, self.readings)
-        self.planner.problem.levels[:], self.estimator.pending[:] = self.command, 0.0
-        self.tape.extend(np.tile(now, (memory, 1)), 0.0)
-
-    def decide(self, sample: int, rows: int) -> None:
-        if due := self.stride == 1 or self._pool_readings(sample):
-            self._behind = True
-            if self._weigh() or self._wary:
-                self._absorb()
-            if rows:
-                self._plan(sample, rows)
-        if self._switching and rows:
-            self._switching.switch(self.command, due and self.status != "failed")
-
-    def _pool_readings(self, sample: int) -> bool:
-        """Return whether a step has ended. Then `readings` are its means."""
-        pool = self._pool[:, len(self.command) :]
-        pool[sample % self.stride] = self.readings
-        if ended := sample % self.stride == 0:
-            self.readings[:] = np.nansum(pool, axis=0) / _or_nan(np.isfinite(pool).sum(axis=0))
-        return ended
-
-    def _absorb(self) -> None:
-        """What can wait until the command has gone out, unless something is amiss."""
-        if not self._behind:
-            return
-        self._behind, trust = False, self.trust
-        self._enter()
-        if self.planner.design:
-            trust.check()
-            if trust.changed and self.learning and not self.learner.changed:
-                self.learner.start_over(trust.checks["since"].max(), trust.gains())
-                for probe in self.probes:
-                    probe.restart()
-        self._wary = self._measures or trust.strained
-
-    def _plan(self, sample: int, rows: int) -> None:
-        planner = self.planner
-        moved = planner.follow()
-        if moved and self.status == "failed" and not planner.design:
-            self._start(self.stride)
-        if planner.design:
-            afresh = moved or not self._behind or self._prepared is not planner.design
-            self._stuck = planner.solve(rows, self.stride, afresh)
-            if self._stuck == FAILED:
-                self.status = "failed"
-                return
-        self._solved, self.status = sample, "unreachable" if self._stuck else "control"
-        self.command[:] = planner.first
-        if self._probing:
-            self._probe()
-        elif not planner.design:
-            self.status = "failed"
-
-    def _probe(self) -> None:
-        outputs, y = self.limits.outputs, self.estimator.now[-len(self.prediction) :]
-        blind, room = (
-            bool(self._unread.any()),
-            np.minimum(outputs["ceiling"] - y, y - outputs["floor"]),
+        smoothness = each("smoothness", tuning.smoothness, 1.0, inputs)
+        return Setup(
+            Known(inputs, noise, dead_time, tuning.window, tuning.epsilon),
+            Preferences(weights / weights.max(), smoothness, tuning.horizon),
+            self.state.settings,
         )
-        missing = not np.isfinite(self.readings).all()
-        self._probing, self.status = any(probe.active for probe in self.probes), "probing"
-        for i, probe in enumerate(self.probes):
-            if not self.driving:
-                probe.stop()
-            level = probe.advance(blind, missing, room) if self.driving else 0.0
-            creep = probe.creep if self.driving and not blind else 0.0
-            self.command[i] = self.planner.disturbed(i, level, creep, self.stride)
 
-    def record(self, sample: int, known: bool) -> None:
-        tape, planner = self.tape, self.planner
-        self._absorb()
-        if self.stride > 1:
-            self._pool[sample % self.stride, : len(self.applied)] = self.applied
-            if (sample + 1) % self.stride:
-                return
-            self.applied[:] = self._pool[:, : len(self.applied)].mean(axis=0)
-        if tape.length == CAPACITY:
-            tape.cut()
-        hold = ENDLESS if self._probing else self._hold
-        self.learner.count(self._record(tape.length, self._known, hold))
-        tape.length, self._known = tape.length + 1, float(known)
-        if planner.design:
-            planner.prepare(self._constants.large_error)
-            self._prepared = planner.design
-        if self._switching:
-            self._switching.record(self.driving, self.stride)
+    def drive(self, driving: bool) -> None:
+        self._driving[0] = driving
 
-    def learn(self, sample: int, budget: float) -> None:
-        if (sample + 1) % self.stride == 0:
-            changed, eager = self.learner.changed, self._probing or self.planner.held()
-            if findings := self.learner.work(budget * self.stride / WORK, eager):
-                self._adopt(findings)
-                if changed and findings.design:
-                    self.trust.start_over()
+    def allowed(self, u: Array) -> Array:
+        return allowed_levels(self.state.relays, u)
 
-    def _adopt(self, findings: Findings) -> None:
-        fit, seen, _, predictors, design, reach, movement = findings
-        if not design and self.trust.proved:
-            return
-        tape, seen, unexamined = self.tape, seen.sum(axis=0) > 0, self.learner.unexamined
-        for probe, answered in zip(self.probes, seen, strict=True):
-            probe.adopt(
-                design if answered else None, unexamined, self.learner.known.dead_time, movement
-            )
-        self._probing |= any(probe.needed for probe in self.probes)
-        self.planner.adopt(design, seen, fit.noise, reach)
-        if not design:
-            self.trust.trusted, self.trust.confidence, self._stuck = False, 0.0, 0
-            self.estimator.sensors["deviation"] = [each.variance**0.5 for each in fit.outputs]
-            return
-        estimator.adopt(self.estimator, fit.curves, predictors, tape.length - 2)
-        self._recall(tape.length)
-        if self._switching:
-            self._switching.adopt()
-        tape.memory = int(self.estimator.sensors["memory"].max())
-        waiting = any(probe.needed and not probe.design for probe in self.probes)
-        doubt = math.inf if waiting else design.doubt[seen].max()
-        delay, time = design.ahead[:, 0].max(), design.times[seen].max()
-        self._hold = HOLD * int(design.ahead.max())
-        self.trust.adopt(doubt, int(time), predictors)
-        self.reach = min(
-            int(delay + self._constants.foresight * max(time - delay, 4)) * self.stride + 1,
-            len(self.ref),
-        )
+    @property
+    def model(self) -> FittedModel | None:
+        """The one in use."""
+        return self.accepted.progress.value.model if self.accepted else None
+
+    @property
+    def started(self) -> bool:
+        return bool(self.state.flags["started"][0])
+
+    @property
+    def status(self) -> str:
+        return STATUSES[self._status.item()]
+
+    @property
+    def prediction(self) -> Array:
+        return self.state.estimator.expected
 
     @property
     def trusted(self) -> bool:
-        return self.trust.trusted
+        return self._trusted.item()
 
     @property
     def confidence(self) -> float:
-        return self.trust.confidence
+        return self._confidence.item()
 
     @property
     def modelled(self) -> bool:
-        return self.planner.design is not None
+        return self.accepted is not None and self.accepted.modelled
 
     @property
     def model_size(self) -> int:
-        return self.learner.support
+        return self.accepted.support if self.accepted else 0
 
     @property
     def diagnosis(self) -> int:
-        if self.status == "failed":
-            return Diagnosis.UNSOLVED if self.planner.design else Diagnosis.DEAD
-        if complaint := self.trust.complaint():
-            return complaint
-        for o, unread in enumerate(self._unread.tolist()):
-            if unread > estimator.LONGEST_SPIKE:
-                return Diagnosis.BLIND.of(o)
-        for i, probe in enumerate(self.probes):
-            if probe.active and not (self.trusted and not self.driving):
-                probed = Diagnosis.UNSURE if probe.design else Diagnosis.UNANSWERED
-                return (probed if self.driving else Diagnosis.UNMOVED).of(i)
-            if not probe.design:
-                return Diagnosis.DEAD.of(i)
-        if (design := self.planner.design) and design.ignored:
-            return Diagnosis.DEAF.of(design.ignored[0])
-        if self.status == "unreachable":
-            spare = len(self.prediction) > len(self.command)
-            return (Diagnosis.CONFLICT if spare else Diagnosis.SATURATED).of(self._stuck - 1)
-        return Diagnosis.FINE if self.trusted else Diagnosis.UNTESTED
+        return self._diagnose(self.law.argument, self.worker.trouble)
 
     def forecast(self) -> tuple[Array, Array, Array] | None:
-        if not self.planner.design:
+        if not self.modelled:
             return None
-        self._absorb()
-        past = self.tape.rows[: self.tape.length]
-        ahead, path, band = forecast(self.planner, self.estimator, self.trust.checks, past)
+        law, pending = self.law.value, self.state.estimator.coming
+        coming = np.zeros((len(pending), law.design.horizon))
+        for o, row in enumerate(coming):
+            count = self._foresee(self.law.argument, o, len(row))
+            row[:count] = pending[o, :count]
+        ahead, path, band = forecast(self.state, law, coming)
         return ahead * self.stride, path, band
 
-    def planned(self, sample: int) -> Array | None:
-        step = (sample - self._solved) / self.stride
-        return self.planner.level(int(step)) if step < PLAN_LIFE and self.planner.design else None
+    def planned(self) -> Array | None:
+        clock = self.state.clock[0]
+        step = (clock.sample - clock.solved) // self.stride
+        if step >= PLAN_LIFE or not self.modelled:
+            return None
+        return planned_inputs(self.state.planner, self.law.value, step)
 
     def settings(self) -> dict[str, Any]:
-        measured: dict[str, Any] = {"spikes": int(self.estimator.sensors["spikes"].sum())}
-        findings, stride = self.learner.findings, self.stride
-        noise = findings.fit.noise if findings else self.learner.known.noise
-        measured["noise"] = (noise * self.limits.outputs["half"] * stride**0.5).tolist()
-        if findings and findings.design:
+        model, stride = self.model, self.stride
+        noise = model.noise if model else self._setup().known.noise
+        measured: dict[str, Any] = {
+            "spikes": int(self.state.estimator.sensors["spikes"].sum()),
+            "noise": (noise * self.limits.outputs["half"] * stride**0.5).tolist(),
+        }
+        if model and self.modelled:
             measured["stride"] = stride
-            measured["dead_time"] = [
-                stride * each for each in findings.fit.dead_times(self._constants)
-            ]
-            measured["response_time"] = stride * findings.design.response_time(findings.delays)
+            measured["dead_time"] = [stride * delay for delay in model.dead_times()]
+            measured["response_time"] = stride * response_time(self.law.value, model)
         return measured
 
     def stored(self) -> dict[str, Any]:
-        rows, weights = (each[: self.tape.length] for each in (self.tape.rows, self.tape.weights))
-        return {"rows": rows, "weights": weights, "stride": self.stride}
+        history = self.learner.history.extended(rows_since(self.state.log, self._taken))
+        memory = int(self.state.estimator.sensors["memory"].max())
+        return stored_history(history, memory, self.stride) | stored_model(self.model)
 
-    def restore(self, stored: Mapping[str, Array]) -> None:
-        *tape, stride = checked_tape(stored, len(self.prediction))
-        self.tape.length = 0
-        self.tape.extend(*tape)
-        self._start(stride)
-        self.learner.settle()
-        assert self.learner.findings
-        self._adopt(self.learner.findings)
-        if not self.learning:
-            if not self.planner.design:
-                raise ValueError("it shows no effect of any input, so it cannot be frozen")
-            for probe in self.probes:
-                probe.needed, probe.creep = False, 0.0
-        if self.planner.design:
-            self.trust.vouch()
-            self._probing = any(probe.needed for probe in self.probes)
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        self.start_from(*history_in(stored), model_in(stored), stored["unfitted"])
 
-
-def _or_nan(counts: Array) -> Array:
-    return np.where(counts, counts, math.nan)
+    def start_from(
+        self, history: History, stride: int, model: FittedModel | None, unfitted: bool
+    ) -> None:
+        """The model is run as it is. A history that is `unfitted` is fitted first."""
+        self.stride = self.state.clock["stride"] = stride
+        setup = self._setup()
+        self.learner, self.accepted = Learner(history, setup), None
+        if model:
+            self.accepted = as_saved(model, history, setup)
+        elif unfitted:
+            self.accepted = settled(history, setup)
+        if not (self.learning or self.modelled):
+            raise ValueError("it shows no effect of any input, so it cannot be frozen")
+        if self.accepted:
+            self.learner.take(self.accepted)
+            self._use(self.accepted.law, LONGEST, self.accepted.modelled)

@@ -10,26 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.copying import dumps
-from .._native.jit import Array, Records, bind, compiled, portable, vector
-from .._native.vectors import clip, finite
+from .._native.jit import Array
+from . import signals, storage
 from .adaptive import Adaptive
-from .analysis.model import TWIN, Model
 from .classic.policy import Classic
-from .diagnosis import Diagnosis, sentence
+from .diagnosis import sentence
+from .learned import TWIN, Model
 from .limits import checked_limits, checked_relays
-from .model import storage
 from .policy import Policy
 from .tuning import Tuning
 
-FARTHEST = 100.0  # half-ranges from the centre, to which readings are clipped
-WORK_PER_SECOND = 6e8  # multiply-adds that learning may use, for each second of the period
-DEFAULT_PERIOD = 1e-3
-NOT_FINITE, BAD_Y, BAD_REF = 0, -1, -2
-_FAULTS = (
-    "ref must hold finite set points",
-    "y must hold {0} values, not {1}",
-    "ref must have the shape ({0},) or (k, {0})",
-)
+_FAULTS = {
+    signals.BAD_SET_POINT: "ref must hold finite set points",
+    signals.BAD_Y: "y must hold {outputs} values, not {given}",
+    signals.BAD_REF: "ref must have the shape ({outputs},) or (k, {outputs})",
+}
 
 
 class SvmMpc:
@@ -45,8 +40,8 @@ class SvmMpc:
         seed: Of the probing.
         du_max: The most that each input may change from one sample to the next.
         soft_limits: (low, high) that each output should stay within. They win over the set point.
-        period: Seconds between samples. It sets how much work a sample may take (by default, that
-            of 1 ms for each output), and is checked against a stored model.
+        period: Seconds between samples. State it for a loop in real time: each fit is then spread
+            over several samples, where it would hold up one. A stored model is checked against it.
         d_range: (low, high) of each measured disturbance. Its effect is learned once it has moved.
         u_target: Where each input should rest, as far as the outputs allow; or None.
         u_cost: Of a unit of each input. Spare inputs go where the sum is least. With a target, it
@@ -84,12 +79,13 @@ class SvmMpc:
         learn: bool = True,
         **tuning: Any,
     ) -> None:
+        _check_period(period)
         bounds, relays = checked_relays(u_bounds, u0, levels, min_dwell)
         given = u0, du_max, soft_limits, d_range, u_target, u_cost, zones
         limits = checked_limits(bounds, y_range, *given)
         if any(limits.inputs[i].du_max < math.inf for i in relays):
             raise ValueError("du_max contradicts levels: use min_dwell")
-        self._start(Adaptive(limits, seed, Tuning(**tuning), relays, learn), period)
+        self._start(Adaptive(limits, seed, Tuning(**tuning), relays, learn, period), period)
 
     @classmethod
     def classic(
@@ -107,27 +103,20 @@ class SvmMpc:
 
         It does so, for `hold` samples, whenever it mispredicts by `epsilon` of an output's range.
         """
+        _check_period(period)
         self = cls.__new__(cls)
         limits = checked_limits(u_bounds, y_range, u0, du_max)
-        self._start(Classic(limits, seed, epsilon, hold), period)
+        self._start(Classic(limits, seed, epsilon, hold, period), period)
         return self
 
     def _start(self, policy: Policy, period: float | None) -> None:
-        if period is not None and not 0 < period < math.inf:
-            raise ValueError(f"period must be positive, not {period}")
-        self.policy, self.lookahead, limits = policy, len(policy.ref), policy.limits
-        self._budget = WORK_PER_SECOND * (period or DEFAULT_PERIOD * len(limits.outputs))
-        self._period, self._sample = period, 0
-        self._frozen: storage.Stored | None = None
+        self.policy, self.lookahead, self._period = policy, len(policy.signals.ref), period
         self.twin: dict[str, Array] = {}  # which `identify` adds to what is stored
-        self._started = self._decided = False
-        self._u, self._applied = limits.inputs["start"].copy(), limits.inputs["start"].copy()
-        self._d, self._measures = np.zeros(len(limits.disturbances)), len(limits.disturbances) > 0
-        self._centre, self._half = limits.outputs["centre"], limits.outputs["half"]
-        signals = limits.disturbances, limits.outputs, self._d, policy.ref, policy.readings
-        self._scale = bind(_scale, *signals, rest=(vector, vector, int, int))
-        self._emit = bind(_emit, limits.inputs, policy.command, self._u)
-        self._note = bind(_note, limits.inputs, self._applied, self._u, policy.applied)
+        self._frozen: storage.Stored | None = None
+        self._decided = False
+        self._u, self._d = policy.signals.u, policy.signals.d
+        self._measures = len(self._d) > 0
+        self._centre, self._half = policy.limits.outputs["centre"], policy.limits.outputs["half"]
 
     def __getstate__(self) -> bytes:
         return dumps(vars(self))
@@ -180,8 +169,7 @@ class SvmMpc:
     @property
     def diagnosis(self) -> str:
         """One sentence: what it is waiting for, or what is wrong and what to try."""
-        code = self.policy.diagnosis if self._started else Diagnosis.WAITING
-        return sentence(code, self.input_names, self.output_names)
+        return sentence(self.policy.diagnosis, self.input_names, self.output_names)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -205,7 +193,7 @@ class SvmMpc:
 
     def planned(self) -> Array | None:
         """After a failed decision: what the last good plan has for now, while it lasts."""
-        scaled, inputs = self.policy.planned(self._sample), self.policy.limits.inputs
+        scaled, inputs = self.policy.planned(), self.policy.limits.inputs
         if scaled is None:
             return None
         return (inputs["centre"] + inputs["half"] * scaled).clip(inputs["low"], inputs["high"])
@@ -230,25 +218,12 @@ class SvmMpc:
             self.observe(self._u)
         if d is not None or self._measures:
             _fill(self._d, () if d is None else d, "d")
-        y, ref, policy = np.asarray(y, float), np.asarray(ref, float), self.policy
+        y, ref = np.asarray(y, float), np.asarray(ref, float)
         width = ref.shape[1] if ref.ndim == 2 else -ref.ndim
-        if (rows := self._scale(y.ravel(), ref.ravel(), width, policy.reach)) <= 0:
-            raise ValueError(_FAULTS[-rows].format(len(self._half), y.size))
+        if fault := self.policy.feedback(y.ravel(), ref.ravel(), width):
+            raise self._error(fault, y.size)
         self._decided = True
-        if self._started or self._begin():
-            policy.decide(self._sample, rows)
-            self._emit()
-            if policy.relays:
-                for i, relay in policy.relays.items():
-                    self._u[i] = relay.nearest(self._u[i])  # undo the rounding
         return self._u.copy()
-
-    def _begin(self) -> bool:
-        """Wait for a first reading of everything, and take the plant to have rested there."""
-        if complete := bool(np.isfinite(self.policy.readings).all()):
-            self.policy.begin()
-            self._started = True
-        return complete
 
     def observe(self, applied: ArrayLike, guess: ArrayLike | None = None) -> None:
         """Learn, given the inputs that were really applied; NaN where that is unknown.
@@ -259,28 +234,23 @@ class SvmMpc:
             raise RuntimeError("observe() must follow decide()")
         if guess is not None:
             _fill(self._u, guess, "guess")
-        _fill(self._applied, applied, "applied")
-        known, self._decided = self._note(), False
-        for i, relay in self.policy.relays.items():
-            relay.follow(self._u[i])
-        if self._started:
-            self.policy.record(self._sample, known)
-            if self.policy.learning:
-                self.policy.learn(self._sample, self._budget)
-            self._sample += 1
+        applied = np.asarray(applied, float)
+        if applied.size != len(self._u):
+            raise ValueError(f"applied must hold {len(self._u)} values, not {applied.size}")
+        self._decided = False
+        self.policy.prepare(applied.ravel())
 
     def miss(self, samples: int = 1) -> None:
         """So many samples went by with no reading, and with the inputs held."""
         if self._decided:
             self.observe(self._u)
-        self._applied[:] = self._u
-        for i, relay in self.policy.relays.items():
-            relay.follow(self._u[i], samples)
-        for _ in range(min(samples, self.lookahead) if self._started else 0):
-            self.policy.readings[:] = math.nan
-            self.policy.decide(self._sample, 0)
-            self.policy.record(self._sample, self._note())
-            self._sample += 1
+        for _ in range(min(samples, self.lookahead)):
+            self.policy.miss()
+
+    def _error(self, fault: int, given: int) -> Exception:
+        if fault == signals.NO_MODEL:
+            return RuntimeError("with learn=False, load() a model before the first sample")
+        return ValueError(_FAULTS[fault].format(outputs=len(self._half), given=given))
 
     def save(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
         """Store what has been learned. An existing file is replaced whole, or not at all.
@@ -293,8 +263,12 @@ class SvmMpc:
         """A copy of the arrays that `save` writes."""
         if self._frozen:
             return self._frozen | {"names": np.array(names or self._frozen["names"], str)}
-        twin = {} if self._started else {TWIN + name: each for name, each in self.twin.items()}
-        return storage.contents(self.policy, self._period, names) | twin
+        twin = {} if self.policy.started else {TWIN + name: x for name, x in self.twin.items()}
+        return self._header(names) | self.policy.stored() | twin
+
+    def _header(self, names: Sequence[str]) -> storage.Stored:
+        kind = type(self.policy).__name__.lower()
+        return storage.header(kind, self.policy.limits, self._period, names)
 
     def load(self, path: str | PathLike[str], names: Sequence[str] = ()) -> None:
         """Start from a stored model of the same plant, with no probing.
@@ -302,10 +276,22 @@ class SvmMpc:
         The signals may have other `names` now, but a name in another place raises ValueError. So
         does a file that is damaged, or is for other signals, another controller or another period.
         """
-        if self._started:
+        if self.policy.started:
             raise RuntimeError("load() must come before the first sample")
-        stored = storage.load(self.policy, self._period, path, names)
+        stored = storage.read(path)
+        with storage.blamed(path):
+            ours = storage.converted(stored, self._header(names), path)
+            try:
+                if len(ours["rows"]):
+                    self.policy.restore(ours)
+            except ValueError as error:
+                raise ValueError(f"{path} cannot be used: {error}") from error
         self._frozen = None if self.policy.learning else stored
+
+
+def _check_period(period: float | None) -> None:
+    if period is not None and not 0 < period < math.inf:
+        raise ValueError(f"period must be positive, not {period}")
 
 
 def _fill(out: Array, values: Any, name: str) -> None:
@@ -313,69 +299,3 @@ def _fill(out: Array, values: Any, name: str) -> None:
     if count != len(out):
         raise ValueError(f"{name} must hold {len(out)} values, not {count}")
     out[:] = values
-
-
-@compiled
-def _scale(
-    disturbances: Records,
-    outputs: Records,
-    d: Array,
-    ref: Array,
-    readings: Array,
-    y: Array,
-    given: Array,
-    width: int,
-    reach: int,
-) -> int:
-    """Fill `readings` and up to `reach` rows of `ref`. Return how many rows, or a fault.
-
-    given: the flattened set points. width: their columns, or else minus their dimensions.
-    """
-    count = len(outputs)
-    if len(y) != count:
-        return BAD_Y
-    if width != count and not (-2 < width <= 0 and count in (1, len(given))):
-        return BAD_REF
-    rows = min(len(given) // count, reach)
-    for row in range(rows):
-        for o in range(count):
-            ref[row, o] = outputs[o].middle if outputs[o].slack else given[row * count + o]
-            if not finite(ref[row, o]):
-                return NOT_FINITE
-    _scale_readings(readings, d, disturbances)
-    _scale_readings(readings[len(d) :], y, outputs)
-    return rows
-
-
-@portable
-def _scale_readings(out: Array, values: Array, signals: Records) -> None:
-    for j in range(len(values)):
-        scaled = clip((values[j] - signals[j].centre) / signals[j].half, -FARTHEST, FARTHEST)
-        out[j] = scaled if finite(values[j]) else math.nan
-
-
-@compiled
-def _emit(signals: Records, command: Array, u: Array) -> None:
-    """Move u to the scaled command, within the bounds and the rate limits."""
-    for i in range(len(u)):
-        signal = signals[i]
-        wanted = signal.centre + signal.half * command[i]
-        if abs(command[i]) >= 1:
-            wanted = signal.high if command[i] > 0 else signal.low
-        if finite(wanted):
-            u[i] = clip(wanted, u[i] - signal.du_max, u[i] + signal.du_max)
-        u[i] = clip(u[i], signal.low, signal.high)
-
-
-@compiled
-def _note(signals: Records, applied: Array, u: Array, out: Array) -> bool:
-    """Scale the applied inputs. Return whether they are known; if not, the command stands in."""
-    known = True
-    for i in range(len(u)):
-        signal = signals[i]
-        if abs(applied[i] - signal.centre) <= FARTHEST * signal.half:
-            u[i] = applied[i]
-        else:
-            known = False
-        out[i] = (u[i] - signal.centre) / signal.half
-    return known

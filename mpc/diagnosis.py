@@ -3,6 +3,8 @@
 from enum import IntEnum
 from functools import lru_cache
 
+from .._native.jit import portable
+
 
 class Diagnosis(IntEnum):
     WAITING = 1
@@ -22,10 +24,8 @@ class Diagnosis(IntEnum):
     UNSOLVED = 15
     EXPLORING = 16
     DEAF = 17
-
-    def of(self, signal: int) -> int:
-        """The code that also says which input or output is meant. That of the first is `self`."""
-        return self + _KINDS * signal
+    LEARNER_LATE = 18
+    LEARNER_LOST = 19
 
 
 _KINDS = max(Diagnosis) + 1
@@ -47,7 +47,15 @@ _SENTENCES = {
     Diagnosis.DEAF: "No input has shown an effect on {output}: check its sensor.",
     Diagnosis.UNSOLVED: "No plan could be found: the inputs are held.",
     Diagnosis.EXPLORING: "The last prediction was off by more than epsilon: the inputs are random.",
+    Diagnosis.LEARNER_LATE: "The learner is slow to answer: control goes on with the last model.",
+    Diagnosis.LEARNER_LOST: "The learner is being restarted: control goes on with the last model.",
 }
+
+
+@portable
+def about(diagnosis: Diagnosis, signal: int) -> int:
+    """The code that also says which input or output is meant. That of the first is `diagnosis`."""
+    return diagnosis.value + _KINDS * signal
 
 
 @lru_cache(256)

@@ -7,67 +7,76 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numba.core import event
 
-from .._native.jit import cache_of, is_cached
-from ..optim import optimiser
-from .control import estimator
-from .control.planner import Planner, solve
-from .control.trust import Trust, empty_checks
+from .._native.jit import can_cache, compile_for, is_compiling
+from .._native.references import image_of
+from .adaptive import entry_points
+from .candidate import rehearse
+from .control.state import State, empty_state
 from .controller import SvmMpc
-from .learner import rehearse
-from .learning.history import Tape
 from .limits import checked_limits
 from .settings import DEFAULT
+from .signals import empty_signals
+from .tuning import Tuning
 
-FUNCTIONS = 125  # that are compiled, about
+FUNCTIONS = 300  # that this process compiles, about
+
+Progress = Callable[[float], object]
 
 
-def needs_compiling() -> bool:
-    """Whether this is the first start, which compiles the controller."""
-    return not is_cached(solve)
+def compile_ahead(begin: Callable[[], Progress]) -> None:
+    """Load the controller from the cache. If that lacks it, call `begin`, and compile it.
 
-
-def compile_ahead(progress: Callable[[float], None] = lambda share: None) -> None:
-    """Another process compiles the planner into the cache, while this one does the rest."""
-    shared = (os.cpu_count() or 1) > 1 and cache_of(solve)
-    code = f"from {__name__} import _planner; _planner()"
-    quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    other = subprocess.Popen([sys.executable, "-P", "-c", code], **quiet) if shared else None
-    collecting = gc.isenabled()
+    What `begin` returns is told the share that is done.
+    """
+    watcher, collecting = _Watcher(begin), gc.isenabled()
     gc.disable()  # it would take a tenth of the time
     try:
-        with event.install_listener("numba:compile", _Counter(progress, 2 if other else 1)):
-            rehearse()
-            estimate = estimator.empty_estimator(1, 1)
-            estimator.bound(estimate, np.zeros(1), np.zeros(1), Tape(1, 0, 1), DEFAULT)
-            Trust(estimate.sensors, DEFAULT)
-            if other:
-                other.wait()
+        with event.install_listener("numba:compile", watcher):
+            for function, part, rest in entry_points(_example()) if is_compiling() else ():
+                compile_for(function, part, rest=rest)
+            if watcher.helper:
+                watcher.helper.wait()
             SvmMpc((0, 1), (0, 1))
     finally:
         if collecting:
             gc.enable()
-        if other:
-            other.kill()
-            other.wait()
+        if watcher.helper:
+            watcher.helper.kill()
+            watcher.helper.wait()
 
 
-def _planner() -> None:
+def compile_the_rest() -> None:
+    """The helper's share, which it leaves in the cache: the sample's routines, and the learner."""
     gc.disable()
-    checks, estimate = empty_checks(1), estimator.empty_estimator(1, 1)
-    limits, ref = checked_limits((0, 1), (0, 1)), np.zeros((2, 1))
-    Planner(limits, estimate, checks, ref, optimiser("box", 1, 1), 1, DEFAULT)
+    image_of(_example())
+    rehearse()
 
 
-class _Counter(event.Listener):
-    def __init__(self, progress: Callable[[float], None], processes: int) -> None:
-        self._progress, self._step, self._share = progress, processes / FUNCTIONS, 0.0
+def _example() -> State:
+    signals = empty_signals(checked_limits((0, 1), (0, 1)), 1)
+    return empty_state(signals, {}, 0, Tuning(), True, DEFAULT)
+
+
+class _Watcher(event.Listener):
+    """numba tells it of each function that it compiles, but not of one that it loads."""
+
+    def __init__(self, begin: Callable[[], Progress]) -> None:
+        self.helper: subprocess.Popen[Any] | None = None
+        self._begin, self._done = begin, 0
+        self._progress: Progress | None = None
 
     def on_start(self, event: Any) -> None:
-        pass
+        if self._progress:
+            return
+        self._progress = self._begin()
+        if (os.cpu_count() or 1) > 1 and can_cache():
+            code = f"import {__name__} as m; m.compile_the_rest()"
+            quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            self.helper = subprocess.Popen([sys.executable, "-P", "-c", code], **quiet)
 
     def on_end(self, event: Any) -> None:
-        self._share = min(self._share + self._step, 0.99)
-        self._progress(self._share)
+        self._done += 1
+        if self._progress:
+            self._progress(min(self._done / FUNCTIONS, 0.99))

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.jit import Array
-from .control.probe import TestSignal
 from .controller import SvmMpc
 from .limits import each
 from .pid import Pid
+from .settings import EASE
+from .square_wave import SquareWave
 
 MODES = "manual", "shadow", "automatic"
-EASE = 8  # model steps over which the inputs pass from one driver to the next
 
 
 class Override:
@@ -139,15 +139,15 @@ class Handover(Override):
         self.modes = ("listen",) if mode == "listen" else MODES
         super().__init__(controller, self._inputs["start"], mode)
         sizes = each("test_signal", test_signal, 0, len(self._last))
-        self._relays = controller.policy.relays
+        self._switched = controller.policy.switched
         if (
             not ((sizes >= 0) & (sizes <= self._inputs["half"])).all()
-            or sizes[[*self._relays]].any()
+            or sizes[self._switched].any()
         ):
             raise ValueError(
                 "test_signal must be from 0 to half an input's range, and 0 with levels"
             )
-        self._signal, self._added = TestSignal(sizes, seed) if sizes.any() else None, 0.0
+        self._signal, self._added = SquareWave(sizes, seed) if sizes.any() else None, 0.0
         self._driver, self._proved, self._easing = "", False, 0
 
     def decide(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
@@ -156,9 +156,9 @@ class Handover(Override):
         if self._mode == "shadow" and self.take_over and trusted:
             self.mode = "automatic"
         doubted = self.fallback is not None and self._proved and not trusted
-        mpc.policy.driving = self._mode == "automatic" and not doubted
+        mpc.policy.drive(self._mode == "automatic" and not doubted)
         u, self.status, driver = mpc.decide(y, ref, d), mpc.status, "mpc"
-        backup = self.fallback.decide(y, mpc.policy.ref[:1]) if self.fallback else None
+        backup = self.fallback.decide(y, mpc.policy.signals.ref[:1]) if self.fallback else None
         self._added = 0.0
         if self._mode != "automatic":
             self.status, driver = self._mode, "pid"
@@ -185,7 +185,7 @@ class Handover(Override):
             return self._within_limits(backup)
         if self._easing:
             eased = self._last + (u - self._last) / self._easing
-            u = np.array([u[i] if i in self._relays else x for i, x in enumerate(eased)])
+            u = np.array([u[i] if i in self._switched else x for i, x in enumerate(eased)])
             self._easing -= 1
         return u
 
@@ -205,6 +205,4 @@ class Handover(Override):
     def _within_limits(self, u: Array) -> Array:
         limits, u = self._inputs, np.where(np.isfinite(u), u, self._last)
         u = u.clip(self._last - limits["du_max"], self._last + limits["du_max"])
-        for i, relay in self._relays.items():
-            u[i] = relay.allowed(u[i])
-        return u.clip(limits["low"], limits["high"])
+        return self.controller.policy.allowed(u).clip(limits["low"], limits["high"])

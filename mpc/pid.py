@@ -89,14 +89,14 @@ class Pid:
     def miss(self, samples: int = 1) -> None:
         self._since = [since + samples for since in self._since]
         for relay in self._relays.values():
-            relay.follow(relay.present, samples)
+            relay.follow(math.nan, samples)
 
     def follow(self, applied: ArrayLike) -> None:
         """Shift the integral so that the last decision would have been `applied`."""
         for i, u in enumerate(np.ravel(applied).tolist()):
             if relay := self._relays.get(i):
                 relay.follow(u)
-                u = relay.mean
+                u = relay.state.average
             if math.isfinite(u):
                 _shift(self._loops[i], u - sum(self._loops[i].components))
                 self.u[i] = u

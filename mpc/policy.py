@@ -1,46 +1,51 @@
-"""What `SvmMpc` asks of a way to control. All signals here are scaled, except the references."""
+"""What `SvmMpc` asks of a way to control. Signals are scaled, unless it says otherwise."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from .._native.jit import Array
 from .limits import Limits
-from .relay import Relay
-
-PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
+from .signals import empty_signals
 
 
 class Policy(ABC):
     def __init__(self, limits: Limits, lookahead: int) -> None:
-        self.limits, self.status, self.stride = limits, "probing", 1
-        self.learning = True
-        self.driving = True  # the commands are being applied, so probing makes sense
-        self.relays: dict[int, Relay] = {}  # of the inputs that have levels, in their own units
-        self.ref = np.zeros((lookahead, len(limits.outputs)))
-        self.reach = lookahead  # the rows of `ref` that the next plan can use
-        self.command = (limits.inputs["start"] - limits.inputs["centre"]) / limits.inputs["half"]
-        self.applied = self.command.copy()
-        self.readings = np.zeros(len(limits.disturbances) + len(limits.outputs))  # NaN: none
-        self.prediction = np.zeros(len(limits.outputs))
+        self.limits, self.signals = limits, empty_signals(limits, lookahead)
+        self.learning, self.stride = True, 1
+        self.switched: list[int] = []  # the inputs that have levels
 
     @abstractmethod
-    def begin(self) -> None:
-        """Take the plant to have rested at `readings`."""
+    def feedback(self, y: Array, ref: Array, width: int) -> int:
+        """Leave the command in `signals.u`. Return 0, or a fault: see `take_readings`."""
 
     @abstractmethod
-    def decide(self, sample: int, rows: int) -> None:
-        """Enter `readings`, and set `prediction`. Given any rows of `ref`, set `command` too."""
+    def prepare(self, applied: Array) -> None:
+        """Take what was applied, in the user's units, and learn."""
 
     @abstractmethod
-    def record(self, sample: int, known: bool) -> None:
-        """Enter `applied`. Unless it is `known`, it is only what was commanded."""
+    def miss(self) -> None:
+        """A sample went by with no reading, and with the inputs held."""
 
+    def drive(self, driving: bool) -> None:  # noqa: B027
+        """Say whether the commands are being applied. If not, probing makes no sense."""
+
+    def allowed(self, u: Array) -> Array:
+        """Somebody else's command, with each switched input at a level that its dwell allows."""
+        return u
+
+    @property
     @abstractmethod
-    def learn(self, sample: int, budget: float) -> None:
-        """Spend about `budget` multiply-adds."""
+    def started(self) -> bool:
+        """Whether it has had a first reading of every signal."""
+
+    @property
+    @abstractmethod
+    def status(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def prediction(self) -> Array: ...
 
     @property
     @abstractmethod
@@ -69,16 +74,16 @@ class Policy(ABC):
         """Samples ahead, the outputs that the plan leads to, and their 95% band."""
 
     @abstractmethod
-    def planned(self, sample: int) -> Array | None:
+    def planned(self) -> Array | None:
         """What the last good plan has for this sample, while it lasts."""
 
     @abstractmethod
     def stored(self) -> dict[str, Any]:
-        """What it has learned from. `rows` has the channels on its last axis."""
+        """What it has learned, and from what. `rows` has the channels on its last axis."""
 
     @abstractmethod
-    def restore(self, stored: Mapping[str, Array]) -> None:
-        """Learn from what was `stored`."""
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        """Go on from what was `stored`."""
 
     def settings(self) -> dict[str, Any]:
         return {}

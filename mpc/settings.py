@@ -1,6 +1,8 @@
-"""The tuned constants of the default controller. `python -m benchmarks.tune` searches them.
+"""Every number that shapes what the default controller does. They are the same for every plant.
 
-Signals are scaled to span [−1, 1], and times are in samples.
+`Settings` has those that `python -m benchmarks.tune` searches, and that `ablation` switches off.
+The constants below it were set by hand. Signals are scaled to span [−1, 1], times are in steps of
+the model, and a "deviation" is a standard deviation.
 """
 
 from typing import NamedTuple
@@ -14,6 +16,7 @@ class Settings(NamedTuple):
     drift_correlation: float = 0.98  # likewise, for what the plant was doing at the start
     proof: float = 4.5  # the log Bayes factor from which a response counts as seen
     least_noise: float = 0.0012  # of the span of its readings: no sensor is taken to be better
+    noise_rows: float = 4.0  # rows that the measured noise counts for, in the variance of a fit
     outlier: float = 2.3  # deviations, from which a stretch of residuals counts for less
     refit: float = 0.18  # the share by which the data grow between fits
     # The SVM
@@ -57,3 +60,138 @@ class Settings(NamedTuple):
 
 
 DEFAULT = Settings()
+
+# Sizes
+LONGEST = 2048  # lag, and horizon
+NODES = 65  # of a curve
+DRAWS = 16  # from the posterior, which stand for a model's uncertainty
+POINTS, MOVES = 32, 10  # of a plan, for each output and for each input
+
+# Readings
+FARTHEST = 100.0  # half-ranges from the centre, to which readings are clipped
+WILDEST = 3.0  # a prediction that runs away beyond this is replaced by the last reading
+QUIETEST = 1e-5  # no sensor is taken to be better
+NOISE_WINDOW = 1024  # readings, from which the noise is measured
+QUANTUM_NOISE = 0.3  # the deviation that a sensor's step stands for
+QUANTISED = 0.9  # a sensor may have steps if fewer than this share of its readings differ,
+COARSEST_STEP = 0.1  # and the least difference is below this
+SMALLEST_SPIKE = 0.02
+LONGEST_SPIKE = 3  # readings in a row that may be held back
+CONFIRMING = 0.5  # of a jump: the next reading confirms it by staying this far off
+UNREST = 2.0  # times the latest errors, by which a spike must also stand out
+UNREST_KEPT = 0.7  # the share of such an error that is remembered a step later
+NOISE_BAND = 3.0  # deviations, within which a movement may be noise
+
+# The history
+PIECE, PIECES = 512, 16  # rows in a piece, and the most pieces that are kept
+QUIET_PIECE = 0.2  # of the oldest piece's activity: a piece with less is dropped before it
+STILL = 7.0  # deviations, within which an output stands still
+STILL_HORIZONS = 4  # after which a still plant has nothing more to teach
+CHANGES = 8  # of the plant, which are remembered; rows from before so many have faded to nothing
+
+# When to fit
+FEWEST_ROWS = 8  # new ones, between fits
+HURRY = 8  # times as often it fits while it probes, or while an input is held back
+FADING_FITS = 3  # over which the rows from before a change fade, unless a gain explains it
+SETTLING_FITS = 8  # in a row, for a history that comes with no model
+LEARNING_SHARE = 0.15  # of a stated period, in a loop that has no process to learn in
+FIT_SECONDS = 6e-5  # that a fit is given, times outputs, channels and the root of the rows
+TURN_MARGIN = 1.5  # times what the last fit needed in each sample, on a computer that is slower
+
+# The regression
+FEWEST_OWN_LAGS, MOST_OWN_LAGS = 12, 300  # of an output's own past
+OVERREACH, EXTRA_LAGS = 1.5, 10  # lags go out to so many times the rows, and so many more
+GROWTH, GROWTH_LAGS = 2, 32  # likewise, over those that the last fit needed
+FIRST_SCALE = 0.1  # over its lag: the size that a coefficient is taken to have at first
+PRIOR_SIZES = 1e-4, 100.0, 12  # the least, the most, and how many of a response are weighed
+PRIOR_DECAYS = 1.0, 1000.0, 8  # likewise, of the time in which it dies away
+USUAL_SIZE, SIZE_SPREAD = 0.3, 2.5  # the median of those sizes, and their logarithm's deviation
+SURELY_STARTED = 0.3  # the chance that a response has begun, at what is called its dead time
+NEGLIGIBLE = 1e-3  # of a term's largest scale: lags beyond the last that has this are dropped
+LATE_ROWS, LATE_PROOF = 60, 4.0  # from which a late response is sought; deviations that show it
+OUTLIER_WIDTH = 5  # rows, over which residuals are judged together
+
+# The SVM
+MODES = 7  # of the kernel, which hold nearly all of its variance
+CURVE_SIZES = 0.01, 0.03, 0.1, 0.3, 1.0  # of a curve's prior, from which the evidence picks
+CURVE_RARITY = 3.0  # −2 log of the chance of each of those, over the one before
+LONGEST_STEP, STEEPEST = 0.7, 4.0  # of a log slope: its change in one fit, and its size
+PULL = 3.0  # the SVM's C, in deviations of the noise
+POOLED_ROWS, EXTRA_SAMPLES = 16, 20  # it has a sample for so many rows, and so many more
+
+# Responses
+RUNAWAY = 1e4  # an unstable model is followed until a unit innovation has grown to this,
+FOLDINGS = 3  # and means something for so many time constants
+EXPONENTIAL = 3  # times as long as to its root, within which no low power of the time reaches that
+FEWEST_AHEAD = 4  # steps past the dead time, which are always looked at
+
+# The estimator
+LOADS = 5  # predictors in the bank; the first expects no load at all
+TYPICAL_LOAD = 2  # the one that the plan is designed for
+TAILS = 20  # degrees of freedom of the Student's t by which they are judged
+LARGE_INNOVATION = 3.0  # deviations, from which one is checked before it is acted on
+
+# The design of the plan
+CERTAIN = 2.0  # deviations, by which a response must differ from zero
+PLAIN = 0.8  # of its steepest mean slope: a response is plain once it has reached this
+SETTLED = 0.1  # of a step response's peak
+RAMPS = 1.5  # a response that grows by this factor in its second half does not settle
+TERMINAL = 0.3  # the weight of the horizon's end, over that of all before it
+STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an error
+WIDEST_MARGIN = 0.9  # the most of the way to a soft limit that doubt keeps clear
+SUREST = 1e-3  # the least relative error, when an input's reach is earned
+UNMODELLED = 0.03  # of a step response: an error that no posterior knows of, in a forecast's band
+
+# The plan
+ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # from the last plan; the share of the cost worth a step
+PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
+STEADY_MOVES, STEADY_SHARE = 2, 0.5  # a set point ramps after so many moves that are so alike
+NEAR = 0.01  # an error beyond this and the noise may be called out of reach,
+ARRIVED, STILL_ARRIVED = 0.02, 0.2  # once the plan removes less than this share; and until more
+INSIDE = 0.15  # of a zone's width: an output that has left it is brought back in so far
+NARROWEST = 0.03  # of a zone: the part that stays open, however large a relay's ripple
+EASE = 8  # steps over which the inputs pass from a person or a PID to the plan
+
+# Spare inputs
+HELD, TARGETED, PRICED = 1e8, 1e4, 1e2  # weights of an output, a target and a cost, over the rest
+PRICE_DISTANCE = 10.0  # a cost is a pull towards a goal that is so far away
+PACE = 16.0  # time constants of a spare input's move, within the moves of a plan
+
+# Relays
+EARLY = 0.3  # of the triangle's height: so a first pulse is cut short, which centres a lag's ripple
+RELAY_MEMORY = 10  # dwells, over which a relay's mean is taken
+RIPPLE_MEMORY = 8  # horizons, over which the size of a ripple is forgotten
+DUTY = 0.3  # the first probe of an input with two levels, whose span is 2
+
+# The probe
+LISTEN = 8  # steps before the first doublet
+HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
+RESTLESS = 4  # times more slowly it grows while the outputs swing, which a load may cause too
+LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
+ANSWERED_LEAP = 2  # likewise, for an answered one
+UNSEEN_EFFECT = 3  # times the swing so far, by which an unanswered doublet may yet move an output
+PATIENCE = 10  # answered doublets, after which twice the variance is enough
+KNOWN_TIMES = 3  # response times, for which a response must be known
+WIDEST_DOUBLET = 0.25  # of the horizon
+JITTER = 0.4  # the share by which a doublet's width varies at random
+SOFT_ROOM = 0.5  # of the way to a soft limit, which a doublet may take
+
+# The test signal of shadow mode
+LONGEST_HOLD, FIRST_HOLD = 0.3, 3.0  # over its age, and in samples at the start
+HOLD_SPREAD = 5.0  # its longest hold over its shortest
+
+# Trust
+TRUSTED, DISTRUSTED = 0.8, 0.5  # confidences, above which trust is won and below which it is lost
+WINDOW, WINDOW_TIMES = 64, 6  # entries that the gain is judged by, and response times in them
+EARLIER = 20  # onsets before that window, ever farther apart
+SOONEST = 2  # entries after an onset, before it is judged
+SHORTEST_MEMORY = 20  # steps that the whiteness is judged by
+LOUDEST = 5.0  # deviations; no one error counts for more there
+HARMLESS = 1.7  # deviations; errors below this count for less, however alike they are
+MOST_ALIKE = 0.97  # the largest correlation of successive errors that is believed
+CHANCE = 5.0  # squared correlations of white noise stay below this, over the steps in them
+CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
+SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
+BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
+STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
+TESTED = 4  # times `significance`: the squares of the inputs' effect that test a model fully

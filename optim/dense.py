@@ -5,13 +5,14 @@ derivatives. If no Hessian is given, the BFGS formula estimates it from the grad
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from .._native.jit import Array, compiled, portable, with_methods
+from .._native.jit import Array, bind, compiled, portable, vector, with_methods
 from .._native.vectors import add_scaled, assign, dot, multiply
-from .calling import call
+from .calling import Callbacks, call
 from .function import Function
 from .problem import Result, Stop
 from .quadratic import split_gradient
@@ -21,11 +22,12 @@ MAX_ESTIMATED = 20  # variables; an estimate needs some steps for each
 MAX_GIVEN = 4  # variables; the matrix takes a product for each, and Quacan about as many
 DAMPING = 0.2  # the share of its curvature that the estimate keeps, where f curves downwards
 FREE_PRODUCTS = 4  # the power of `inner_accuracy` that Quacan reaches, as products cost nothing
+KEPT = 16  # kinds of workspace
 
 
 @with_methods
 class Dense(NamedTuple):
-    ask_value: int  # the `id` of a function that writes `answer`, at `point`
+    ask_value: int  # the address of a callback that writes `answer`, at `point`
     ask_expansion: int  # likewise for `slope`, and for `matrix` unless it is `estimated`
     estimated: bool
     point: Array
@@ -109,21 +111,50 @@ class DenseBox(NamedTuple):
 
 def _run(function: Function, settings: BoxSettings) -> tuple[Result, Array]:
     """Also return the first gradient of an estimate."""
-    x, size, estimated = function.x, len(function.x), not function.has_hessian
-    point, slope, *rest = np.full((6, size), np.nan)
-    answer, matrix = np.zeros(1), np.zeros((size, size))
+    kind = len(function.x), not function.has_hessian, settings
+    idle = _idle_workspaces(*kind)
+    try:
+        workspace = idle.pop()
+    except IndexError:
+        workspace = _Workspace(*kind)
+    found = workspace.minimise(function)
+    idle.append(workspace)
+    return found
 
-    def value() -> None:
-        answer[0] = function.value(point)
 
-    def expansion() -> None:
-        function.expand(x, slope)
-        if not estimated:
-            matrix[:] = function.hessian
+@lru_cache(KEPT)
+def _idle_workspaces(*kind: object) -> list["_Workspace"]:
+    """To make one takes as long as a small search. A nested search needs one of its own."""
+    return []
 
-    dense = Dense(id(value), id(expansion), estimated, point, answer, slope, matrix, *rest)
-    box = box_solver(size, settings._replace(inner_accuracy=settings.inner_accuracy**FREE_PRODUCTS))
-    return _minimise(box, dense, x, function.low, function.high), dense.first_slope
+
+class _Workspace:
+    def __init__(self, size: int, estimated: bool, settings: BoxSettings) -> None:
+        self._vectors, self._callbacks = np.zeros((6, size)), Callbacks()
+        point, slope, *rest = self._vectors
+        asks = self._callbacks.address(self._value), self._callbacks.address(self._expansion)
+        matrix = np.zeros((size, size))
+        self._dense = Dense(*asks, estimated, point, np.zeros(1), slope, matrix, *rest)
+        accuracy = settings.inner_accuracy**FREE_PRODUCTS
+        self._box = box_solver(size, settings._replace(inner_accuracy=accuracy))
+        self._minimise = bind(_minimise, self._box, self._dense, rest=(vector, vector, vector))
+
+    def minimise(self, function: Function) -> tuple[Result, Array]:
+        self._function, self._vectors[:], self._dense.matrix[:] = function, np.nan, 0.0
+        self._box.model.z[:] = self._box.model.d[:] = 0.0
+        with self._callbacks:
+            result = self._minimise(function.x, function.low, function.high)
+        del self._function
+        return result, self._dense.first_slope.copy()
+
+    def _value(self) -> None:
+        self._dense.answer[0] = self._function.value(self._dense.point)
+
+    def _expansion(self) -> None:
+        function, dense = self._function, self._dense
+        function.expand(function.x, dense.slope)
+        if not dense.estimated:
+            dense.matrix[:] = function.hessian
 
 
 @compiled

@@ -51,7 +51,8 @@ def minimise_quadratic(
 
     It also stops once a step within a face gains less than `progress` times the gain so far.
     """
-    z, r, low, high, d, hd, s, hs = q
+    z, r, low, high = q.z, q.r, q.low, q.high
+    d, hd, s, hs = q.d, q.hd, q.s, q.hs
     change, products, previous = 0.0, 0, math.inf
     carry, calm = len(z) >= LARGE, SETTLED  # calm: steps since the direction was last carried
     inside, chopped = split_gradient(z, r, low, high)

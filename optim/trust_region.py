@@ -48,7 +48,7 @@ class Box(NamedTuple):
     trial: Array
 
     def minimise(self, objective: Objective, x: Array, low: Array, high: Array) -> Result:
-        settings, model, gradient, trial = self
+        settings, model, gradient, trial = self.settings, self.model, self.gradient, self.trial
         _take_step(trial, x, model.z, 0.0, low, high)
         _copy(x, trial)
         value, evaluations, radius = objective.value(x), 1, settings.initial_radius

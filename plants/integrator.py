@@ -38,12 +38,10 @@ def integrator(equations: Equations, compiled: bool) -> Integrator:
 
     if not compiled:  # divergence shows in the state, as it does in compiled code
         return np.errstate(over="ignore", invalid="ignore")(integrate)
-    from numba import njit
     from numba.extending import register_jitable
 
-    from .._native.jit import keep_on_disk
+    from .._native.jit import cached
 
     # numba keys its cache on the closure, which holds the equations' code: an edit is noticed.
     register_jitable(error_model="numpy", forceinline=True)(equations)
-    keep_on_disk(dispatcher := njit(error_model="numpy")(integrate))
-    return dispatcher
+    return cached(integrate, error_model="numpy")

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 PHASES = ("lateness", "read", "solve", "write", "learn")
-SENTENCE = 112  # bytes
+SENTENCE, STATUS = 112, 16  # bytes
 
 
 class Layout:
@@ -34,14 +34,35 @@ class Layout:
         )
         times = [f"{name}_us" for name in PHASES]
         self.columns = [*signals, *counts, *times, self.confidence, self.diagnosis, "status"]
-        self.row = struct.Struct(f"={len(signals)}d{len(counts)}q{len(times) + 1}d{SENTENCE}s16s")
+        self.row = struct.Struct(
+            f"={len(signals)}d{len(counts)}q{len(times) + 1}d{SENTENCE}s{STATUS}s"
+        )
 
     @property
     def dtype(self) -> np.dtype:
         """The same row, for numpy."""
         kinds = map(type, self.row.unpack(bytes(self.row.size))[:-2])
-        formats = [*({float: "f8", int: "i8"}[kind] for kind in kinds), f"S{SENTENCE}", "S16"]
+        formats = [
+            *({float: "f8", int: "i8"}[kind] for kind in kinds),
+            f"S{SENTENCE}",
+            f"S{STATUS}",
+        ]
         return np.dtype(list(zip(self.columns, formats, strict=True)))
+
+    def marked(self, mark: bytes, message: bytes) -> bytes:
+        """A row that is no sample, and has this `mark` for its status.
+
+        A message that travels ahead of the sample that it changed is recorded if that sample is.
+        """
+        return message.ljust(self.row.size - STATUS, b"\0") + mark.ljust(STATUS, b"\0")
+
+    def split(self, mark: bytes, rows: bytes) -> tuple[bytes, list[bytes]]:
+        """The rows without this mark, and those with it."""
+        if mark not in rows:
+            return rows, []
+        records = np.frombuffer(rows, self.dtype)
+        marked = records["status"] == mark
+        return records[~marked].tobytes(), [each.tobytes() for each in records[marked]]
 
 
 @lru_cache(256)

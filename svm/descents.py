@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._native.jit import Array, compiled, inlined
+from .._native.jit import Array, compiled, portable
 from .._native.vectors import add_scaled, assign, dot
 from ..optim import cholesky
 
@@ -24,7 +24,7 @@ class Samples(NamedTuple):
     ceiling: Array
 
 
-@inlined
+@portable
 def _place(samples: Samples, i: int, theta: float, epsilon: float) -> None:
     floor, ceiling = epsilon if theta < 0 else -epsilon, -epsilon if theta > 0 else epsilon
     samples.theta[i] = theta
@@ -74,7 +74,7 @@ def move_pairs(
     return limit
 
 
-@inlined
+@portable
 def _largest(x: Array) -> int:
     """By bit patterns, since the maximum of integers vectorises and that of floats does not."""
     bits, most = x.view(np.int64), np.iinfo(np.int64).min
@@ -86,7 +86,7 @@ def _largest(x: Array) -> int:
     return first
 
 
-@inlined
+@portable
 def _ordered(bits: int) -> int:
     """An integer that sorts as the float with these bits does."""
     return bits ^ np.iinfo(np.int64).max if bits < 0 else bits

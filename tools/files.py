@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from .errors import ScenarioError, require
 
@@ -41,3 +42,11 @@ def check_picture(path: Path, option: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def exact_floats() -> dict[str, Any]:
+    """What makes `pandas.read_csv` round correctly. From 3.1 on it does, and deprecates this."""
+    import pandas as pd
+
+    release = tuple(map(int, pd.__version__.split(".")[:2]))
+    return {"float_precision": "round_trip"} if release < (3, 1) else {}

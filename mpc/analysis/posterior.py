@@ -1,30 +1,23 @@
-"""What the controller makes of a tape: its step responses, and process models that sum them up."""
+"""A fitted model's step responses, and the process models that sum them up."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._native.jit import Array
-from ..control.design import Preferences
-from ..learner import Learner
-from ..learning.fit import Known
-from ..learning.history import Tape
-from ..learning.regression import Work
 from ..model.curves import Curves, bent
-from ..model.regressors import LONGEST
+from ..model.fitted import FittedModel
 from ..model.response import foreseeable, respond
-from ..settings import DEFAULT
-from ..tuning import Tuning
+from ..settings import LONGEST
 from .path import NO_PATH
 from .process import Process, slope_ratios
 from .reduction import Structured, reduced
 
-T = TypeVar("T")
-BLOCKS = 16  # of a tape, over which a drift is measured
+BLOCKS = 16  # of a history, over which a drift is measured
 
 
 class Posterior(NamedTuple):
-    """Time is in the tape's rows. Responses are of bent signals, from one row after the step."""
+    """Time is in rows of the history. Responses are of bent signals, from a row after the step."""
 
     curves: Curves
     steps: list[Array]  # for each output: (drivers, rows)
@@ -45,31 +38,24 @@ class Posterior(NamedTuple):
         return read(self.steps), read(self.bands)
 
 
-def posterior(rows: Array, weights: Array, inputs: int, dead_time: int = 0) -> Posterior:
-    outputs = weights.shape[1]
-    tape = Tape(inputs, rows.shape[1] - inputs - outputs, outputs)
-    tape.extend(rows, weights)
-    known = Known(np.zeros(outputs), dead_time, Tuning.window, None)
-    learner = Learner(tape, known, Preferences(np.ones(outputs), 1.0, Tuning.horizon), DEFAULT)
-    learner.settle()
-    assert learner.findings
-    fit, steps, bands, pairs = learner.findings.fit, [], [], []
-    for output in fit.outputs:
-        priors, sound = [term.prior for term in output.terms[1:-1]], foreseeable(output)
-        seen = [each.evidence > DEFAULT.proof for each in priors]
-        delay = max(each.delay if shown else 0 for each, shown in zip(priors, seen, strict=True))
-        length = min(LONGEST, delay + min(len(rows) // 2 + 10, sound))
-        response = _finished(respond(output, len(priors), length))
+def posterior(model: FittedModel) -> Posterior:
+    steps, bands, pairs = [], [], []
+    for equation in model.equations:
+        terms, sound = equation.drivers, foreseeable(equation)
+        delay = max(term.delay if term.seen else 0 for term in terms)
+        length = min(LONGEST, delay + min(model.rows // 2 + 10, sound))
+        response, grows = respond(equation, len(terms), length), sound < LONGEST
         steps.append(response.steps)
         bands.append(response.bands)
-        parts = zip(response.steps, response.bands, priors, seen, strict=True)
-        grows = sound < LONGEST
-        pairs.append([reduced(x, b, p.delay, grows) if shown else None for x, b, p, shown in parts])
-    return Posterior(fit.curves, steps, bands, pairs, fit.noise)
+        parts = zip(response.steps, response.bands, terms, strict=True)
+        pairs.append(
+            [reduced(x, b, term.delay, grows) if term.seen else None for x, b, term in parts]
+        )
+    return Posterior(model.curves, steps, bands, pairs, model.noise)
 
 
 def levelled(found: Posterior, rows: Array) -> Process:
-    """The process models at the level that fits most of the tape, so without a passing load."""
+    """The process models at the level that fits most of the rows, so without a passing load."""
     paths = [[each.path if each else NO_PATH for each in row] for row in found.pairs]
     outputs, signals = len(paths), bent(found.curves, rows)
     level, drift = np.zeros((2, outputs))
@@ -87,11 +73,3 @@ def levelled(found: Posterior, rows: Array) -> Process:
         else:
             level[o] = np.median(errors[:, o])
     return Process(found.curves, paths, level, drift)
-
-
-def _finished(work: Work[T]) -> T:
-    try:
-        while True:
-            next(work)
-    except StopIteration as end:
-        return end.value

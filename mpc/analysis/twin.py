@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array
-from ..model.curves import NODES, Curves
+from ..model.curves import Curves
 from ..narx.rollout import Narx, empty_narx
+from ..settings import NODES
 from .path import NO_PATH, Path
 from .process import FARTHEST, Paths, Process, Run
 from .recurrence import Recurrence

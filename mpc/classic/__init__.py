@@ -1,1 +1,1 @@
-"""The thesis's controller, which plans on the model in `narx`."""
+"""The 2014 thesis's controller, which plans on the model in `narx`."""

@@ -1,1 +1,5 @@
-"""One sample: the estimator, the plan, the probe, relays and trust. It never fits a model."""
+"""One sample: the estimator, trust, the plan, the probe and relays. It never fits a model.
+
+Read `sample.py` first. `law.py`, with `predictor.py` and `design.py`, works out beforehand all that
+a sample needs of a model.
+"""

@@ -10,20 +10,26 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.fft import irfft, rfft
-from numpy.typing import NDArray
 
-from ..._native.jit import Array
-from ..learning.regression import Work
+from ..._native.jit import Array, Records, records
+from ..model.fitted import Flags
 from ..model.regressors import Lags, moving_mean
 from ..model.response import Response
-from ..settings import Settings
+from ..settings import (
+    CERTAIN,
+    MOVES,
+    PLAIN,
+    POINTS,
+    RAMPS,
+    SETTLED,
+    STIFFNESS,
+    SUREST,
+    TERMINAL,
+    Settings,
+)
 
-Flags = NDArray[np.bool_]
-POINTS, MOVES = 32, 10  # along the horizon, of each output and each input
-CERTAIN = 2.0  # deviations, by which a response must differ from zero
-SETTLED = 0.1  # of a step response's peak
-TERMINAL = 0.3  # the weight of the horizon's end, over that of all before it
-STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an error
+IDLE = 1e9  # what moving an input costs in the design, if it has shown no effect
+ROUNDS = 2  # in which the cost of a move and the closed loop are made to agree
 
 
 class Preferences(NamedTuple):
@@ -35,28 +41,48 @@ class Preferences(NamedTuple):
 class Design(NamedTuple):
     """Rows and variables are those of `Cost`."""
 
-    shocks: Array  # (outputs, samples) as in `Response`
-    steps: Array  # (outputs, inputs, samples)
+    horizon: int  # steps
+    backwards: Array  # (outputs, steps) the response to a unit innovation, last step first
+    steps: Array  # (outputs, inputs, steps) as in `Response`
     bands: Array
-    ahead: Lags  # (outputs, POINTS) samples
+    ahead: Lags  # (outputs, POINTS) steps
     starts: Lags  # (MOVES,) of the moves
-    matrix: Array  # (rows, variables)
+    matrix: Array  # (variables, rows)
     scale: Array  # (variables,) which gives the cost a unit diagonal
     weights: Array  # (rows,)
     stiffness: Array
-    penalty: Array  # (inputs,) of a unit move
-    sensitivity: Array  # (inputs,) that for a wholly wrong model, over `penalty`
-    doubt: Array  # (inputs,) the model's relative variance, as the loop feels it
-    uncertainty: Array  # (inputs,) its relative deviation, well beyond the horizon
-    times: Lags  # (inputs,) until the effect is plain
-    known: Lags  # (inputs,) how far ahead it is known
-    ignored: list[int]  # outputs that matter, but have answered no input
+    inputs: Records
+    ignored: Flags  # (outputs,) it matters, but has answered no input
 
-    def response_time(self, delays: Lags) -> int:
-        """From its dead time until the strongest pair has made 63% of its largest response."""
-        steps = abs(self.steps[..., : self.ahead.max()]).reshape(delays.size, -1)
-        pair = steps.max(axis=1).argmax()
-        return int(np.argmax(steps[pair] >= 0.63 * steps[pair].max()) + 1 - delays.flat[pair])
+
+def no_design(inputs: int, outputs: int) -> Design:
+    """Of a model in which no input has shown an effect."""
+    facts = records(
+        inputs,
+        seen=bool,  # it has shown an effect
+        time=int,  # until that is plain
+        known=int,  # how far ahead it is known
+        penalty=float,  # of a unit move
+        sensitivity=float,  # that for a wholly wrong model, over `penalty`
+        doubt=float,  # the model's relative variance, as the loop feels it
+        uncertainty=float,  # its relative deviation, well beyond the horizon
+        least=float,  # the values that it has earned
+        most=float,
+    )
+    nothing, lags = np.zeros(0), np.zeros(0, np.int64)
+    steps, ignored = np.zeros((outputs, inputs, 0)), np.zeros(outputs, bool)
+    problem = lags[None], lags, nothing[None], nothing, nothing, nothing
+    return Design(0, nothing[None], steps, steps, *problem, facts, ignored)
+
+
+class _Grid(NamedTuple):
+    """Where the cost looks at the outputs, and where the inputs move."""
+
+    ends: Lags  # (outputs,) of the horizons
+    ahead: Lags
+    cells: Array  # (outputs, POINTS) the steps that each point stands for
+    starts: Lags
+    widths: Lags  # (MOVES,) the steps that each move lasts
 
 
 @lru_cache(1024)
@@ -68,92 +94,74 @@ def ladder(count: int, last: int) -> Lags:
     return np.array(rungs)
 
 
-def design(
-    responses: list[Response],
+def design_for(
+    response: Response,
     seen: Flags,
     delays: Lags,
     typical: Array,
     noise: float,
     preferences: Preferences,
     settings: Settings,
-) -> Work[Design]:
-    """seen, delays: (outputs, inputs). typical: each output's response to a usual innovation."""
-    shocks, steps, bands, power, doubt = map(np.array, zip(*responses, strict=True))
-    (outputs, inputs, length), importance = steps.shape, preferences.weights * seen.any(axis=1)
-    importance = importance if importance.any() else 1e-6 * seen.any(axis=1)
-    sure = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
-    rate = (sure * np.sqrt(importance)[:, None, None]).max(axis=0) / np.arange(1, length + 1)
-    times = np.argmax(rate >= 0.8 * rate.max(axis=1, keepdims=True), axis=1) + 1
-    sure = bands < CERTAIN * np.maximum.accumulate(sure, axis=2)
-    known, first = _last(sure), np.where(seen, delays, length).min(axis=1) % length
-    yield 70 + steps.size / 60
-    longest = _longest(steps, sure, int(first.max()), times.max(), preferences, settings)
-    ends = np.minimum(np.maximum(known.max(axis=1), first + preferences.horizon), longest)
-    spans, horizon = (ends - first).tolist(), ends.max()
-    ahead = first[:, None] + [np.minimum(ladder(POINTS, span), span) for span in spans]
-    starts = ladder(MOVES, max(int(settings.moving * max(spans)), 1)) - 1
-    yield 100 + steps.size / 60
+) -> Design:
+    """Each array of `response` has the outputs first. No input has yet earned any reach.
 
-    borders = np.column_stack([2 * first + 1, ahead[:, 1:] + ahead[:, :-1], 2 * ends + 1]) / 2
-    cells = borders[:, 1:] - borders[:, :-1]
-    cells[:, -1] += TERMINAL * (ends - first)
-    weights = cells * np.reshape(importance, (-1, 1))
-    padded = np.concatenate([np.zeros((outputs, inputs, starts[-1] + 1)), steps], axis=2)
-    every = np.arange(outputs)
-    moves = padded[every[:, None, None], :, ahead[..., None] - starts + starts[-1]]
-    moves = moves.reshape(outputs, POINTS, -1)
-    flat, pulls = (
-        moves.reshape(weights.size, -1),
-        weights * typical[every[:, None], ahead.clip(max=length - 1)],
-    )
-    gram, pulls = (flat.T * weights.ravel()) @ flat, (pulls[:, None] @ moves)[:, 0].T
-    plain = importance @ steps[:, np.arange(inputs), times - 1] ** 2
-    floor = settings.quiet * noise + settings.gentle**2 * plain * times**2 + 1e-12
-    penalty, spectra = floor + settings.gain_error**2 * plain, rfft(steps, 2 * length)
-    gaps = starts[1:] - starts[:-1]
-    widths, shifts = np.append(gaps, gaps[-1]), np.zeros((outputs, inputs, 2 * length))
-    counted, idle = np.arange(horizon) < ends[:, None], np.where(seen.any(axis=0), 0.0, 1e9)
-    yield 130 + steps.size / 40 + gram.size * len(flat) / 1e4
+    seen, delays: (outputs, inputs). typical: each output's response to a usual innovation.
+    noise: the largest variance of an output's innovations, times its weight.
+    """
+    steps, bands, answers = response.steps, response.bands, np.asarray(seen.any(axis=1))
+    outputs, inputs, length = steps.shape
+    facts, matter = no_design(inputs, outputs).inputs, preferences.weights[answers].any()
+    importance = np.where(answers, preferences.weights if matter else 1e-6, 0.0)
+    certain = np.maximum(abs(steps) - CERTAIN * bands, 0.0) * seen[..., None]
+    slopes = (certain * np.sqrt(importance)[:, None, None]).max(axis=0) / np.arange(1, length + 1)
+    times = np.argmax(slopes >= PLAIN * slopes.max(axis=1, keepdims=True), axis=1) + 1
+    sure = bands < CERTAIN * np.maximum.accumulate(certain, axis=2)
+    facts["seen"], facts["time"], facts["known"] = seen.any(axis=0), times, _last(sure).max(axis=0)
 
-    sensitivity = doubted = np.zeros(inputs)
-    for _ in range(2):  # the loop depends on the penalty, and the penalty on the loop
-        costs = ((penalty + idle) / widths[:, None]).ravel() + 1e-12 * gram.diagonal()
-        answer = np.linalg.solve(gram + np.diag(costs), pulls)
-        shifts[..., starts + 1] = answer.reshape(MOVES, inputs, outputs).T
-        left = -irfft(np.einsum("cif,oif->cof", rfft(shifts), spectra))[..., :horizon]
-        left[every, every] += typical[:, :horizon]
-        errors = importance @ abs(rfft(left * counted, 2 * length)) ** 2 / length
-        sensitivity, doubted = (np.einsum("cf,cif->i", errors, each) for each in (power, doubt))
+    first = np.where(seen, delays, length).min(axis=1) % length
+    grid = _grid(steps, sure, first, times.max(), preferences, settings)
+    horizon, effects = int(grid.ends.max()), _effects_of_moves(steps, grid)
+    strength = importance @ steps[:, np.arange(inputs), times - 1] ** 2
+    floor = settings.quiet * noise + settings.gentle**2 * strength * times**2 + 1e-12
+    loop = _Loop(response, typical, importance, grid, effects, facts["seen"])
+    penalty, doubted, sensitivity = floor + settings.gain_error**2 * strength, floor, floor
+    for _ in range(ROUNDS):
+        sensitivity, doubted = loop.variances(penalty)
         penalty = floor + settings.caution * doubted + settings.gain_error**2 * sensitivity
-        yield 110 + outputs * (outputs + inputs) * length / 25 + len(gram) ** 3 / 4e3
-
-    size, penalty = len(gram), penalty * preferences.smoothness
-    matrix = np.vstack([flat, np.eye(size)])
-    matrix[:, :-inputs] -= matrix[:, inputs:].copy()  # the variables are levels, not moves
-    weights = np.append(weights, penalty / widths[:, None]) / weights.sum()
-    scale = (weights @ matrix**2) ** -0.5
-    stiffness = STIFFNESS * np.append(
-        cells * seen.any(axis=1, keepdims=True) / cells.sum(), scale**-2
-    )
+    facts["penalty"] = penalty = penalty * preferences.smoothness
+    facts["sensitivity"], facts["doubt"] = sensitivity / penalty, doubted / (sensitivity + 1e-100)
     errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
-    uncertainty = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
-    ignored = np.flatnonzero(preferences.weights * ~seen.any(axis=1)).tolist()
-    problem = ahead, starts, matrix * scale, scale, weights, stiffness
-    facts = (
-        penalty,
-        sensitivity / penalty,
-        doubted / (sensitivity + 1e-100),
-        uncertainty,
-        times,
-        known.max(axis=0),
-    )
-    yield 80 + matrix.size / 200
-    return Design._make((shocks, steps, bands, *problem, *facts, ignored))
+    facts["uncertainty"] = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
+
+    matrix = np.vstack([effects.reshape(-1, MOVES * inputs), np.eye(MOVES * inputs)])
+    matrix[:, :-inputs] -= matrix[:, inputs:].copy()  # the variables are levels, not moves
+    weights = np.append(loop.weights, penalty / grid.widths[:, None]) / loop.weights.sum()
+    scale = (weights @ matrix**2) ** -0.5
+    stiffness = STIFFNESS * np.append(grid.cells * answers[:, None] / grid.cells.sum(), scale**-2)
+    problem = grid.ahead, grid.starts, (matrix * scale).T, scale, weights, stiffness
+    ignored = (preferences.weights > 0) & ~answers
+    return Design(horizon, response.shock[:, ::-1], steps, bands, *problem, facts, ignored)
 
 
 def _last(flags: Flags) -> Lags:
     """How many entries there are up to the last true one, along the last axis."""
     return (flags * np.arange(1, flags.shape[-1] + 1)).max(axis=-1)
+
+
+def _grid(
+    steps: Array, sure: Flags, first: Lags, time: int, preferences: Preferences, settings: Settings
+) -> _Grid:
+    """first: each output's least dead time."""
+    longest = _longest(steps, sure, int(first.max()), time, preferences, settings)
+    ends = np.minimum(np.maximum(_last(sure).max(axis=1), first + preferences.horizon), longest)
+    spans = (ends - first).tolist()
+    ahead = first[:, None] + [np.minimum(ladder(POINTS, span), span) for span in spans]
+    borders = np.column_stack([2 * first + 1, ahead[:, 1:] + ahead[:, :-1], 2 * ends + 1]) / 2
+    cells = borders[:, 1:] - borders[:, :-1]
+    cells[:, -1] += TERMINAL * (ends - first)
+    starts = ladder(MOVES, max(int(settings.moving * max(spans)), 1)) - 1
+    gaps = starts[1:] - starts[:-1]
+    return _Grid(ends, ahead, cells, starts, np.append(gaps, gaps[-1]))
 
 
 def _longest(
@@ -169,27 +177,69 @@ def _longest(
     part, sure, final = steps[..., :known], sure[..., :known], steps[..., known - 1, None]
     moving = abs(part - final) > SETTLED * abs(part).max(axis=(0, 2))[:, None]
     span = settings.settling * (_last(moving & sure).max() - delay)
-    if (
-        abs(final[sure.any(axis=2)]).max(initial=0)
-        > 1.5 * abs(steps[..., (known + delay) // 2 - 1]).max()
-    ):
-        turned = _last(
-            (part * final <= 0) & sure
-        ).max()  # it ramps, perhaps after an inverse response
+    half_way = abs(steps[..., (known + delay) // 2 - 1]).max()
+    if abs(final[sure.any(axis=2)]).max(initial=0) > RAMPS * half_way:
+        turned = _last((part * final <= 0) & sure).max()  # the end of any inverse response
         span = min(span, settings.ramping * max(time - delay, delay, turned))
     horizon = max(min(known, delay + span), delay + preferences.horizon)
     return int(min(max(horizon, delay + 2), steps.shape[-1]))
 
 
-def reach(design: Design, past: Array, settings: Settings) -> Array:
-    """The least and the most that each input has earned, given a tape.
+def _effects_of_moves(steps: Array, grid: _Grid) -> Array:
+    """(outputs, POINTS, variables): of a unit move of each input at each start."""
+    (outputs, inputs, _), last = steps.shape, grid.starts[-1]
+    padded = np.concatenate([np.zeros((outputs, inputs, last + 1)), steps], axis=2)
+    since = grid.ahead[..., None] - grid.starts + last
+    return padded[np.arange(outputs)[:, None, None], :, since].reshape(outputs, POINTS, -1)
+
+
+class _Loop:
+    """The closed loop without bounds, as it answers a usual innovation of each output."""
+
+    def __init__(
+        self,
+        response: Response,
+        typical: Array,
+        importance: Array,
+        grid: _Grid,
+        effects: Array,
+        seen: Flags,
+    ) -> None:
+        self._response, self._typical, self._importance = response, typical, importance
+        self._grid, self._idle = grid, np.where(seen, 0.0, IDLE)
+        self.weights = grid.cells * importance[:, None]
+        outputs, length = typical.shape
+        flat = effects.reshape(self.weights.size, -1)
+        errors = typical[np.arange(outputs)[:, None], grid.ahead.clip(max=length - 1)]
+        self._hessian = (flat.T * self.weights.ravel()) @ flat
+        self._gradients = ((self.weights * errors)[:, None] @ effects)[:, 0].T
+        self._spectra = rfft(response.steps, 2 * length)
+
+    def variances(self, penalty: Array) -> tuple[Array, Array]:
+        """What a unit move of each input adds: if the model is wholly wrong, and as it is."""
+        grid, (outputs, length), inputs = self._grid, self._typical.shape, len(penalty)
+        costs = ((penalty + self._idle) / grid.widths[:, None]).ravel()
+        hessian = self._hessian + np.diag(costs + 1e-12 * self._hessian.diagonal())
+        plans = np.linalg.solve(hessian, self._gradients).reshape(MOVES, inputs, outputs)
+        moves, horizon = np.zeros((outputs, inputs, 2 * length)), grid.ends.max()
+        moves[..., grid.starts + 1] = plans.T
+        left = -irfft(np.einsum("cif,oif->cof", rfft(moves), self._spectra))[..., :horizon]
+        left[np.arange(outputs), np.arange(outputs)] += self._typical[:, :horizon]
+        counted = np.arange(horizon) < grid.ends[:, None]
+        errors = self._importance @ abs(rfft(left * counted, 2 * length)) ** 2 / length
+        wrong, doubt = self._response.power, self._response.doubt
+        return np.einsum("cf,cif->i", errors, wrong), np.einsum("cf,cif->i", errors, doubt)
+
+
+def with_reach(design: Design, past: Array, settings: Settings) -> Design:
+    """With the least and the most that each input has earned, given the recorded signals.
 
     It may leave the values at which it has stood for a while, the more so the better it is known.
     """
-    bounds, stretch = [], max(int(settings.sustain * design.ahead.max()), 1)
-    for u, time, uncertainty in zip(past.T, design.times, design.uncertainty, strict=False):
-        shown = u[: max(len(u) - time, 1)]
-        held = moving_mean(shown, stretch)
-        room = max(np.ptp(shown), settings.first_probe) * settings.reach / (uncertainty + 1e-3)
-        bounds.append((held.min() - room, held.max() + room))
-    return np.transpose(bounds)
+    inputs, stretch = design.inputs.copy(), max(int(settings.sustain * design.horizon), 1)
+    for u, facts in zip(past.T, inputs, strict=False):
+        shown = u[: max(len(u) - facts.time, 1)]
+        held, tried = moving_mean(shown, stretch), max(np.ptp(shown), settings.first_probe)
+        room = tried * settings.reach / (facts.uncertainty + SUREST)
+        facts.least, facts.most = held.min() - room, held.max() + room
+    return design._replace(inputs=inputs)

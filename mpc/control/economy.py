@@ -12,69 +12,81 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, Records, portable
+from ..._native.routines import Routine
 from ..._native.vectors import clip
-from ...optim.trust_region import Box, BoxSettings, box_solver
+from ...optim.trust_region import BoxSettings, box_solver
 from ..limits import Limits
-from ..model.curves import Curves, bend, slope
-from .cost import Cost, empty_cost
-
-HELD, TARGETED, PRICED = 1e8, 1e4, 1e2  # weights of an output, a target and a cost, over the rest
-FAR = 10.0  # a cost is a pull towards a goal that is so far away
+from ..model.curves import bend, slope
+from ..settings import HELD, POINTS, PRICE_DISTANCE, PRICED, TARGETED
+from .law import Law
+from .problem import Problem, empty_problem, improver
 
 
 class Economy(NamedTuple):
     """The variables are changes of the bent inputs. Its rows are the outputs, and then those."""
 
-    cost: Cost
-    box: Box
-    x: Array  # empty, if no input can be spare
-    low: Array
-    high: Array
+    problem: Problem  # with no variables, if no input can be spare
+    improve: Routine
+    units: Array  # (outputs,) of each one's row, for a unit of the output
     priced: bool  # some input has a target or a cost
 
 
 def empty_economy(limits: Limits, regulated: int) -> Economy:
-    inputs = limits.inputs
+    inputs, outputs = limits.inputs, len(limits.outputs)
     priced = bool(np.isfinite(inputs["target"]).any() or inputs["cost"].any())
     count = len(inputs) if priced or len(inputs) > regulated else 0
-    cost = empty_cost(len(limits.outputs), count)
-    cost.rows["low"], cost.rows["high"] = -math.inf, math.inf
-    cost.matrix[:, len(limits.outputs) :] = np.eye(count)
-    box = box_solver(count, BoxSettings(4, 6, 8 * count, 1e-6, inner_accuracy=1e-12))
-    return Economy._make((cost, box, *np.zeros((3, count)), priced))
+    effort = BoxSettings(
+        max_iterations=4,
+        max_evaluations=6,
+        max_inner_iterations=8 * count,
+        gradient_tolerance=1e-6,
+        inner_accuracy=1e-12,
+    )
+    problem = empty_problem(outputs, count)
+    cost = problem.cost
+    cost.low[:], cost.high[:], cost.weight[:outputs] = -math.inf, math.inf, HELD
+    cost.matrix[:, outputs:] = np.eye(count)
+    return Economy(problem, improver(box_solver(count, effort), problem), np.zeros(outputs), priced)
 
 
-def adopt(economy: Economy, gains: Array) -> None:
-    """gains: (outputs, inputs), with zeros for an output that does not matter."""
-    if len(economy.x):
-        sizes = np.linalg.norm(gains, axis=1) + 1e-100
-        economy.cost.matrix[:, : len(gains)] = gains.T / sizes
-        economy.cost.rows["usual"][: len(gains)] = 1 / sizes
-        economy.cost.rows["weight"][: len(gains)], economy.cost.curvatures[:] = HELD, math.nan
+@portable
+def adopt(economy: Economy, law: Law) -> None:
+    """An output's row has its gains at the horizon's end, or zeros if it does not matter."""
+    design, matrix = law.design, economy.problem.cost.matrix
+    for o in range(len(economy.units)):
+        end, squares = design.ahead[o, -1] - 1, 0.0
+        for i in range(len(economy.problem.x)):
+            matrix[i, o] = design.steps[o, i, end] if design.weights[o * POINTS] > 0 else 0.0
+            squares += matrix[i, o] ** 2
+        economy.units[o] = 1 / math.sqrt(squares) if squares else 0.0
+        for i in range(len(economy.problem.x)):
+            matrix[i, o] *= economy.units[o]
+    economy.problem.cost.curvatures[0] = math.nan  # so that the Hessian is made anew
 
 
 @portable
 def allow(economy: Economy, o: int, down: float, up: float) -> None:
     """Output o may end so much lower or higher, and be none the worse."""
-    row, down, up = economy.cost.rows[o], min(down, 0.0), max(up, 0.0)
-    row.goal, row.slack = row.usual * (down + up) / 2, row.usual * (up - down) / 2
+    down, up = economy.units[o] * min(down, 0.0), economy.units[o] * max(up, 0.0)
+    economy.problem.cost.goal[o], economy.problem.cost.slack[o] = (down + up) / 2, (up - down) / 2
 
 
 @portable
-def settle(economy: Economy, signals: Records, curves: Curves, bases: Records) -> None:
-    """Leave in `x` how far each input should go from its `base`."""
-    for i in range(len(economy.x)):
-        signal, base, row = signals[i], bases[i].base, economy.cost.rows[i - len(economy.x)]
-        here, zero = bend(curves, i, base), clip(-signal.centre / signal.half, -1.0, 1.0)
+def settle(economy: Economy, law: Law, limits: Records, bases: Array) -> None:
+    """Leave in `x` how far each input should go from its base."""
+    cost, curves = economy.problem.cost, law.curves
+    for i in range(len(economy.problem.x)):
+        limit, base, r = limits[i], bases[i], len(economy.units) + i
+        here, zero = bend(curves, i, base), clip(-limit.centre / limit.half, -1.0, 1.0)
         low, high = (-1.0, 1.0) if economy.priced else (min(base, zero), max(base, zero))
-        economy.low[i] = bend(curves, i, low) - here if bases[i].seen else 0.0
-        economy.high[i] = bend(curves, i, high) - here if bases[i].seen else 0.0
-        steepness = slope(curves, i, base)
-        if not math.isnan(signal.target):
-            row.goal = bend(curves, i, signal.target) - here
-            row.weight = TARGETED * (abs(signal.cost) or 1.0) / steepness**2
-        elif signal.cost:
-            row.goal, row.weight = -FAR * signal.cost / steepness, PRICED
+        seen, steepness = law.design.inputs[i].seen, slope(curves, i, base)
+        economy.problem.low[i] = bend(curves, i, low) - here if seen else 0.0
+        economy.problem.high[i] = bend(curves, i, high) - here if seen else 0.0
+        if not math.isnan(limit.target):
+            cost.goal[r] = bend(curves, i, limit.target) - here
+            cost.weight[r] = TARGETED * (abs(limit.cost) or 1.0) / steepness**2
+        elif limit.cost:
+            cost.goal[r], cost.weight[r] = -PRICE_DISTANCE * limit.cost / steepness, PRICED
         else:
-            row.goal, row.weight = bend(curves, i, zero) - here, 1.0
-    economy.box.minimise(economy.cost, economy.x, economy.low, economy.high)
+            cost.goal[r], cost.weight[r] = bend(curves, i, zero) - here, 1.0
+    economy.improve(economy.problem)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._native.jit import Array, portable
 from ..._native.vectors import add_scaled, assign, clip
-from .cost import Cost
+from ...optim.apart import Apart
 
 PINNED = 1e30  # the curvature that holds a variable at its bound
 
@@ -25,9 +25,9 @@ def empty_newton(size: int) -> Newton:
 
 
 @portable
-def factorise(newton: Newton, cost: Cost, x: Array, low: Array, high: Array) -> None:
+def factorise(newton: Newton, cost: Apart, x: Array, low: Array, high: Array) -> None:
     """The cost's latest value must have been at x."""
-    upper, lower, pivots, gradient = newton
+    upper, lower, pivots, gradient = newton.upper, newton.lower, newton.pivots, newton.trial
     if len(pivots):
         cost.expand(x, gradient)
     for i in range(len(pivots)):
@@ -43,9 +43,9 @@ def factorise(newton: Newton, cost: Cost, x: Array, low: Array, high: Array) -> 
 
 
 @portable
-def newton_step(newton: Newton, cost: Cost, x: Array, low: Array, high: Array) -> None:
+def newton_step(newton: Newton, cost: Apart, x: Array, low: Array, high: Array) -> None:
     """Take the Newton step, kept within the bounds, if that lowers the cost."""
-    upper, lower, pivots, step = newton
+    upper, lower, pivots, step = newton.upper, newton.lower, newton.pivots, newton.trial
     if not len(pivots):
         return
     for i in range(len(x)):

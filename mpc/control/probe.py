@@ -10,145 +10,165 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array
-from ..settings import Settings
-from .design import CERTAIN, Design
+from ..._native.jit import Array, Records, compiled, portable, records
+from ..settings import (
+    ANSWERED_LEAP,
+    CERTAIN,
+    DUTY,
+    HOPELESS,
+    JITTER,
+    KNOWN_TIMES,
+    LEAP,
+    LISTEN,
+    PATIENCE,
+    RESTLESS,
+    SOFT_ROOM,
+    UNSEEN_EFFECT,
+    WIDEST_DOUBLET,
+    Settings,
+)
+from .law import Law
 
-LISTEN = 8  # samples, before the first doublet
-HOPELESS = 4.0  # the size at which a probe with no answer is given up; its input spans 2
-RESTLESS = 4  # times more slowly it grows while the outputs swing, which a load may cause too
-LEAP = 5  # the most by which an unanswered doublet may exceed those that have been examined
-PATIENCE = 10  # answered doublets, after which twice the variance is enough
-DUTY = 0.3  # the first probe of an input with two levels, whose span is 2
-LONGEST_HOLD, SPREAD = 0.3, 5.0  # of a test signal, over its age and over its shortest
-SPAN = 3  # response times, for which a response must be known
-
-
-class Movement(NamedTuple):
-    """How far the outputs have gone, with no answer to explain it."""
-
-    drift: float  # smoothly, as by themselves
-    swing: float  # about that, as if from the probe
-
-
-def movement(y: Array, noise: Array) -> Movement:
-    recent = y[len(y) // 2 :]
-    powers = np.vander(np.linspace(-1, 1, len(recent)), 3)
-    trend = powers @ np.linalg.solve(powers.T @ powers, powers.T @ recent)
-    swing = np.maximum(abs(recent - trend).max(axis=0) - 3 * noise, 0.0)
-    return Movement(max((abs(trend.mean(axis=0) - y[0]) - 3 * swing).max(), 0.0), swing.max())
+DICE = 509  # random numbers for each input, which are used round and round
 
 
-def for_relay(settings: Settings, levels: int) -> Settings:
-    """A relay turns a small probe into rare pulses. So it starts larger, and grows no faster."""
-    first = max(DUTY / (levels - 1), settings.first_probe)
-    return settings._replace(
-        first_probe=first, probe_time=settings.probe_time * first / settings.first_probe
+class Probes(NamedTuple):
+    inputs: Records
+    dice: Array  # (inputs, DICE) from 0 to 1
+    room: Array  # (outputs,) from each to a soft limit
+
+
+def empty_probes(levels: list[int], outputs: int, seed: int, settings: Settings) -> Probes:
+    """levels: how many each input has, or 0."""
+    inputs = records(
+        len(levels),
+        first=float,  # the size of its first doublet
+        needed=bool,
+        answered=bool,  # the model in use has seen the input's effect
+        creep=float,  # a step towards the middle, while an output may be sitting at a stop
+        age=int,  # steps since it began
+        waited=int,  # those of them with good readings, since the plant was last new
+        examined=int,  # `waited`, when the latest fit was asked for
+        tried=float,  # the largest doublet that had turned by then
+        allowed=float,  # the largest that the next may be
+        largest=float,  # of the doublets before the latest
+        answers=int,  # doublets since it was answered
+        latest=float,  # the size of the latest doublet
+        turn=int,  # `waited`, half way through it
+        level=float,  # of its first half
+        width=int,  # of each half
+        left=int,  # steps of it
+        rolls=int,  # of the dice
+    )
+    # A relay turns a small probe into rare pulses. So it starts larger, and grows no faster.
+    inputs["first"] = [max(DUTY / (n - 1) if n else 0, settings.first_probe) for n in levels]
+    inputs["allowed"], inputs["needed"] = inputs["first"], True
+    return Probes(
+        inputs, np.random.default_rng(seed).random((len(levels), DICE)), np.zeros(outputs)
     )
 
 
-class TestSignal:
-    """Each input is its size above or below where it would be, for times of every length."""
-
-    __test__ = False
-
-    def __init__(self, sizes: Array, seed: int) -> None:
-        self._random, self._sizes = np.random.default_rng([seed, 1]), sizes
-        self._signs = self._random.choice([-1.0, 1.0], len(sizes))
-        self._left = 0 * sizes
-        self._age = 0
-
-    def advance(self) -> Array:
-        self._age, self._left = self._age + 1, self._left - 1
-        for i in np.flatnonzero(self._left <= 0):
-            longest = max(LONGEST_HOLD * self._age, 3.0)
-            self._left[i] = longest / SPREAD ** self._random.random()
-            self._signs[i] = -self._signs[i]
-        return self._signs * self._sizes
+@compiled
+def restart(probes: Probes) -> None:
+    """The plant is new, so what was tried on it no longer counts."""
+    for probe in probes.inputs:
+        probe.allowed, probe.waited, probe.answers, probe.left = probe.first, 0, 0, 0
+        probe.largest = probe.latest = probe.tried = 0.0
+        probe.examined = probe.turn = 0
 
 
-class Probe:
-    """Of one input."""
+@compiled
+def mark(probes: Probes) -> None:
+    """A fit is asked for, and will see what has been done so far."""
+    for probe in probes.inputs:
+        turned = max(probe.largest, probe.latest if probe.turn <= probe.waited else 0.0)
+        probe.examined, probe.tried = probe.waited, turned
 
-    def __init__(self, index: int, random: np.random.Generator, settings: Settings) -> None:
-        self._index, self._random, self._settings = index, random, settings
-        self.design: Design | None = None  # once the input has been answered
-        self.needed = True
-        self.creep = 0.0  # a step towards the middle, while an output may be sitting at a stop
-        self._clock = 0
-        self.restart()
 
-    def restart(self) -> None:
-        self._largest, self._waited, self._answered = self._settings.first_probe, 0, 0
-        self._past: list[tuple[int, float]] = []  # when each doublet turned, and its size
-        self.stop()
+@portable
+def is_active(probes: Probes, i: int) -> bool:
+    return probes.inputs[i].needed or probes.inputs[i].left > 0
 
-    def stop(self) -> None:
-        self._level, self._left, self._width = 0.0, 0, 0
 
-    @property
-    def active(self) -> bool:
-        return self.needed or self._left > 0
+@portable
+def adopt(
+    probes: Probes, law: Law, i: int, dead_time: int, confirm: bool, settings: Settings
+) -> None:
+    """dead_time: the least, as the user has stated it. confirm: probe, however sure the model."""
+    probe, facts = probes.inputs[i], law.design.inputs[i]
+    if facts.seen and not probe.answered:
+        probe.left = 0  # the doublet was sized with no model
+    probe.answered, growth = facts.seen, settings.first_probe / settings.probe_time
+    waited = max(probe.examined - dead_time - LISTEN, 0)
+    unanswered = probe.first + growth * waited * (1 + settings.urgency * law.movement.drift)
+    tried = probe.tried or probe.first
+    if not facts.seen:
+        safe = tried * settings.probe_effect / UNSEEN_EFFECT / (law.movement.swing + 1e-12)
+        probe.allowed = min(unanswered, LEAP * tried, max(safe, unanswered / RESTLESS))
+        probe.needed = probe.largest < HOPELESS
+        return
+    searching = False
+    for ignored in law.design.ignored:
+        searching |= ignored and unanswered < 1
+    probe.creep = growth if searching else 0.0
+    probe.allowed = min(ANSWERED_LEAP * tried, 1.0)
+    impatience = probe.answers / PATIENCE
+    short = (facts.known < KNOWN_TIMES * facts.time or confirm) and impatience < 1
+    probe.needed = short or searching or facts.doubt > settings.enough**2 * (1 + impatience)
 
-    def adopt(self, design: Design | None, unexamined: int, dead_time: int, seen: Movement) -> None:
-        """A fit has come, which has not seen the last samples."""
-        if design and not self.design:
-            self.stop()  # it was sized with no model
-        i, settings, self.design = self._index, self._settings, design
-        examined = self._waited - unexamined
-        waited = max(examined - dead_time - LISTEN, 0) * (1 + settings.urgency * seen.drift)
-        self._largest = unanswered = settings.first_probe * (1 + waited / settings.probe_time)
-        sizes = (size for turned, size in self._past if turned <= examined)
-        tried = max(sizes, default=settings.first_probe)
-        if design is None:
-            safe = tried * settings.probe_effect / 3 / (seen.swing + 1e-12)
-            self._largest = min(unanswered, LEAP * tried, max(safe, unanswered / RESTLESS))
-            self.needed = max((size for _, size in self._past[:-1]), default=0.0) < HOPELESS
-            return
-        searching = design.ignored and unanswered < 1
-        self.creep = settings.first_probe / settings.probe_time if searching else 0.0
-        self._largest = min(2 * tried, 1.0)
-        impatience = self._answered / PATIENCE
-        short = design.known[i] < SPAN * design.times[i] and impatience < 1
-        self.needed = bool(
-            short or self.creep or design.doubt[i] > settings.enough**2 * (1 + impatience)
-        )
 
-    def advance(self, blind: bool, missing: bool, room: Array) -> float:
-        """What to add to the input in this sample. `room` is from each output to a soft limit.
+@portable
+def advance(
+    probes: Probes, law: Law, i: int, blind: bool, missing: bool, settings: Settings
+) -> float:
+    """What to add to an input in this step.
 
-        Time does not count while it is `blind`. If that is only because a reading is clipped, and
-        none is `missing`, doublets go on at their size, since they may bring the output back.
-        """
-        if not blind:
-            self._waited += 1
-        self._clock += 1
-        if self.needed and not self._left and self._clock > LISTEN and not missing:
-            self._begin(room)
-        if not self._left:
-            return 0.0
-        self._left -= 1
-        return self._level if self._left >= self._width else -self._level
+    Time does not count while it is `blind`. If that is only because a reading is clipped, and
+    none is `missing`, doublets go on at their size, since they may bring the output back.
+    """
+    probe = probes.inputs[i]
+    probe.age += 1
+    if not blind:
+        probe.waited += 1
+    if probe.needed and not probe.left and probe.age > LISTEN and not missing:
+        _begin(probes, law, i, settings)
+    if not probe.left:
+        return 0.0
+    probe.left -= 1
+    return probe.level if probe.left >= probe.width else -probe.level
 
-    def _begin(self, room: Array) -> None:
-        settings, design, size = self._settings, self.design, self._largest
-        width = max(self._waited * settings.probe_width, 1.0)
-        if design:  # any length, from the response's first part to its whole
-            shortest = min(width, 2 * design.times[self._index])
-            longest = max(min(width, design.ahead.max() / 4), shortest)
-            width = shortest * (longest / shortest) ** self._random.random()
-        self._width = width = max(2, int(width * self._random.uniform(0.6, 1.4)))
-        if design:
-            allowed = np.minimum(room / 2, settings.probe_effect) / self._peaks(design, width)
-            size, self._answered = min(size, max(allowed.min(), 0.0)), self._answered + 1
-        self._past.append((self._waited + width, size))
-        self._level, self._left = min(size, 1.0) * (-1) ** self._random.integers(2), 2 * width
 
-    def _peaks(self, design: Design, width: int) -> Array:
-        """The most that a unit doublet may move each output."""
-        steps = design.steps[:, self._index]
-        doublet = steps.copy()
-        doublet[:, width:] -= 2 * steps[:, :-width]
-        doublet[:, 2 * width :] += steps[:, : -2 * width]
-        bands = design.bands[:, self._index, :width].max(axis=1)
-        return abs(doublet).max(axis=1) + CERTAIN * bands + 1e-12
+@portable
+def _begin(probes: Probes, law: Law, i: int, settings: Settings) -> None:
+    probe = probes.inputs[i]
+    width, size = max(probe.waited * settings.probe_width, 1.0), probe.allowed
+    if probe.answered:  # any length, from the response's first part to its whole
+        shortest = min(width, 2 * law.design.inputs[i].time)
+        longest = max(min(width, WIDEST_DOUBLET * law.design.horizon), shortest)
+        width = shortest * (longest / shortest) ** _roll(probes, i)
+    probe.width = max(2, int(width * (1 + JITTER * (2 * _roll(probes, i) - 1))))
+    if probe.answered:
+        probe.answers += 1
+        for o in range(len(probes.room)):
+            room = max(min(SOFT_ROOM * probes.room[o], settings.probe_effect), 0.0)
+            size = min(size, room / _peak(law, o, i, probe.width))
+    probe.largest, probe.latest = max(probe.largest, probe.latest), size
+    probe.turn, probe.left = probe.waited + probe.width, 2 * probe.width
+    probe.level = min(size, 1.0) * (1 if _roll(probes, i) < 1 / 2 else -1)
+
+
+@portable
+def _roll(probes: Probes, i: int) -> float:
+    probes.inputs[i].rolls += 1
+    return probes.dice[i, probes.inputs[i].rolls % DICE]
+
+
+@portable
+def _peak(law: Law, o: int, i: int, width: int) -> float:
+    """The most that a unit doublet of this width may move an output."""
+    step, bands, peak, band = law.design.steps[o, i], law.design.bands[o, i], 0.0, 0.0
+    for t in range(len(step)):
+        effect = step[t] - (2 * step[t - width] if t >= width else 0.0)
+        peak = max(peak, abs(effect + (step[t - 2 * width] if t >= 2 * width else 0.0)))
+        band = max(band, bands[t] if t < width else 0.0)
+    return peak + CERTAIN * band + 1e-12

@@ -16,6 +16,7 @@ from ..analysis.process import FARTHEST, Process
 from ..analysis.reduction import Shape
 from ..analysis.twin import Member, Twin, alone
 from ..model.curves import Curves, straight
+from ..model.fitted import FittedModel
 from .arx import Arx
 from .output_error import OutputError
 from .record import Record, Span
@@ -41,9 +42,11 @@ class Excerpt(NamedTuple):
     first: int  # the sample at which row 1 begins
 
 
-def twin(search: Search, tape: Excerpt, ranked: list[Candidate], arx: Arx) -> Twin:
-    record, dead_time = search.record, (search.tuning.dead_time or 0) // tape.stride
-    found = posterior(tape.rows, tape.weights, record.inputs, dead_time)
+def twin(
+    search: Search, tape: Excerpt, model: FittedModel, ranked: list[Candidate], arx: Arx
+) -> Twin:
+    """model: the controller's own, which was fitted to the excerpt."""
+    found = posterior(model)
     if any(each and each.shape.unstable for row in found.pairs for each in row):
         return alone(levelled(found, tape.rows).unpooled(tape.stride))  # no free run can judge it
     kernels = [each for each in ranked if each.error < HOPELESS * ranked[0].error]

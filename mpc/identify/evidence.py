@@ -17,7 +17,7 @@ from ..narx.kernel import (
     GAUSSIAN,
     LOAD,
     NOISE,
-    PLASTICITY,
+    PLANT,
     RIDGE,
     Points,
     Row,
@@ -83,11 +83,10 @@ def _differentiate(work: Work, o: int, count: int) -> None:
         slopes[RIDGE] += terms[RIDGE] * w[i] * points.ridge[o, i]
         slopes[NOISE] += terms[NOISE] * dot(w, row.shared)
         slopes[LOAD] += terms[LOAD] * dot(w, row.recent)
-        plasticity, gaussian, plastic = terms[PLASTICITY], terms[GAUSSIAN], 0.0
+        slopes[PLANT] += terms[PLANT] * dot(w, row.plant)
+        gaussian = terms[GAUSSIAN]
         for j in range(i + 1):
-            plastic += w[j] * row.plant[j] * row.fresh[j]
-            w[j] *= 1 + plasticity * row.fresh[j]
-        slopes[PLASTICITY] += plasticity * plastic
+            w[j] *= 1 + terms[PLANT]
         sums = row.scratch[: len(points.linear)]
         multiply(sums, points.linear, w, 0)
         for f in range(len(sums)):

@@ -24,7 +24,7 @@ DIFFERENCE_SIZE = 0.48
 DIFFERENCE_DECAY = 0.42
 GAUSSIAN_SIZE = 0.35
 LOAD_SIZE = 0.17
-PLASTIC = 1.0
+PLANT_SIZE = 1.0
 # Inverse widths of the Gaussian.
 INPUT_SHARPNESS = 0.17
 LEVEL_SHARPNESS = 0.93
@@ -33,7 +33,7 @@ SLOPE_SHARPNESS = 0.71
 LINEAR_SPREAD = 2.5
 SHARPNESS_SPREAD = 2.9
 GAUSSIAN_SPREAD = 3.9
-PLASTIC_SPREAD = 0.4
+PLANT_SPREAD = 0.4
 LOAD_SPREAD = 1.3
 NOISE_SPREAD = 0.48
 RIDGE_SPREAD = 1.6
@@ -72,9 +72,9 @@ def write_prior(prior: Weights, spread: Weights, push: Array) -> None:
     widths = [INPUT_SHARPNESS] * len(GAUSSIAN_POOLS) * drivers
     prior.sharpness[:] = np.square(widths + [LEVEL_SHARPNESS, SLOPE_SHARPNESS] * outputs) / outputs
     for terms, size in zip(prior.terms, most.ravel().clip(max=1), strict=True):
-        terms[:] = (GAUSSIAN_SIZE * size) ** 2, PLASTIC, (LOAD_SIZE * size) ** 2, 1, 1
+        terms[:] = (GAUSSIAN_SIZE * size) ** 2, PLANT_SIZE, (LOAD_SIZE * size) ** 2, 1, 1
     spread.linear[:], spread.sharpness[:] = LINEAR_SPREAD, SHARPNESS_SPREAD
-    spread.terms[:] = GAUSSIAN_SPREAD, PLASTIC_SPREAD, LOAD_SPREAD, NOISE_SPREAD, RIDGE_SPREAD
+    spread.terms[:] = GAUSSIAN_SPREAD, PLANT_SPREAD, LOAD_SPREAD, NOISE_SPREAD, RIDGE_SPREAD
 
 
 def _pools(widths: Sequence[int], delay: int, depth: int) -> Array:

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from ..._native.jit import Array
-from ..analysis.model import Model
+from ..adaptive import Adaptive
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Twin
 from ..controller import SvmMpc
-from ..learning.history import CAPACITY, pooled
+from ..learned import Model
+from ..learning.history import CAPACITY, history_of, pooled
 from ..limits import MAX_CHANNELS
 from ..tuning import Tuning
 from . import arx as identify_arx
@@ -137,10 +138,13 @@ def identify(
     tape = _tape(search, settings.stride, best.found.stride)
     d_range = ranges[inputs:-outputs] if d is not None else None
     mpc = SvmMpc(ranges[:inputs], ranges[-outputs:], period=period, d_range=d_range, **tuning)
-    mpc.policy.restore(tape._asdict())
+    policy = mpc.policy
+    assert isinstance(policy, Adaptive)
+    policy.start_from(history_of(tape.rows, tape.weights, inputs), tape.stride, None, True)
+    assert policy.model
     with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
-        twin = blend.twin(search, tape, ranked, arx)
+        twin = blend.twin(search, tape, policy.model, ranked, arx)
     mpc.twin = twin.packed()
     progress(1.0)
     return Identified(mpc, twin, *search.model(best), arx, centre, half, spikes)

@@ -17,10 +17,11 @@ from scipy.ndimage import uniform_filter1d
 from ..._native.jit import Array
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Member
-from ..learning.fit import MEDIAN_BEND, QUANTUM_NOISE
-from ..narx.kernel import GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
+from ..learning.fit import MEDIAN_BEND
+from ..narx.kernel import CLOCKS, GAUSSIAN, LAGS, LOAD_CLOCK, RIDGE, STEP_CLOCK, empty_weights
 from ..narx.learner import Learner
 from ..narx.rollout import empty_narx
+from ..settings import COARSEST_STEP, QUANTUM_NOISE
 from ..tuning import Tuning
 from .evidence import Evidence
 from .features import DEPTH, feature_counts, write_maps, write_prior
@@ -110,7 +111,7 @@ class Search:
         ages = np.sort((candidate.kept - after) % len(self.record.rows))
         kept, depth = (ages + after) % len(self.record.rows), width // self.history.rows.shape[1]
         rows = np.array([steps(self.history, n, depth, stride).ravel() for n in kept.tolist()])
-        clocks = np.zeros((3, len(kept)))
+        clocks = np.zeros((len(CLOCKS), len(kept)))
         clocks[STEP_CLOCK], clocks[LOAD_CLOCK] = kept // stride, ages // stride * candidate.drift
         return rows, np.tile(self._step_noise(stride), (len(kept), 1)), clocks
 
@@ -292,6 +293,6 @@ def _noise(y: Array) -> Array:
     for column in y.T:
         changes = np.diff(column[np.isfinite(column)])
         quantum = abs(changes[changes != 0]).min(initial=math.inf)
-        quantised = QUANTUM_NOISE * quantum if quantum < 0.1 else 0.0
+        quantised = QUANTUM_NOISE * quantum if quantum < COARSEST_STEP else 0.0
         noise.append(max(np.median(abs(np.diff(changes))) / MEDIAN_BEND, quantised))
     return np.array(noise)

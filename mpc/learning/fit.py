@@ -1,4 +1,4 @@
-"""Fits the whole model to a tape, in slices that are spread over many samples."""
+"""Fits the whole model to recorded signals: the equations between given curves, and new curves."""
 
 import math
 from typing import NamedTuple
@@ -7,117 +7,113 @@ import numpy as np
 
 from ..._native.jit import Array
 from ..model.curves import Curves, through
+from ..model.fitted import FittedModel
 from ..model.regressors import running_sum
-from ..settings import Settings
+from ..settings import (
+    COARSEST_STEP,
+    EXTRA_SAMPLES,
+    FEWEST_OWN_LAGS,
+    GROWTH,
+    LONGEST,
+    MOST_OWN_LAGS,
+    NOISE_WINDOW,
+    POOLED_ROWS,
+    QUANTISED,
+    QUANTUM_NOISE,
+    QUIETEST,
+    Settings,
+)
 from . import kernel
-from .regression import Data, Regression, Work, regress, robust_weights
+from .regression import Data, longest_lag, regress, robust_weights
 
-STRETCH = 16  # rows that a sample of the SVM pools, about, until its window is full
-QUIETEST = 1e-5  # no reading is taken to be better
 MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
-QUANTUM_NOISE = 0.3  # the deviation that a sensor's step stands for
 
 
 class Known(NamedTuple):
     """What the user has said."""
 
+    inputs: int
     noise: Array  # of each output, or 0
     dead_time: int
     window: int
     epsilon: float | None
 
 
-class Fit(NamedTuple):
-    curves: Curves
-    outputs: list[Regression]
-    noise: Array  # the deviation of each output's readings
-    data: list[Data]
+class Progress(NamedTuple):
+    """What one fit hands on to the next."""
 
-    def amplified(self, gains: Array, inputs: int) -> "Fit":
-        """With the inputs' effect on each output multiplied."""
-        outputs = []
-        for gain, (terms, variance) in zip(gains, self.outputs, strict=True):
-            driven = [each._replace(theta=gain * each.theta) for each in terms[1 : 1 + inputs]]
-            outputs.append(Regression([terms[0], *driven, *terms[1 + inputs :]], variance))
-        return self._replace(outputs=outputs)
-
-    def dead_times(self, settings: Settings) -> list[int]:
-        """The shortest of each input and disturbance; 0 if it has shown no effect."""
-        priors = ([term.prior for term in each.terms[1:-1]] for each in self.outputs)
-        return [
-            min((int(prior.delay) for prior in each if prior.evidence > settings.proof), default=0)
-            for each in zip(*priors, strict=True)
-        ]
+    model: FittedModel | None
+    curves: Curves  # for the next model
+    support: int = 0  # vectors, that gave them
+    horizon: int = 0  # of the plan that was designed for the model, if one was
+    memory: int = 0  # steps, for which that model remembers
 
 
 def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tuple[float, float]:
     """The deviation that the readings are taken to have, and the variance that they hide."""
-    steps = np.diff(y[read > 0][-1024:])
+    steps = np.diff(y[read > 0][-NOISE_WINDOW:])
     if len(steps) < 2:
         return max(stated, QUIETEST), max(stated, QUIETEST) ** 2
     bends, moves = abs(np.diff(steps)), abs(steps[steps != 0])
     shown = np.partition(bends, len(bends) // 2)[len(bends) // 2] / MEDIAN_BEND
-    quantum = moves.min() if 0 < len(moves) < 0.9 * len(steps) and moves.min() < 0.1 else 0.0
+    quantised = 0 < len(moves) < QUANTISED * len(steps) and moves.min() < COARSEST_STEP
     least = max(settings.least_noise * min(np.ptp(y), 2.0), QUIETEST)
-    noise = stated or max(shown, QUANTUM_NOISE * quantum, least)
+    noise = stated or max(shown, QUANTUM_NOISE * moves.min() if quantised else 0.0, least)
     return noise, max(noise**2 - shown**2, least**2)
 
 
-def fit_linear(
-    rows: Array,
-    weights: Array,
-    curves: Curves,
-    last: Fit | None,
-    lags: int,
-    known: Known,
-    settings: Settings,
-) -> Work[Fit]:
-    """Fit each output's regression, between the given curves."""
-    drivers, sums, slopes = rows.shape[1] - weights.shape[1], [], []
-    for nodes, values, x in zip(*curves, rows.T, strict=True):
-        bent, slope = through(nodes, values, x)
-        sums.append(running_sum(bent))
-        slopes.append(slope)
-        yield 15 + len(x) / 100
+def fit_model(
+    rows: Array, weights: Array, last: Progress, known: Known, settings: Settings
+) -> tuple[FittedModel, list[Data]]:
+    """Fit each output's equation. Also return the data of each, which `fit_curves` needs."""
+    drivers = rows.shape[1] - weights.shape[1]
+    signals = [through(*each) for each in zip(*last.curves, rows.T, strict=True)]
+    sums = [running_sum(values) for values, _ in signals]
     start = running_sum(np.minimum(np.arange(len(rows)), 1.0))
-    fits, noises, sets = [], [], []
+    own_lags = last.horizon * settings.own_lags or MOST_OWN_LAGS
+    own_lags = int(min(max(own_lags, FEWEST_OWN_LAGS), MOST_OWN_LAGS))
+    equations, noises, sets = [], [], []
     for o, read in enumerate(weights.T):
-        channel, old = drivers + o, last.outputs[o] if last else None
+        channel, old = drivers + o, last.model.equations[o] if last.model else None
         noise, unseen = sensor_noise(rows[:, channel], read, known.noise[o], settings)
-        signals = [sums[channel], *sums[:drivers], start]
+        _, slopes = signals[channel]
         data = Data(
-            signals,
-            read / slopes[channel] ** 2,
+            [sums[channel], *sums[:drivers], start],
+            read / slopes**2,
             max(read.sum(), 1.0),
+            noise,
             unseen,
             known.dead_time,
-            lags,
+            own_lags,
         )
-        yield 60 + len(rows) / 100
-        if old and any(term.prior.evidence > settings.proof for term in old.terms[1:-1]):
+        if old and any(term.seen for term in old.drivers):
             data = data._replace(weights=robust_weights(old, data, settings))
-            yield 30 + len(rows) * len(signals) / 150
-        fits.append((yield from regress(old, data, settings)))
+        equations.append(regress(old, data, settings))
         noises.append(noise)
         sets.append(data)
-    return Fit(curves, fits, np.array(noises), sets)
-
-
-def fit_curves(rows: Array, fit: Fit, known: Known, settings: Settings) -> Work[tuple[Curves, int]]:
-    """Better curves for the next fit, and the number of their support vectors."""
-    bases, effects, pooled, tubes = [], [], [], []
-    for channel, x in enumerate(np.ascontiguousarray(rows.T)):
-        bases.append(kernel.basis(fit.curves, channel, x, settings))
-        yield 60
-        effects.append((yield from kernel.sensitivities(bases[-1], x)))
-    drivers, each = (
-        len(bases) - len(fit.outputs),
-        min(known.window, len(rows) // STRETCH + 20) // len(fit.outputs),
+    span = min(longest_lag(len(rows)), LONGEST)
+    model = FittedModel(
+        last.curves, tuple(equations), np.array(noises), known.inputs, len(rows), span, last.support
     )
-    for o, (output, data) in enumerate(zip(fit.outputs, fit.data, strict=True)):
-        pooled.append(
-            (yield from kernel.samples(output, data, drivers + o, effects, each, settings))
-        )
-        tube = settings.tube if known.epsilon is None else 2 * known.epsilon / output.variance**0.5
+    if last.model and last.horizon and (last.model.seen == model.seen).all():
+        model = model._replace(span=min(span, GROWTH * last.horizon))
+    return model, sets
+
+
+def fit_curves(
+    rows: Array, model: FittedModel, sets: list[Data], known: Known, settings: Settings
+) -> tuple[Curves, int]:
+    """Better curves for the next fit, and the number of their support vectors."""
+    columns, outputs = np.ascontiguousarray(rows.T), len(model.equations)
+    bases = [kernel.basis(model.curves, c, x, settings) for c, x in enumerate(columns)]
+    effects = [*map(kernel.sensitivities, bases, columns)]
+    count = min(known.window, len(rows) // POOLED_ROWS + EXTRA_SAMPLES) // outputs
+    pooled, tubes = [], []
+    for o, (equation, data) in enumerate(zip(model.equations, sets, strict=True)):
+        channel = len(columns) - outputs + o
+        pooled.append(kernel.samples(equation, data, channel, effects, count, settings))
+        tube = settings.tube
+        if known.epsilon is not None:
+            tube = 2 * known.epsilon / math.sqrt(equation.variance)
         tubes += [tube] * len(pooled[-1])
-    return (yield from kernel.learn(bases, np.vstack(pooled), np.array(tubes)))
+    return kernel.learn(bases, np.vstack(pooled), np.array(tubes))

@@ -1,62 +1,115 @@
-"""The recorded signals that the model is fitted to. They are also all that a stored model holds."""
+"""The recorded signals that a model is fitted to.
+
+A history is a value. Its rows are kept as bytes, in pieces, and are never rewritten: a piece is
+kept as it was recorded, or dropped whole. What is later found out about old rows is noted beside
+them, and applied to the copy that a fit works on.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array
+from ..._native.jit import Array, compiled
+from ..settings import CHANGES, PIECE, PIECES, QUIET_PIECE
 
-CAPACITY = 8192  # rows
-PIECES = 16  # a full tape loses one of so many
-QUIET = 0.2  # of the oldest piece's activity: a piece with less is worth less
+CAPACITY = PIECE * PIECES  # rows
+PARTS = 16  # of a piece, whose means hide the noise
+FLOAT = 8  # bytes
 
 
-class Tape:
-    """Row t holds the readings of sample t, and the inputs that were applied after them.
+class Piece(NamedTuple):
+    first: int  # the number of its first row, among all that were ever recorded
+    data: bytes
+    activity: float  # 0 until it is full
 
-    Its channels are the inputs, then the disturbances, then the outputs, all scaled.
+
+class Change(NamedTuple):
+    """The plant changed at this row."""
+
+    row: int
+    weight: float  # that the rows before it still have
+    gains: tuple[float, ...]  # of each output from then on, over its gain before
+
+
+class History(NamedTuple):
+    """Row t holds the readings of step t, and the inputs that were applied after them.
+
+    Its columns are the inputs, the disturbances and the outputs, all scaled, and then the weight
+    of each output's reading: 0 if it is not to be learned from.
     """
 
-    def __init__(self, inputs: int, disturbances: int, outputs: int) -> None:
-        self.rows = np.full((CAPACITY, inputs + disturbances + outputs), 0.0)
-        self.weights = np.full((CAPACITY, outputs), 0.0)  # of each reading, as a target
-        self.inputs, self.length, self._dropped = inputs, 0, 0
-        self.memory = 0  # of the plant: for so many rows after a cut, the past is false
+    inputs: int
+    channels: int
+    outputs: int
+    pieces: tuple[Piece, ...] = ()
+    changes: tuple[Change, ...] = ()
+    total: int = 0  # rows that it has ever had
 
-    @property
-    def total(self) -> int:
-        """The rows that it has ever held."""
-        return self.length + self._dropped
+    def extended(self, data: bytes) -> "History":
+        """With these rows, given as their floats' bytes. How they come divided does not matter."""
+        pieces, total, size = list(self.pieces), self.total, FLOAT * (self.channels + self.outputs)
+        done = 0
+        while done < len(data):
+            begun = total % PIECE
+            if not begun and len(pieces) == PIECES:
+                del pieces[_least_useful(pieces)]
+            new = data[done : done + (PIECE - begun) * size]
+            rows = pieces.pop().data + new if begun else new
+            full = len(rows) == PIECE * size
+            activity = _activity(np.frombuffer(rows), self.channels) if full else 0.0
+            pieces.append(Piece(total - begun, rows, activity))
+            done, total = done + len(new), total + len(new) // size
+        return History(self.inputs, self.channels, self.outputs, tuple(pieces), self.changes, total)
 
-    def extend(self, rows: Array, weights: Array | float) -> None:
-        while self.length + len(rows) > CAPACITY:
-            self.cut()
-        new = slice(self.length, self.length + len(rows))
-        self.rows[new], self.weights[new], self.length = rows, weights, new.stop
+    def changed(self, since: int, gains: Array) -> "History":
+        """The plant changed so many rows ago, and its outputs now answer with these gains."""
+        change = Change(self.total - since, 1.0, tuple(gains.tolist()))
+        return self._replace(changes=(*self.changes, change)[-CHANGES:])
 
-    def carry_over(self, since: int, gains: Array) -> None:
-        """The plant changed so many rows ago. Make the rows before fit the outputs' new gains.
+    def faded(self, factor: float) -> "History":
+        """The rows from before the last change count for so much less."""
+        *earlier, last = self.changes
+        return self._replace(changes=(*earlier, last._replace(weight=last.weight * factor)))
 
-        They shrink towards their last, so that no signal's span grows.
+    def recorded(self, memory: int) -> tuple[Array, Array, list[Change]]:
+        """The signals, their weights, and the changes with their rows counted among these.
+
+        Where a piece was dropped the past is false, so `memory` rows after it get no weight.
         """
-        before, outputs = max(self.length - since, 1), len(gains)
-        old, stretch = self.rows[:before], np.ones(self.rows.shape[1])
-        stretch[-outputs:] = gains
-        stretch[: self.inputs] /= max(abs(gains).max(), 1.0)
-        stretch[-outputs:] /= max(abs(gains).max(), 1.0)
-        old[:] = old[-1] + stretch * (old - old[-1])
+        table = np.frombuffer(bytearray().join(each.data for each in self.pieces))
+        rows, weights = np.hsplit(table.reshape(-1, self.channels + self.outputs), [self.channels])
+        expected = 0
+        for k, piece in enumerate(self.pieces):
+            if piece.first != expected:
+                weights[k * PIECE : k * PIECE + min(memory, PIECE)] = 0.0
+            expected = piece.first + PIECE
+        changes = [each._replace(row=self._rows_before(each.row)) for each in self.changes]
+        return rows, weights, changes
 
-    def cut(self) -> None:
-        """Drop the quietest piece or, if none is much quieter, the oldest."""
-        parts = self.length // PIECES**2  # their means hide the noise
-        size = parts * PIECES
-        pieces = self.rows[: size * PIECES].reshape(PIECES, PIECES, parts, -1)
-        activity = (np.ones(parts) @ pieces).var(axis=1).sum(axis=1)
-        around = activity[:-2] + activity[1:-1] + activity[2:]
-        quiet = around.min() <= 3 * QUIET * activity[0]
-        first = size * (int(around.argmin()) + 1) if quiet else 0
-        for array in self.rows, self.weights:
-            array[first : self.length - size] = array[first + size : self.length]
-        self.length, self._dropped = self.length - size, self._dropped + size
-        self.weights[first : first + min(self.memory, size)] = 0.0
+    def as_now(self, memory: int) -> tuple[Array, Array]:
+        """The signals and their weights, as the plant would have given them since its changes.
+
+        Rows from before a change shrink towards their last, so that no signal's span grows.
+        """
+        rows, weights, changes = self.recorded(memory)
+        for change in changes:
+            gains, stretch = np.array(change.gains), np.ones(self.channels)
+            shrink = 1 / max(abs(gains).max(), 1.0)
+            stretch[: self.inputs], stretch[-self.outputs :] = shrink, shrink * gains
+            before = rows[: max(change.row, 1)]
+            before[:] = before[-1] + stretch * (before - before[-1])
+            weights[: change.row] *= change.weight
+        return rows, weights
+
+    def _rows_before(self, row: int) -> int:
+        return sum(min(max(row - each.first, 0), PIECE) for each in self.pieces)
+
+
+def history_of(
+    rows: Array, weights: Array, inputs: int, changes: tuple[Change, ...] = ()
+) -> History:
+    empty = History(inputs, rows.shape[1], weights.shape[1], changes=changes)
+    return empty.extended(np.hstack([rows, weights]).astype(float).tobytes())
 
 
 def pooled(rows: Array, weights: Array, inputs: int, stride: int) -> tuple[Array, Array]:
@@ -68,3 +121,25 @@ def pooled(rows: Array, weights: Array, inputs: int, stride: int) -> tuple[Array
 
     parts = means(rows[:, :inputs], stride - 1), means(rows[:, inputs:], 0)
     return np.hstack(parts), means(weights, 0)
+
+
+def _least_useful(pieces: list[Piece]) -> int:
+    """The quietest piece, judged with its neighbours; or the oldest, if none is much quieter."""
+    each = [piece.activity for piece in pieces]
+    around = [sum(three) / len(three) for three in zip(each, each[1:], each[2:], strict=False)]
+    return around.index(min(around)) + 1 if min(around) <= QUIET_PIECE * each[0] else 0
+
+
+@compiled
+def _activity(piece: Array, channels: int) -> float:
+    """The variance of the means of its parts, summed over the signals."""
+    width, length, total = len(piece) // PIECE, PIECE // PARTS, 0.0
+    for channel in range(channels):
+        sums = squares = 0.0
+        for part in range(PARTS):
+            mean = 0.0
+            for row in range(part * length, (part + 1) * length):
+                mean += (piece[row * width + channel] - piece[channel]) / length
+            sums, squares = sums + mean, squares + mean**2
+        total += squares / PARTS - (sums / PARTS) ** 2
+    return total

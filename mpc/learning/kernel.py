@@ -14,18 +14,24 @@ import numpy as np
 from ..._native.jit import Array
 from ...svm.dual import empty_dual
 from ...svm.machine import Machine
-from ..model.curves import NODES, Curves, through
+from ..model.curves import Curves, through
+from ..model.fitted import Equation
 from ..model.regressors import add_filtered, running_sum
-from ..settings import Settings
+from ..settings import (
+    CURVE_RARITY,
+    CURVE_SIZES,
+    LONGEST_STEP,
+    MODES,
+    NODES,
+    PULL,
+    STEEPEST,
+    Settings,
+)
 from .prior import chain_precision
-from .regression import CHUNK, TARGET, Data, Regression, Work, correlations, regressors, residuals
+from .regression import CHUNK, TARGET, Data, correlations, regressors, residuals
 
-MODES = 7  # of the kernel, which hold nearly all of its variance
-SIZES = np.array([0.01, 0.03, 0.1, 0.3, 1.0])  # of a curve's prior, from which the evidence picks
-RARITY = 3.0 * np.arange(len(SIZES))  # −2 log of the chance of each, before any data
-LONGEST_STEP, STEEPEST = 0.7, 4.0  # of a log slope
-PULL = 3.0  # the SVM's C, in deviations of the noise
-SLICE = 3e5  # multiply-adds
+SIZES = np.array(CURVE_SIZES)
+RARITY = CURVE_RARITY * np.arange(len(SIZES))
 
 
 class Basis(NamedTuple):
@@ -62,99 +68,105 @@ def _integral(nodes: Array, slopes: Array) -> Array:
     return values
 
 
-def sensitivities(base: Basis, x: Array) -> Work[tuple[Array, Array]]:
+def sensitivities(base: Basis, x: Array) -> tuple[Array, Array]:
     """Each mode's effect on the bent signal, as a running sum, and on the log slope."""
-    tables, bent = _integral(base.nodes, base.modes * np.exp(base.log_slopes)), []
-    for table in tables:
-        bent.append(running_sum(through(base.nodes, table, x)[0]))
-        yield 12 + len(x) / 130
+    tables = _integral(base.nodes, base.modes * np.exp(base.log_slopes))
+    bent = np.array([through(base.nodes, table, x)[0] for table in tables])
     pieces = ((x - base.nodes[0]) / (base.nodes[1] - base.nodes[0])).astype(int)
-    return np.array(bent), base.modes.take(pieces, axis=1, mode="clip")
+    return running_sum(bent), base.modes.take(pieces, axis=1, mode="clip")
 
 
 def samples(
-    fit: Regression,
+    equation: Equation,
     data: Data,
     channel: int,
     effects: list[tuple[Array, Array]],
     count: int,
     settings: Settings,
-) -> Work[Array]:
-    """So many samples for the SVM: the modes' effects on one output's residual, then the residual.
+) -> Array:
+    """So many samples for the SVM: the modes' effects on an output's residual, and then that."""
+    rows = _effects_on_residual(equation, data, channel, effects)
+    _project_out(rows[:-1], equation, data, settings)
+    return _pooled(rows, count)
 
-    Whatever the linear model could explain as well is projected out. Each sample pools a stretch
-    of the tape, with weights that leave its noise at unit variance.
-    """
-    error, length = residuals(fit.terms, data), len(data.weights)
-    rows = np.zeros((len(effects) * MODES + 1, length))
-    rows[-1], own = error, fit.terms[0]
-    for c, term in [*enumerate(fit.terms[1:-1]), (channel, own)]:
+
+def _effects_on_residual(
+    equation: Equation, data: Data, channel: int, effects: list[tuple[Array, Array]]
+) -> Array:
+    """A row for each mode of each curve, and last the residual. Its noise has unit variance."""
+    error = residuals(equation, data)
+    rows = np.zeros((len(effects) * MODES + 1, len(error)))
+    rows[-1] = error
+    for c, term in [*enumerate(equation.drivers), (channel, equation.own)]:
         for sums, row in zip(effects[c][0], rows[c * MODES :], strict=False):
-            add_filtered(row, sums, term.edges, term.theta)
-            if term is own:
+            add_filtered(row, sums, term.edges, term.coefficients)
+            if term is equation.own:
                 add_filtered(row, sums, TARGET, np.array([-1.0]))
-            yield 4 + length * len(term.edges) / 8e3
     rows[channel * MODES : (channel + 1) * MODES] += error * effects[channel][1]
-    rows *= np.sqrt(data.weights / fit.variance)
-    yield 20 + rows.size / 1e3
-    scale = np.concatenate([term.prior.scale for term in fit.terms]) / np.sqrt(fit.variance)
-    gram, crossed, chunks = np.zeros((len(scale),) * 2), np.zeros((len(scale), len(rows) - 1)), []
-    for first in range(0, length, CHUNK):
-        chunks.append(x := regressors([term.edges for term in fit.terms], data, first)[1:])
+    rows *= np.sqrt(data.weights / equation.variance)
+    return rows
+
+
+def _project_out(rows: Array, equation: Equation, data: Data, settings: Settings) -> None:
+    """Take away whatever the linear model could explain as well."""
+    terms, firsts = equation.terms, range(0, rows.shape[1], CHUNK)
+    scale = np.concatenate([term.scale for term in terms]) / np.sqrt(equation.variance)
+    chunks = [regressors([term.edges for term in terms], data, first)[1:] for first in firsts]
+    gram, crossed = np.zeros((len(scale),) * 2), np.zeros((len(scale), len(rows)))
+    for first, x in zip(firsts, chunks, strict=True):
         gram += x @ x.T
-        crossed += x @ rows[:-1, first : first + CHUNK].T
-        yield 20 + x.size * (len(x) + 2 * len(rows) + 20) / 25e3
-    gram, first = gram * scale * scale[:, None], 0
-    for term, rho in zip(fit.terms, correlations(len(fit.terms), settings), strict=True):
-        block = slice(first, first := first + len(term.theta))
-        gram[block, block] += chain_precision(len(term.theta), rho)
+        crossed += x @ rows[:, first : first + CHUNK].T
+    gram, start = gram * scale * scale[:, None], 0
+    for term, rho in zip(terms, correlations(len(terms), settings), strict=True):
+        block = slice(start, start := start + len(term.scale))
+        gram[block, block] += chain_precision(len(term.scale), rho)
     shared = np.linalg.solve(gram, crossed * scale[:, None]).T * scale
-    yield 80 + len(gram) ** 3 / 4e3
-    for first, x in zip(range(0, length, CHUNK), chunks, strict=True):
-        rows[:-1, first : first + CHUNK] -= shared @ x
-        yield 8 + x.size * len(rows) / 15e3
-    size = np.sqrt(np.einsum("kt,kt->t", rows[:-1], rows[:-1]))
+    for first, x in zip(firsts, chunks, strict=True):
+        rows[:, first : first + CHUNK] -= shared @ x
+
+
+def _pooled(rows: Array, count: int) -> Array:
+    """Each sample pools a stretch of the history, with weights that keep its noise's variance.
+
+    The stretches are shortest where the modes' effects are largest. Within one, a step counts by
+    how well it matches the step at which they peak.
+    """
+    effects = rows[:-1]
+    size = np.sqrt(np.einsum("kt,kt->t", effects, effects))
     total = np.sqrt(size).cumsum()
     firsts = np.unique(np.searchsorted(total, np.arange(count) * total[-1] / count))
-    peaks = np.flatnonzero(
-        size == np.maximum.reduceat(size, firsts).repeat(np.diff(firsts, append=length))
-    )
-    peaks = peaks[np.searchsorted(peaks, firsts)].repeat(np.diff(firsts, append=length))
-    yield 110 + rows.size / 1e3
-    match = np.einsum("kt,kt->t", rows[:-1], rows[:-1].take(peaks, axis=1))
+    lengths = np.diff(firsts, append=len(size))
+    peaks = np.flatnonzero(size == np.maximum.reduceat(size, firsts).repeat(lengths))
+    peaks = peaks[np.searchsorted(peaks, firsts)].repeat(lengths)
+    match = np.einsum("kt,kt->t", effects, effects.take(peaks, axis=1))
     pooled = np.add.reduceat(rows * match, firsts, axis=1)
-    yield 30 + rows.size / 400
     return (pooled / np.sqrt(np.add.reduceat(match**2, firsts) + 1e-300)).T
 
 
-def learn(bases: list[Basis], pooled: Array, tube: Array) -> Work[tuple[Curves, int]]:
+def learn(bases: list[Basis], pooled: Array, tube: Array) -> tuple[Curves, int]:
     """The new curves, and the number of support vectors."""
     present = np.concatenate([each.weights for each in bases])
     features, target = pooled[:, :-1], pooled[:, -1] + pooled[:, :-1] @ present
-    sizes = yield from _sizes(features, target)
+    sizes = _sizes(features, target)
     features, theta = features * sizes, np.zeros(len(target))
     machine = Machine(empty_dual(features @ features.T, theta))
-    yield 90 + len(target) ** 2 / 300
     for slot, value in enumerate(target):
         machine.add(slot, value, -PULL, PULL, tube[slot], 1.0)
-    yield len(target)
-    while machine.settle(SLICE) < 0:
-        yield 65
+        machine.settle()
     steps = (sizes * (theta @ features) - present).reshape(len(bases), MODES)
     values = []
     for base, step in zip(bases, steps, strict=True):
         change = step @ base.modes
         logs = base.weights @ base.modes + change.clip(-LONGEST_STEP, LONGEST_STEP)
         values.append(_integral(base.nodes, np.exp(logs.clip(-STEEPEST, STEEPEST))))
-    yield 80 + 20 * len(bases)
     curves = Curves(np.array([each.nodes for each in bases]), np.array(values))
     return curves, int(np.count_nonzero(theta))
 
 
-def _sizes(features: Array, target: Array) -> Work[Array]:
+def _sizes(features: Array, target: Array) -> Array:
     """How bent each curve is likely to be, by the evidence. One entry for each feature."""
     gram, along = features.T @ features, target @ features
-    sizes = np.full(len(gram), SIZES[2])
+    sizes = np.full(len(gram), np.median(SIZES))
     for first in range(0, len(gram), MODES):
         trials = np.tile(sizes, (len(SIZES), 1))
         trials[:, first : first + MODES] = SIZES[:, None]
@@ -164,5 +176,4 @@ def _sizes(features: Array, target: Array) -> Work[Array]:
         spread = np.maximum(left / len(target), 1.0)  # what no curve explains is noise too
         misfit = left / spread + len(target) * np.log(spread)
         sizes = trials[np.argmin(misfit + np.linalg.slogdet(precision)[1] + RARITY)]
-        yield 100 + len(gram) ** 3 / 300
     return sizes

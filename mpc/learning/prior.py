@@ -18,12 +18,13 @@ from ..._native.jit import Array, compiled
 from ..._native.vectors import add_scaled, exp, fill
 from ...optim.cholesky import solve_upper
 from ..model.regressors import Lags
+from ..settings import PRIOR_DECAYS, PRIOR_SIZES, SIZE_SPREAD, SURELY_STARTED, USUAL_SIZE
 
-_SIZES, _DECAYS = np.geomspace(1e-4, 100, 12), np.geomspace(1, 1000, 8)
+_SIZES, _DECAYS = np.geomspace(*PRIOR_SIZES), np.geomspace(*PRIOR_DECAYS)
 SIZE, DECAY = _SIZES.repeat(len(_DECAYS)), np.tile(_DECAYS, len(_SIZES))
-_USUAL = np.exp(-0.5 * (np.log(SIZE / 0.3) / 2.5) ** 2)  # sizes are log-normal, and wide
+_USUAL = np.exp(-0.5 * (np.log(SIZE / USUAL_SIZE) / SIZE_SPREAD) ** 2)  # sizes are log-normal
 USUAL = _USUAL / _USUAL.sum()
-SURELY_STARTED = 0.3  # the chance that the response has begun, at what is called its dead time
+LEAST_PIVOT = 1e-3  # a true one is at least 1, so this only keeps rounding from a negative root
 
 
 class Prior(NamedTuple):
@@ -86,7 +87,9 @@ def _factorise(
                 for n in range(lanes):
                     entry[n] -= a[n] * b[n]
             for n in range(lanes):
-                entry[n] = math.sqrt(max(entry[n], tie + 1e-3)) if i == k else entry[n] / pivot[n]
+                entry[n] = (
+                    math.sqrt(max(entry[n], tie + LEAST_PIVOT)) if i == k else entry[n] / pivot[n]
+                )
 
 
 @compiled
@@ -150,7 +153,7 @@ def eliminate(matrix: Array, count: int) -> None:
     """Make the first rows an upper Cholesky factor's, and the rest a Schur complement."""
     for k in range(count):
         row = matrix[k, k:]
-        root = math.sqrt(max(row[0], 1e-3))
+        root = math.sqrt(max(row[0], LEAST_PIVOT))
         for j in range(len(row)):
             row[j] /= root
         row[0] = root

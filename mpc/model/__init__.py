@@ -1,1 +1,4 @@
-"""Learns the plant from its recorded signals, and says how sure that is. It knows no plan."""
+"""The fitted model as a value: its terms, what it predicts and how surely, and its stored form.
+
+Nothing here fits a model or plans with one.
+"""

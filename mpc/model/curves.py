@@ -6,8 +6,7 @@ import numpy as np
 
 from ..._native.jit import Array, compiled, portable
 from ..._native.vectors import clip
-
-NODES = 65
+from ..settings import NODES
 
 
 class Curves(NamedTuple):

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._native.jit import Array, compiled
+from ..settings import LONGEST
 
 Lags = NDArray[np.int64]
-LONGEST = 2048  # lag, and horizon
 _SMOOTH = np.sort(
     2.0 ** np.arange(25) * 3.0 ** np.arange(16)[:, None, None] * 5.0 ** np.arange(11)[:, None],
     axis=None,

@@ -1,4 +1,4 @@
-"""What a regression predicts far ahead, and how sure that is."""
+"""What an equation predicts far ahead, and how sure that is."""
 
 import math
 from typing import NamedTuple
@@ -8,11 +8,9 @@ from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, compiled
 from ..._native.vectors import dot
-from ..learning.regression import Regression, Term, Work
-from .regressors import LONGEST, taps
-
-FOLDINGS = 3  # time constants
-RUNAWAY = 1e4  # an unstable model is followed until a unit innovation has grown to this
+from ..settings import EXPONENTIAL, FEWEST_AHEAD, FOLDINGS, LONGEST, RUNAWAY
+from .fitted import Equation, Term
+from .regressors import taps
 
 
 class Response(NamedTuple):
@@ -34,40 +32,35 @@ def _impulse(backwards: Array, own: Array) -> None:
         backwards[k] = dot(later, own) if abs(later[0]) < RUNAWAY else later[0]
 
 
-def foreseeable(fit: Regression) -> int:
+def foreseeable(equation: Equation) -> int:
     """How far ahead a response means anything: a few time constants, if it grows exponentially."""
-    _impulse(impulse := np.empty(LONGEST), fit.terms[0].taps)
+    _impulse(impulse := np.empty(LONGEST), equation.own.taps)
     size = abs(impulse[::-1])
     early, late = np.argmax(size >= RUNAWAY**0.5), np.argmax(size >= RUNAWAY)
-    if not 0 < late < 3 * early:  # no power of the time up to the fourth is so steep
+    if not 0 < late < EXPONENTIAL * early:
         return LONGEST
-    return int(FOLDINGS * (late - early) / math.log(RUNAWAY**0.5)) + 4
+    return int(FOLDINGS * (late - early) / math.log(RUNAWAY**0.5)) + FEWEST_AHEAD
 
 
 def _error_taps(term: Term, length: int) -> Array:
     return taps(term.edges, term.errors)[:, : min(len(term.taps), length)]
 
 
-def respond(fit: Regression, inputs: int, length: int) -> Work[Response]:
-    own, size, impulse = fit.terms[0], 2 * length, np.empty(length)
+def respond(equation: Equation, inputs: int, length: int) -> Response:
+    own, size, impulse = equation.own, 2 * length, np.empty(length)
     _impulse(impulse, own.taps)
     shock = impulse[::-1].cumsum()
     spread = rfft(shock, size)
-    yield 50 + length * len(own.taps) / 8e3
     own_errors = rfft(_error_taps(own, length), size)
-    yield 30 + length / 5
     rows = []
-    for term in fit.terms[1 : 1 + inputs]:
+    for term in equation.drivers[:inputs]:
         drive = rfft(term.taps[:length], size)
         step = irfft(drive * spread)[:length]
         increments = np.diff(step, prepend=(0.0, 0.0))[:-1]
         errors = irfft(own_errors * rfft(increments, size))[:, :length]
-        yield 70 + length / 5
         errors[:, : len(term.taps)] += _error_taps(term, length)
         errors = rfft(errors, size)
         doubt = (errors.real**2 + errors.imag**2).mean(axis=0)
-        yield 40 + length / 4
         band = np.sqrt((irfft(errors * spread)[:, :length] ** 2).mean(axis=0))
         rows.append((step, band, abs(drive) ** 2, doubt))
-        yield 25 + length / 4
     return Response(shock, *map(np.array, zip(*rows, strict=True)))

@@ -1,1 +1,1 @@
-"""The thesis's NARX support vector model, and planning on it. `classic` is made of these."""
+"""A NARX support vector model. `classic` plans on one, and `identify` searches for one."""

@@ -2,12 +2,12 @@
 
 With the features l = Lφ and z = Gφ of each sample,
 
-    k = (Σ a l l' + g exp(−Σ c (z − z')²)) (1 + p exp(−|t − t'|)) + s exp(−|τ − τ'|) + v e·e'
+    k = (Σ a l l' + g exp(−Σ c (z − z')²)) (1 + p) + s exp(−|τ − τ'|) + v e·e'
 
-The first factor is the plant. The clock t runs when the plant seems to change, and τ when an
-unmeasured load does, so that old samples keep explaining the plant's shape and new ones its present
-state. The last term is sensor noise: a reading enters the regressors of the next few samples too,
-so their errors are correlated, and a fit that ignores this is biased.
+The first factor is the plant, and p weighs its terms together. The clock τ runs if an unmeasured
+load drifts, so that old samples keep explaining the plant's shape and new ones its present state.
+The last term is sensor noise: a reading enters the regressors of the next few samples too, so
+their errors are correlated, and a fit that ignores this is biased.
 """
 
 from typing import NamedTuple
@@ -18,8 +18,8 @@ from ..._native.jit import Array, portable
 from ..._native.vectors import add_rows, dot, exp, fill
 
 LAGS = 6  # past outputs that the model may use
-PLANT_CLOCK, LOAD_CLOCK, STEP_CLOCK = range(3)
-GAUSSIAN, PLASTICITY, LOAD, NOISE, RIDGE = range(5)
+LOAD_CLOCK, STEP_CLOCK = CLOCKS = range(2)
+GAUSSIAN, PLANT, LOAD, NOISE, RIDGE = range(5)
 
 
 class Points(NamedTuple):
@@ -27,7 +27,7 @@ class Points(NamedTuple):
 
     linear: Array  # (features, slots) l
     gaussian: Array  # (features, slots) z
-    clocks: Array  # (3, slots) t, τ, and a count of model steps
+    clocks: Array  # (2, slots) τ, and a count of model steps
     noise: Array  # (outputs, LAGS + 1, slots) e: each reading's noise in the error, newest first
     ridge: Array  # (outputs, slots) the variance of the error's independent part
     targets: Array  # (outputs, slots)
@@ -46,14 +46,13 @@ class Row(NamedTuple):
     total: Array
     plant: Array  # the first factor
     rbf: Array  # exp(−Σ c (z − z')²)
-    fresh: Array  # exp(−|t − t'|)
     recent: Array  # exp(−|τ − τ'|)
     shared: Array  # e·e'
     scratch: Array
 
 
 def empty_points(linear: int, gaussian: int, outputs: int, slots: int) -> Points:
-    shapes = (linear,), (gaussian,), (3,), (outputs, LAGS + 1), (outputs,), (outputs,)
+    shapes = (linear,), (gaussian,), (len(CLOCKS),), (outputs, LAGS + 1), (outputs,), (outputs,)
     return Points(*(np.zeros((*shape, slots)) for shape in shapes))
 
 
@@ -70,14 +69,14 @@ def empty_row(points: Points) -> Row:
 @portable
 def kernel_row(row: Row, points: Points, weights: Weights, o: int, i: int, count: int) -> None:
     """Fill `row` for output o, between sample i and the first `count` samples."""
-    total, plant, rbf, fresh, recent, shared, scratch = row
+    total, plant, rbf, scratch = row.total, row.plant, row.rbf, row.scratch
+    recent, shared = row.recent, row.shared
     fill(rbf[:count], 0.0)
     for f in range(len(weights.sharpness)):
         z, centre, sharpness = points.gaussian[f], points.gaussian[f, i], weights.sharpness[f]
         for j in range(count):
             rbf[j] -= sharpness * (z[j] - centre) ** 2
     _exponentiate(rbf[:count])
-    _fade(fresh[:count], points.clocks[PLANT_CLOCK], points.clocks[PLANT_CLOCK, i])
     _fade(recent[:count], points.clocks[LOAD_CLOCK], points.clocks[LOAD_CLOCK, i])
     steps, noise = points.clocks[STEP_CLOCK], points.noise[o]
     for j in range(count):
@@ -94,7 +93,7 @@ def kernel_row(row: Row, points: Points, weights: Weights, o: int, i: int, count
         scratch[f] = weights.linear[o, f] * points.linear[f, i]
     add_rows(plant[:count], scratch[: len(points.linear)], points.linear)
     for j in range(count):
-        total[j] = plant[j] * (1 + p * fresh[j]) + s * recent[j] + v * shared[j]
+        total[j] = plant[j] * (1 + p) + s * recent[j] + v * shared[j]
 
 
 @portable

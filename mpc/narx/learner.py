@@ -16,8 +16,7 @@ from .kernel import (
     LAGS,
     LOAD,
     LOAD_CLOCK,
-    PLANT_CLOCK,
-    PLASTICITY,
+    PLANT,
     RIDGE,
     STEP_CLOCK,
     Points,
@@ -42,7 +41,6 @@ from .rollout import (
 Loss = Callable[[float], tuple[float, float, float]]  # a sample's own variance → C, ε, ridge
 
 INSTALL_WORK = 300  # multiply-adds that a kernel entry is worth
-STALE_WORTH = 0.0057
 YOUNG = 14.0  # steps over which a new sample's protection from eviction wears off
 PERSISTENCE = 0.9  # an output's assumed slope on its last value, before there is a model
 MODEL_ERROR = 0.0051  # of each step's change
@@ -112,11 +110,11 @@ def _install(samples: Samples, model: Narx, trace: Trace, slot: int, count: int)
 
 @compiled
 def _most_redundant(samples: Samples, newest: int) -> int:
-    """The older of the two most alike samples, with a lean towards those of a plant that was."""
+    """The older of the two most alike samples, unless it is young."""
     victim, least, steps = 0, math.inf, samples.points.clocks[STEP_CLOCK]
     for j in range(len(samples.rows)):
         youth = 1 + (YOUNG / (steps[newest] - steps[j] + 1e-9)) ** 2
-        worth = (samples.nearest[j] + 1e-3) * (samples.row.fresh[j] + STALE_WORTH) * youth
+        worth = (samples.nearest[j] + 1e-3) * youth
         if worth < least:
             victim, least = j, worth
     return victim
@@ -148,7 +146,7 @@ def _publish(samples: Samples, model: Narx, newest: int, count: int) -> int:
     for o in range(len(theta)):
         terms, linear = weights.terms[o], row.scratch[: len(points.linear)]
         for j in range(count):
-            shares[j] = theta[o, j] * (1 + terms[PLASTICITY] * row.fresh[j])
+            shares[j] = theta[o, j] * (1 + terms[PLANT])
         for j in range(vectors):
             model.alpha[o, j] = terms[GAUSSIAN] * shares[int(support[j])]
         fill(model.alpha[o, vectors:], 0.0)
@@ -166,8 +164,7 @@ def _publish(samples: Samples, model: Narx, newest: int, count: int) -> int:
 def _store(samples: Samples, history: History, slot: int, sample: int, stride: int) -> None:
     gather(history, samples.rows[slot], sample, stride)
     state, clocks = samples.state[0], samples.points.clocks
-    clocks[PLANT_CLOCK, slot], clocks[LOAD_CLOCK, slot] = state.plant_clock, state.load_clock
-    clocks[STEP_CLOCK, slot] = state.step_clock
+    clocks[LOAD_CLOCK, slot], clocks[STEP_CLOCK, slot] = state.load_clock, state.step_clock
 
 
 class Learner:
@@ -183,7 +180,7 @@ class Learner:
     ) -> None:
         (outputs, width), gaussian, slots = model.linear.shape, len(model.projection), window + 1
         points = empty_points(linear, gaussian, outputs, slots)
-        clocks = dict.fromkeys(("plant_clock", "load_clock", "step_clock"), float)
+        clocks = dict.fromkeys(("load_clock", "step_clock"), float)
         self.samples = samples = Samples(
             np.zeros((slots, width + history.rows.shape[1])),
             np.ones((slots, outputs)),
@@ -226,7 +223,7 @@ class Learner:
         samples, count = self.samples, min(len(rows), len(self.samples.rows) - 1)
         samples.rows[:count], samples.noise[:count] = rows[-count:], noise[-count:]
         samples.points.clocks[:, :count] = clocks[:, -count:]
-        samples.state[["plant_clock", "load_clock", "step_clock"]] = tuple(clocks[:, -1])
+        samples.state[["load_clock", "step_clock"]] = tuple(clocks[:, -1])
         self.used, self.newest, self._free[0] = count, count - 1, count
 
     def rebuild(self) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array, Records, inlined, portable, records
+from ..._native.jit import Array, Records, portable, records
 from ..._native.vectors import add_rows, add_scaled, assign, dot, exp, fill, multiply
 
 LANES = 8  # support vectors come in whole vector registers; the spare ones have α = 0
@@ -26,7 +26,6 @@ class Narx(NamedTuple):
     alpha: Array  # (outputs, vectors)
     linear: Array  # (outputs, depth * channels) w
     bias: Array  # (outputs,) b
-    offset: Array  # (outputs,) added to b: the part of recent errors that persists
     size: Records  # how much of the arrays is in use
 
 
@@ -46,7 +45,7 @@ def empty_narx(channels: int, outputs: int, depth: int, features: int, vectors: 
     size[0] = channels, depth, 1, 0, 0
     width, vectors = depth * channels, -(-vectors // LANES) * LANES
     shapes = (features, width), (features, vectors), vectors, (outputs, vectors), (outputs, width)
-    return Narx(*map(np.zeros, (*shapes, outputs, outputs)), size)  # pyright: ignore[reportCallIssue]
+    return Narx(*map(np.zeros, (*shapes, outputs)), size)  # pyright: ignore[reportCallIssue]
 
 
 def empty_trace(model: Narx, steps: int, variables: int) -> Trace:
@@ -57,13 +56,13 @@ def empty_trace(model: Narx, steps: int, variables: int) -> Trace:
     return Trace(*map(np.zeros, (*shapes, (steps, outputs, width), work)))
 
 
-@inlined
+@portable
 def row_start(model: Narx, step: int) -> int:
     """Where the row that `step` predicts begins. Step −1 is the present."""
     return (model.size[0].past + step) * model.size[0].channels
 
 
-@inlined
+@portable
 def output_index(model: Narx, step: int, output: int) -> int:
     return row_start(model, step + 1) - len(model.bias) + output
 
@@ -83,7 +82,7 @@ def predict(model: Narx, trace: Trace, steps: int) -> None:
             rbf[i] = exp(2 * rbf[i] - length - model.norms[i])
         for o in range(len(model.bias)):
             y = dot(phi, model.linear[o]) + dot(rbf, model.alpha[o])
-            trace.values[output_index(model, k, o)] = y + model.bias[o] + model.offset[o]
+            trace.values[output_index(model, k, o)] = y + model.bias[o]
 
 
 @portable

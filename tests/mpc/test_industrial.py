@@ -122,13 +122,13 @@ def test_a_frozen_model_rejects_loads_and_loses_trust_but_never_changes(tmp_path
     with pytest.raises(RuntimeError, match="load"):
         copy.deepcopy(mpc).step(20, 30)
     mpc.load(tmp_path / "model.npz")
-    before, room.load = mpc.policy.learner.findings, 3
+    before, room.load = mpc.policy.model, 3
     assert room.run(mpc, 35, 300)[0][-1] == pytest.approx(35, abs=0.05) and mpc.trusted
     room.gains *= 3
     for ref in (45, 30, 45, 30):
         y, _ = room.run(mpc, ref, 15)
     assert not mpc.trusted and "more than the model says" in mpc.diagnosis
-    assert mpc.policy.learner.findings is before and y.max() < 60
+    assert mpc.policy.model is before and y.max() < 60
 
 
 def test_a_test_signal_keeps_to_its_size_and_stops_when_the_model_is_ready():

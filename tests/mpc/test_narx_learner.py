@@ -25,19 +25,19 @@ def matrices(points, held, weights, o):
     """The kernel without the sensor noise, and the errors' covariance."""
     linear, z, clocks, noise, ridge, _ = (each[..., held] for each in points)
     g, p, s, v, factor = weights.terms[o]
-    fresh, recent = (np.exp(-abs(clock[:, None] - clock)) for clock in clocks[:2])
+    recent = np.exp(-abs(clocks[0, :, None] - clocks[0]))
     rbf = np.exp(-np.tensordot(weights.sharpness, (z[:, :, None] - z[:, None]) ** 2, 1))
-    loadings = np.zeros((len(held), int(clocks[2].max()) + LAGS + 1))
-    for i, step in enumerate(clocks[2].astype(int)):
+    loadings = np.zeros((len(held), int(clocks[1].max()) + LAGS + 1))
+    for i, step in enumerate(clocks[1].astype(int)):
         loadings[i, step : step + LAGS + 1] = noise[o, ::-1, i]
     plant = linear.T * weights.linear[o] @ linear + g * rbf
     errors = v * loadings @ loadings.T + np.diag(factor * ridge[o])
-    return plant * (1 + p * fresh) + s * recent, errors
+    return plant * (1 + p) + s * recent, errors
 
 
 def test_the_published_model_is_the_kernel_expansion(learner):
     samples, held, model = learner.samples, learner.held, learner.model
-    trace, model.offset[:] = empty_trace(model, 1, 0), 0
+    trace = empty_trace(model, 1, 0)
     rows = trace.values[:] = samples.rows[learner.newest]
     predict(model, trace, 1)
     for o, machine in enumerate(learner.machines):

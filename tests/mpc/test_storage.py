@@ -73,7 +73,7 @@ def test_a_mismatched_model_is_refused(stored):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3"),
+        ({"version": 4}, "version 4"),
         ({"rows": np.array([print], object)}, "damaged"),
         ({"half": np.array([1, np.nan])}, "damaged"),
         ({"weights": np.zeros(3)}, "out of range"),

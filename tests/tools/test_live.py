@@ -288,6 +288,6 @@ def test_an_order_is_refused_or_reaches_the_record_unchanged(text):
     except tools.ScenarioError:
         return
     order.time, size = 0.15, JOINT.layout.row.size
-    rows = bytes(size) + orders.as_row(order, JOINT, size) + bytes(size)
+    rows = bytes(size) + orders.as_row(order, JOINT) + bytes(size)
     assert orders.split(rows, JOINT) == (bytes(2 * size), [order])
     assert order.command != "input" or 0 <= order.value <= 1

@@ -236,7 +236,7 @@ sys.exit(main("run flexible-joint --period 0.01 --duration 0.6 --out run".split(
 """
 
 
-def test_a_real_time_run_loads_no_heavy_library_and_warming_changes_no_command(lab):
+def test_a_real_time_run_loads_no_heavy_library_and_replays(lab):
     process = lab.start(sys.executable, "-c", WATCHED)
     assert process.communicate(timeout=120)[0].startswith("set()\n")
     assert tools.replay("run").identical

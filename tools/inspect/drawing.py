@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from ...mpc import Model
-from ...mpc.analysis.model import Point
+from ...mpc.learned import Point
 from ..figures import Picture, styled
 from ..printing import number
 from .facts import dead_time, remarks, time_unit

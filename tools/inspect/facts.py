@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...mpc import Model
-from ...mpc.analysis.model import Point
 from ...mpc.analysis.path import Traits
+from ...mpc.learned import Point
 from ..errors import ScenarioError, require
 from ..printing import columns_table, facts_table, number, show
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from ... import rt
 from ...hal import DeviceError, Listener
 from ...hal.device import Array
+from ..learning.attaching import learner_process, learning_in
 from ..parts import build
 from ..running import runner, wiring
-from ..running.spare import Spare
 from ..scenario import Scenario
 from ..scenario.tables import Controller, Input, Output, Serial, Sim, Zmq
 
@@ -81,14 +81,21 @@ def loop_trial(
     """The loop with no trips, which is harmless: a simulation, or a device that is only read."""
     scenario = replace(scenario, period=period, duration=seconds)
     with (
+        learner_process(scenario) as learner,
         wiring.connected(scenario, False, link, None) as wired,
         wiring.opened(wired, link) as (device, _),
         rt.Signals() as signals,
     ):
-        controller, spare = build.controller(scenario), Spare(scenario)
-        spare.rehearse()
+        controller = build.controller(scenario)
+        if learner:
+            learner.wait_until_ready()
         references = build.references(scenario, controller.lookahead)
-        with wiring.clock_for(scenario, False, spare.warm) as (clock, granted):
+        with (
+            learning_in(learner, controller),
+            wiring.clock_for(scenario, False) as (clock, granted),
+        ):
+            if learner and granted:
+                learner.avoid(granted.cpu)
             loop = rt.Loop(
                 device if isinstance(scenario.device, Sim) else ReadOnly(device),
                 controller,

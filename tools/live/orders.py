@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from ..errors import ScenarioError, require
@@ -82,25 +81,22 @@ def read(path: Path, scenario: Scenario, modes: Sequence[str] = _MODES) -> Itera
         yield order
 
 
-def as_row(order: Order, scenario: Scenario, size: int) -> bytes:
+def as_row(order: Order, scenario: Scenario) -> bytes:
     """It travels among the samples, so that even a killed run has no sample without its order."""
     index = order.index(scenario) if order.channel else 0
     value = 0.0 if order.value is None else order.value
     if isinstance(value, str):
         index, value = _MODES.index(value), 0.0
     packed = _PACKED.pack(order.time, _KINDS.index(order.command), index, value)
-    return packed.ljust(size - 16, b"\0") + _MARK.ljust(16, b"\0")
+    return scenario.layout.marked(_MARK, packed)
 
 
 def split(rows: bytes, scenario: Scenario) -> tuple[bytes, list[Order]]:
     """The samples among `rows`, and the orders."""
-    if _MARK not in rows:
-        return rows, []
-    layout, orders = scenario.layout, []
-    records = np.frombuffer(rows, layout.dtype)
-    marked = records["status"] == _MARK
-    for at in np.flatnonzero(marked).tolist():
-        time, kind, index, value = _PACKED.unpack_from(rows, at * layout.row.size)
+    samples, marked = scenario.layout.split(_MARK, rows)
+    orders = []
+    for row in marked:
+        time, kind, index, value = _PACKED.unpack_from(row)
         order = Order(_KINDS[kind], time=time)
         if order.command == "mode":
             order.value = _MODES[index]
@@ -109,4 +105,4 @@ def split(rows: bytes, scenario: Scenario) -> tuple[bytes, list[Order]]:
             order.channel = channels[index].name
             order.value = None if order.command == "schedule" else value
         orders.append(order)
-    return records[~marked].tobytes(), orders
+    return samples, orders

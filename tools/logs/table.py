@@ -17,6 +17,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from ..files import exact_floats
 from . import formats
 
 HEADERS, RUN = 3, 10  # the most rows of names; rows of numbers on end that are surely data
@@ -181,6 +182,7 @@ def _read_cells(file: TextIO) -> tuple[pd.DataFrame, Rows]:
         keep_default_na=False,
         low_memory=False,
         **marks,
+        **exact_floats(),
     )
     table.index, table.attrs["marks"] = table.index + start + 1, marks
     return table, headers

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ...rt import Layout
 from ...rt.samples import PHASES
 from ..errors import ScenarioError, require
+from ..files import exact_floats
 
 Columns = dict[str, NDArray[Any]]
 
@@ -67,7 +68,7 @@ def chunks(layout: Layout, path: Path, version: int = 2) -> Iterator[Columns]:
 
 
 def _parse(layout: Layout, names: list[str], path: Path, text: bytes) -> Columns:
-    import pandas as pd  # from 3.1 on, it rounds correctly
+    import pandas as pd
 
     dtype = layout.dtype
     kinds: Any = {i: "category" if dtype[x].kind == "S" else dtype[x] for i, x in enumerate(names)}
@@ -81,6 +82,7 @@ def _parse(layout: Layout, names: list[str], path: Path, text: bytes) -> Columns
             na_values=["nan"],
             low_memory=False,
             encoding_errors="replace",
+            **exact_floats(),
         )
         columns = {layout.confidence: np.full(len(table), np.nan)}
         columns[layout.diagnosis] = np.full(len(table), "", object)

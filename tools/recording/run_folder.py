@@ -17,10 +17,10 @@ from ..parts import build
 from ..scenario import Scenario, dump, load
 from . import csv_file
 
-VERSION = 2
-CONTROLLER = 2  # rises whenever the default controller comes to give other commands
+VERSION = 3
+CONTROLLER = 3  # rises whenever the default controller comes to give other commands
 FILES = ("scenario.toml", "run.json", "samples.csv", "summary.json", "model.npz", "report.png")
-START, COMMANDS = "start.npz", "commands.jsonl"  # only some runs have these
+START, COMMANDS, MODELS = "start.npz", "commands.jsonl", "models.jsonl"  # only some runs have
 
 
 class Origin(msgspec.Struct):
@@ -33,10 +33,11 @@ class Origin(msgspec.Struct):
     controller: int = 1  # the version of the default controller
     found: list[float | None] | None = None  # where the device had the inputs with no `start`
     served: bool = False  # to somebody else's controller
+    learner_process: bool = False  # so that models came in when models.jsonl says
 
 
 def check_free(folder: Path) -> None:
-    check_folder(folder, (*FILES, START, COMMANDS))
+    check_folder(folder, (*FILES, START, COMMANDS, MODELS))
 
 
 def claim(
@@ -46,6 +47,7 @@ def claim(
     own_controller: str | None,
     found: build.Found = None,
     served: bool = False,
+    learner_process: bool = False,
 ) -> None:
     """Write what a replay needs, so that it depends on neither the plant's file nor the model's."""
     model = scenario.controller.model
@@ -58,7 +60,11 @@ def claim(
         file.write(dump(stored))
     if model and Path(model).is_file():
         shutil.copyfile(model, folder / START)
-    origin = Origin(VERSION, title, version("svmpc"), own_controller, CONTROLLER, found, served)
+    if learner_process:
+        (folder / MODELS).touch()
+    origin = Origin(
+        VERSION, title, version("svmpc"), own_controller, CONTROLLER, found, served, learner_process
+    )
     write_json(folder / "run.json", msgspec.to_builtins(origin))
 
 

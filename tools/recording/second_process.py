@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
@@ -20,9 +21,9 @@ from ...rt import Layout, Ring, make_safe
 from ..live import orders
 from ..parts import build
 from ..scenario import Scenario
-from . import csv_file
+from . import arrivals, csv_file
 from .recorder import ARMED, Job
-from .run_folder import COMMANDS
+from .run_folder import COMMANDS, MODELS
 
 _BATCH = 2000  # rows
 _PAUSE = 0.02  # s
@@ -40,12 +41,15 @@ class Writer:
         self.error: str | None = None
         self.write(b"")
 
-    def note(self, taken: list[orders.Order]) -> None:
+    def note(self, name: str, lines: Sequence[msgspec.Struct]) -> None:
+        """Append to a file beside the samples."""
+        if not lines:
+            return
         try:
-            with Path(self._file.name).with_name(COMMANDS).open("ab") as file:
-                file.write(msgspec.json.Encoder().encode_lines(taken))
+            with Path(self._file.name).with_name(name).open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(lines))
         except OSError as error:
-            self.error = f"{COMMANDS}: {error.strerror}"
+            self.error = f"{name}: {error.strerror}"
 
     def write(self, rows: bytes) -> None:
         text = (b"" if self._length else self._header) + csv_file.lines(self._layout, rows)
@@ -110,8 +114,10 @@ def main() -> None:
     print("ready", file=answers)
     while not ended.is_set() or ring.taken < ring.written:
         rows, taken = orders.split(ring.take(_BATCH), job.scenario)
-        if taken and writer:
-            writer.note(taken)
+        rows, arrived = arrivals.split(rows, layout)
+        if writer:
+            writer.note(COMMANDS, taken)
+            writer.note(MODELS, arrived)
         if rows:
             if writer:
                 writer.write(rows)

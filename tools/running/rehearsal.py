@@ -12,7 +12,7 @@ from ..errors import ScenarioError
 from ..parts import build
 from ..scenario import Scenario
 from ..scenario.tables import Sim
-from .spare import Spare
+from .spare import rehearse
 
 _SECONDS = 0.4  # the most that the link is timed for
 _READS, _READ_PATIENCE = 15, 2.0
@@ -42,14 +42,14 @@ def exchange_time(scenario: Scenario, device: Device) -> float:
     return typical if spare else typical + device.write_time(typical)
 
 
-def check_period(scenario: Scenario, device: Device, spare: Spare | None) -> None:
+def check_period(scenario: Scenario, device: Device, spare: rt.Loop | None) -> None:
     """Refuse a period or a deadline that a typical sample does not fit in.
 
     A controller that is not the scenario's has no `spare`, so only the link counts.
     """
     with rt.real_time(scenario.timing.priority):
         link = exchange_time(scenario, device)
-        decide, learn = spare.rehearse() if spare else (0.0, 0.0)
+        decide, learn = rehearse(spare) if spare else (0.0, 0.0)
     whole, deadline = link + decide + learn, scenario.timing.deadline
     costs = f"the device takes {link * 1e3:.3g} ms and the controller"
     if whole > _FULLEST * scenario.period:

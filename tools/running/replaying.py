@@ -13,10 +13,12 @@ from ...hal import Device, Identity
 from ...hal.device import Array
 from ...rt.scheduler import Tick
 from ..errors import require
+from ..learning.attaching import learning_in
 from ..live import orders
 from ..live.steering import Steering
 from ..parts import build
-from ..recording.run_folder import COMMANDS, CONTROLLER, StoredRun
+from ..recording import arrivals
+from ..recording.run_folder import COMMANDS, CONTROLLER, MODELS, StoredRun
 from .wiring import pass_on
 
 
@@ -125,7 +127,12 @@ def replay(
     steering.pending.extend(each for each in recorded if each.command != "stop")
     ticks = _RecordedTicks(recording, scenario.period)
     loop = rt.Loop(recording, steering.controller, supervisor, steering, ticks)
-    with rt.Signals() as signals:
+    worker = None
+    if stored.origin.learner_process:
+        from ..learning.recorded import Recorded
+
+        worker = Recorded(arrivals.read(stored.folder / MODELS), lambda: recording.confirmed - 1)
+    with learning_in(worker, controller), rt.Signals() as signals:
         outcome = loop.run(None, signals)
     over = isinstance(outcome.error, _Over)
     pass_on(None if over else outcome.error, signals.received)

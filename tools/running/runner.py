@@ -8,10 +8,11 @@ from pathlib import Path
 from ... import rt
 from ...hal import DeviceError, Faults
 from ..errors import ScenarioError, require
+from ..learning.attaching import learner_process, learning_in
 from ..live import bridge, orders
 from ..live.steering import Steering
 from ..parts import build
-from ..recording import run_folder
+from ..recording import arrivals, run_folder
 from ..recording.recorder import ARMED, SAFE, Recorder, hidden, started
 from ..scenario import Scenario, Source, label, load
 from ..scenario.tables import ControllerKind, Mode
@@ -19,7 +20,7 @@ from . import rehearsal
 from .claims import Taken
 from .compiling import compile_once
 from .result import Result, conclude
-from .spare import Spare
+from .spare import spare_loop
 from .start import found_inputs, hold_warning
 from .summary import settings_of, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
@@ -94,6 +95,7 @@ def execute(
     rows = bytearray()
     with ExitStack() as stack:
         second = stack.enter_context(started(scenario)) if folder else None  # it loads meanwhile
+        learner = None if fast else stack.enter_context(learner_process(scenario, controller))
         with _named(name), rt.no_collection():  # which takes a tenth of the time to load
             if say and scenario.controller.learns:
                 compile_once(say)
@@ -106,14 +108,16 @@ def execute(
                 device, lockstep = Taken(error), True
             ours = not isinstance(device, Taken)
             require(lockstep or not fast, "--fast", "is refused: the device runs in real time")
-            own, spare = controller, None
+            own = controller
             if ours and not fast:
-                spare = Spare(scenario) if own is None else None  # compiles, before inputs are read
+                spare = (
+                    spare_loop(scenario) if own is None else None
+                )  # loads, before inputs are read
+                if learner:
+                    learner.wait_until_ready()
                 rehearsal.check_period(wired, device, spare)
             found = found_inputs(scenario, device) if ours else None
             controller = own or build.controller(scenario, found)
-            if spare:
-                spare.prefetch(controller)
             supervisor = build.supervisor(scenario, found)
             references = build.references(scenario, controller.lookahead)
         if say and (warning := hold_warning(scenario)):
@@ -128,7 +132,9 @@ def execute(
             references = steering = Steering(scenario, controller, references, supervisor.command)
             page = stack.enter_context(bridge.Bridge(scenario, steering, title, listen))
         if folder:
-            run_folder.claim(folder, scenario, title, own_name, found)
+            run_folder.claim(
+                folder, scenario, title, own_name, found, learner_process=bool(learner)
+            )
         recorder, watchdog = None, build.watchdog(scenario, fast)
         guarded = ours and build.needs_guard(wired)
         if folder or guarded:
@@ -139,17 +145,20 @@ def execute(
             stack.enter_context(recorder)
             if guarded:
                 recorder.tell(ARMED)
-        publish = recorder.ring.put if recorder and folder else rows.extend
+        publish = put = recorder.ring.put if recorder and folder else rows.extend
         if steering and folder:
-            size, put = scenario.layout.row.size, publish
-            steering.record = lambda order: put(orders.as_row(order, scenario, size))
+            steering.record = lambda order: put(orders.as_row(order, scenario))
+        if learner and folder:
+            learner.record = lambda event: put(arrivals.as_row(loop.samples, event, loop.layout))
         if page:
             page.announce(folder)
         if say and not shown:
             say(f"Running {title}.")
 
         signals = stack.enter_context(rt.Signals())
-        with clock_for(scenario, fast, spare and spare.warm) as (clock, granted):
+        with learning_in(learner, controller), clock_for(scenario, fast) as (clock, granted):
+            if learner and granted:
+                learner.avoid(granted.cpu)
             if page:
                 clock, publish = page.attach(clock, publish, granted.cpu if granted else None)
             loop = rt.Loop(
@@ -171,6 +180,8 @@ def execute(
         if recorder and (outcome.safe_confirmed or loop.left_alone):
             recorder.tell(SAFE)
         summary = summarise(scenario, loop, outcome, granted, signals.received)
+        if learner and learner.restarts:
+            summary["troubles"]["learner_restarts"] = learner.restarts
         summary["recording"] = recorder.finish() if recorder else {"dropped": 0, "error": None}
         summary["settings"] = settings_of(controller)
         result = Result(

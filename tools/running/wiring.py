@@ -1,7 +1,7 @@
 """What surrounds any use of the loop: the link, the device, the clock, and the way out."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Literal
@@ -64,14 +64,12 @@ def as_found(scenario: Scenario, device: Device) -> Scenario:
 
 
 @contextmanager
-def clock_for(
-    scenario: Scenario, fast: bool, warm: Callable[[], object] | None = None
-) -> Iterator[tuple[rt.Clock, rt.Granted | None]]:
+def clock_for(scenario: Scenario, fast: bool) -> Iterator[tuple[rt.Clock, rt.Granted | None]]:
     if fast:
         yield rt.VirtualClock(), None
         return
     with rt.real_time(scenario.timing.priority, scenario.timing.cpu) as granted:
-        yield granted.clock(scenario.period, warm), granted
+        yield granted.clock(scenario.period), granted
 
 
 def pass_on(error: BaseException | None, number: int | None) -> None:

@@ -1,7 +1,8 @@
 """A learned model on disk: an .npz file of plain arrays, with a version.
 
-It holds the samples rather than the solution, which is worked out again on loading. So a model
-opens under other bounds, ranges or window sizes. One that was fitted to a log also has its twin.
+It holds the fitted model beside the signals that it was fitted to, both in the scale of the
+controller that saved it. One that was fitted to a log also has its twin. Versions 1 and 2 held only
+the signals, so they are `unfitted`: their model is worked out when they are opened.
 """
 
 import os
@@ -14,15 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from ..._native.jit import Array
-from ..learning.history import CAPACITY, pooled
-from ..limits import Limits
-from ..policy import Policy
-from ..tuning import MAX_STRIDE
+from .._native.jit import Array
+from .learning.history import CAPACITY, Change, History, history_of, pooled
+from .limits import Limits
+from .model import arrays
+from .model.fitted import FittedModel
+from .settings import CHANGES
+from .tuning import MAX_STRIDE
 
-VERSION = 2
+VERSION = 3
 V1_LAGS = 12  # rows that a version 1 model looked back, after its dead time
-FEWEST_ROWS = 150  # that a tape must keep at a longer period
+FEWEST_ROWS = 150  # that a history must keep at a longer period
 SAME_STEP = 0.05  # the share by which a model's step may be off
 FOREIGN = 10.0  # half-ranges from the centre
 MAX_BYTES = 1 << 28  # unpacked
@@ -31,17 +34,52 @@ Stored = dict[str, Any]
 Place = str | os.PathLike[str]
 
 
-def contents(policy: Policy, period: float | None, names: Sequence[str]) -> Stored:
-    centre, half = _scale(policy.limits)
+def header(kind: str, limits: Limits, period: float | None, names: Sequence[str]) -> Stored:
+    centre, half = _scale(limits)
     return {
         "version": VERSION,
-        "kind": type(policy).__name__.lower(),
+        "kind": kind,
         "period": period or 0.0,
-        "channels": np.array([len(each) for each in policy.limits]),
+        "channels": np.array([len(each) for each in limits]),
         "names": np.array(names, str),
         "centre": centre,
         "half": half,
-    } | {name: np.array(value) for name, value in policy.stored().items()}
+    }
+
+
+def stored_history(history: History, memory: int, stride: int) -> Stored:
+    """A row of `changes` has a `Change`'s row, its weight and its gains."""
+    rows, weights, changes = history.recorded(memory)
+    table = np.reshape([(x.row, x.weight, *x.gains) for x in changes], (-1, 2 + history.outputs))
+    return {"rows": rows, "weights": weights, "changes": table, "stride": np.array(stride)}
+
+
+def history_in(stored: Mapping[str, Any]) -> tuple[History, int]:
+    """And its stride."""
+    inputs, _, outputs = stored["channels"].tolist()
+    rows, weights, stride = stored["rows"], stored["weights"], int(stored["stride"])
+    table = stored.get("changes", np.zeros((0, 2 + outputs)))
+    shaped = rows.ndim == 2 and weights.shape == (len(rows), outputs)
+    shaped = shaped and table.shape[1:] == (2 + outputs,) and len(table) <= CHANGES
+    shares = np.append(weights, table[:, 1]) if shaped else None
+    if shares is None or not 0 < stride <= MAX_STRIDE or not 0 <= shares.min() <= shares.max() <= 1:
+        raise ValueError("its settings are out of range")
+    dropped = max(len(rows) - CAPACITY, 0)
+    changes = (
+        Change(int(row) - dropped, weight, (*gains,)) for row, weight, *gains in table.tolist()
+    )
+    return history_of(rows[dropped:], weights[dropped:], inputs, tuple(changes)), stride
+
+
+def stored_model(model: FittedModel | None) -> Stored:
+    return arrays.packed(model) if model else {}
+
+
+def model_in(stored: Mapping[str, Any]) -> FittedModel | None:
+    if not any(name.startswith(arrays.PREFIX) for name in stored):
+        return None
+    inputs, disturbances, outputs = stored["channels"].tolist()
+    return arrays.unpacked(stored, inputs, inputs + disturbances, outputs)
 
 
 def write(stored: Stored, path: Place) -> None:
@@ -63,7 +101,7 @@ def blamed(path: Place) -> Iterator[None]:
 
 
 def read(path: Place) -> Stored:
-    """As the present version has it."""
+    """Version 1 is given as version 2 has it."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -87,34 +125,38 @@ def read(path: Place) -> Stored:
             raise TypeError("its arrays have wrong shapes or values")
         if version == 1 and kind == "adaptive":
             stored |= _stitched(stored)
-    return stored | {"kind": kind, "names": names}
+    return stored | {"version": max(version, 2), "kind": kind, "names": names}
 
 
-def load(policy: Policy, period: float | None, path: Place, names: Sequence[str]) -> Stored:
-    """Return what the file holds."""
-    stored = dict(original := read(path))
-    if stored["kind"] != type(policy).__name__.lower():
+def converted(stored: Stored, wanted: Stored, path: Place) -> Stored:
+    """For a controller that has the `wanted` header. Raise ValueError if it does not suit that."""
+    if stored["kind"] != wanted["kind"]:
         raise ValueError(f"{path} was learned by another kind of controller ({stored['kind']})")
     former = [name.casefold() for name in stored["names"]]
-    for name, there in zip(names, former, strict=False):
+    for name, there in zip(wanted["names"].tolist(), former, strict=False):
         if name.casefold() != there and name.casefold() in former:
             raise ValueError(
                 f"{path} has {name} in another place: its order is {', '.join(former)}"
             )
-    with blamed(path):
-        if period and stored["period"] and len(stored["rows"]):
-            _convert_period(stored, period, path)
-        _restore(policy, stored, path)
-    return original | {"version": VERSION}
+    if (theirs := stored["channels"].tolist()) != (ours := wanted["channels"].tolist()):
+        raise ValueError(f"{path} is for {theirs} inputs, disturbances and outputs, not {ours}")
+    stored = stored | {"unfitted": stored["version"] < VERSION}
+    if not len(stored["rows"]):
+        return stored
+    if wanted["period"] and stored["period"]:
+        stored = _at_period(stored, wanted["period"], path)
+    factors, offsets = scaling(stored, wanted)
+    rows = stored["rows"] * factors + offsets
+    flat = abs(rows.reshape(-1, len(factors)))
+    if (np.median(flat, axis=0) > FOREIGN).any() or flat.max() > FOREIGN**4:
+        raise ValueError(f"{path} is of another plant: its samples lie far outside the ranges")
+    model = model_in(stored)
+    return stored | {"rows": rows} | stored_model(model and model.rescaled(factors, offsets))
 
 
-def checked_tape(stored: Mapping[str, Array], outputs: int) -> tuple[Array, Array, int]:
-    """The rows, the weights and the stride."""
-    rows, weights, stride = stored["rows"], stored["weights"], int(stored["stride"])
-    shaped = rows.ndim == 2 and weights.shape == (len(rows), outputs)
-    if not shaped or not 0 < stride <= MAX_STRIDE or not 0 <= weights.min() <= weights.max() <= 1:
-        raise ValueError("its settings are out of range")
-    return rows[-CAPACITY:], weights[-CAPACITY:], stride
+def scaling(given: Stored, wanted: Stored) -> tuple[Array, Array]:
+    """The factors and the offsets that take signals from one's scale to the other's."""
+    return given["half"] / wanted["half"], (given["centre"] - wanted["centre"]) / wanted["half"]
 
 
 def _stitched(stored: dict[str, Array]) -> dict[str, Array]:
@@ -137,8 +179,8 @@ def _stitched(stored: dict[str, Array]) -> dict[str, Array]:
     return {"rows": np.vstack(rows), "weights": each, "stride": stored.get("stride", np.array(1))}
 
 
-def _convert_period(stored: dict[str, Array], period: float, path: object) -> None:
-    """A model serves at any period that divides its step, and a tape at a multiple of it too."""
+def _at_period(stored: Stored, period: float, path: Place) -> Stored:
+    """A model serves at any period that divides its step. At a multiple, it is fitted again."""
     step = float(stored["period"] * stored.get("stride", 1))
     stride, steps = 1, 1
     if "stride" in stored:
@@ -148,30 +190,14 @@ def _convert_period(stored: dict[str, Array], period: float, path: object) -> No
         raise ValueError(
             f"{path} steps by {step:g} s, which does not suit a period of {period:g} s"
         )
-    if "stride" in stored:
-        tape = stored["rows"], stored["weights"], int(stored["channels"][0])
-        stored["stride"], (stored["rows"], stored["weights"]) = (
-            np.array(stride),
-            pooled(*tape, steps),
-        )
-
-
-def _restore(policy: Policy, stored: dict[str, Array], path: object) -> None:
-    channels, (centre, half) = [len(each) for each in policy.limits], _scale(policy.limits)
-    if stored["channels"].tolist() != channels:
-        raise ValueError(
-            f"{path} is for {stored['channels'].tolist()} inputs, disturbances and outputs,"
-            f" not {channels}"
-        )
-    if len(rows := stored["rows"]):
-        stored["rows"] = rows = rows * (stored["half"] / half) + (stored["centre"] - centre) / half
-        flat = abs(rows.reshape(-1, len(half)))
-        if (np.median(flat, axis=0) > FOREIGN).any() or flat.max() > FOREIGN**4:
-            raise ValueError(f"{path} is of another plant: its samples lie far outside the ranges")
-        try:
-            policy.restore(stored)
-        except ValueError as error:
-            raise ValueError(f"{path} cannot be used: {error}") from error
+    if steps == 1:
+        return stored | {"stride": np.array(stride)}
+    history, _ = history_in(stored)
+    changes = tuple(each._replace(row=each.row // steps) for each in history.changes)
+    rows, weights = pooled(*history.recorded(0)[:2], history.inputs, steps)
+    kept = {name: x for name, x in stored.items() if not name.startswith(arrays.PREFIX)}
+    coarser = stored_history(history_of(rows, weights, history.inputs, changes), 0, stride)
+    return kept | coarser | {"unfitted": True}
 
 
 def _scale(limits: Limits) -> tuple[Array, Array]:

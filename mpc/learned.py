@@ -1,5 +1,6 @@
 """`Model`: what has been learned of a plant, in the user's units and in seconds."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,18 +10,20 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._native.jit import Array
-from ..classic.policy import Classic
-from ..limits import checked_limits
-from ..model import storage
-from . import linear
-from .loops import Loops, Margins
-from .path import Path, Traits
-from .posterior import Posterior, levelled, posterior
-from .process import Paths
-from .recurrence import Recurrence
-from .reduction import least_squares
-from .twin import Twin, alone, unpacked
+from .._native.jit import Array
+from . import storage
+from .analysis import linear
+from .analysis.loops import Loops, Margins
+from .analysis.path import Path, Traits
+from .analysis.posterior import Posterior, levelled, posterior
+from .analysis.process import Paths
+from .analysis.recurrence import Recurrence
+from .analysis.reduction import least_squares
+from .analysis.twin import Twin, alone, unpacked
+from .candidate import default_setup, settled
+from .classic.policy import Classic
+from .limits import checked_limits
+from .model.fitted import FittedModel, Term
 
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
@@ -84,7 +87,7 @@ class Model:
         with storage.blamed(path):
             try:
                 model = cls(stored)
-                _ = model._twin
+                _ = model._fitted, model._twin
             except ValueError as error:
                 raise ValueError(f"{path} cannot be used: {error}") from error
         return model
@@ -100,6 +103,20 @@ class Model:
         if TWIN + "shares" in self._stored:
             return self.ranges
         return self._unscaled(np.array([self._rows.min(axis=0), self._rows.max(axis=0)])).T
+
+    @property
+    def terms(self) -> dict[str, dict[str, Term]]:
+        """The model itself: by output, a term for its own past and one for each driving signal.
+
+        They act on the increments of the signals, each scaled to its range and put through its
+        curve. A model of `classic` has none.
+        """
+        equations = copy.deepcopy(self._fitted.equations) if self._fitted else ()
+        drivers = self.inputs + self.disturbances
+        return {
+            output: {output: equation.own} | dict(zip(drivers, equation.drivers, strict=True))
+            for output, equation in zip(self.outputs, equations, strict=False)
+        }
 
     def covers(self, rows: ArrayLike) -> NDArray[np.bool_]:
         """For rows of inputs, disturbances and outputs: whether each value is within its data."""
@@ -226,11 +243,18 @@ class Model:
         return np.median(self._rows, axis=0)
 
     @cached_property
-    def _posterior(self) -> Posterior | None:
+    def _fitted(self) -> FittedModel | None:
+        """A file of an older format has none, and is fitted now."""
         if self._stored["kind"] == "classic":
             return None
-        rows, weights, _ = storage.checked_tape(self._stored, self._counts[2])
-        return posterior(rows, weights, self._counts[0])
+        if model := storage.model_in(self._stored):
+            return model
+        history, _ = storage.history_in(self._stored)
+        return settled(history, default_setup(history)).progress.value.model
+
+    @cached_property
+    def _posterior(self) -> Posterior | None:
+        return self._fitted and posterior(self._fitted)
 
     @cached_property
     def _twin(self) -> Twin:
@@ -238,9 +262,9 @@ class Model:
         if own := {k.removeprefix(TWIN): x for k, x in stored.items() if k.startswith(TWIN)}:
             return unpacked(own, inputs, self._drivers, outputs)
         if self._posterior:
-            rows = storage.checked_tape(stored, outputs)[0]
+            rows, _ = storage.history_in(stored)[0].as_now(0)
             return alone(levelled(self._posterior, rows).unpooled(int(stored["stride"])))
-        classic = Classic(checked_limits([(-1, 1)] * inputs, [(-1, 1)] * outputs), 0, 0.01, 1)
+        classic = Classic(checked_limits([(-1, 1)] * inputs, [(-1, 1)] * outputs), 0, 0.01, 1, None)
         classic.restore(stored)
         return alone(Recurrence(classic.model, 1, inputs))
 

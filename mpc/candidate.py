@@ -1,0 +1,126 @@
+"""The learner's whole job, as a plain function from a history to a candidate.
+
+The same request always gives the same candidate, whenever and wherever it is worked out.
+"""
+
+import pickle
+from functools import cache, cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._native.jit import Array
+from .._native.packing import pack
+from .._native.threads import OneThread
+from .control.design import Preferences
+from .control.law import Law, law_for
+from .learning.fit import Known, Progress, fit_curves, fit_model
+from .learning.history import History, history_of
+from .model.curves import straight
+from .model.fitted import FittedModel
+from .settings import DEFAULT, PIECE, SETTLING_FITS, Settings
+from .tuning import Tuning
+
+T = TypeVar("T")
+
+
+class Sealed(Generic[T]):
+    """A value that a real-time loop can receive and pass on, without the time to unpickle it."""
+
+    def __init__(self, value: T) -> None:
+        self.value = value
+
+    @cached_property
+    def value(self) -> T:
+        return pickle.loads(self.pickled)
+
+    @cached_property
+    def pickled(self) -> bytes:
+        return pickle.dumps(self.value, pickle.HIGHEST_PROTOCOL)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"pickled": self.pickled}
+
+
+class Setup(NamedTuple):
+    known: Known
+    preferences: Preferences
+    settings: Settings
+
+
+class Request(NamedTuple):
+    history: History
+    last: Sealed[Progress]
+    changed: bool  # the plant has, since the last model was fitted
+    setup: Sealed[Setup]
+
+
+class Candidate(NamedTuple):
+    progress: Sealed[Progress]  # which has the model
+    law: bytes  # packed
+    modelled: bool  # as the law is
+    support: int  # vectors, as the model has
+    weighted: int  # rows, that it could learn from
+
+
+def learn(request: Request) -> Candidate:
+    """Fit the model, design its law and, once it is known well enough, mend its curves."""
+    history, last, setup = request.history, request.last.value, request.setup.value
+    rows, weights = history.as_now(last.memory)
+    if request.changed and last.model:
+        model = last.model.amplified(np.array(history.changes[-1].gains))
+        last = last._replace(model=model, curves=straight(history.channels), support=0)
+    model, data = fit_model(rows, weights, last, setup.known, setup.settings)
+    law = law_for(model, rows, setup.preferences, setup.settings)
+    progress = _progress(model, law)
+    answered = law.design.inputs[law.design.inputs["seen"]]
+    if setup.settings.curvature and (answered["uncertainty"] < setup.settings.enough).any():
+        curves, support = fit_curves(rows, model, data, setup.known, setup.settings)
+        progress = progress._replace(curves=curves, support=support)
+    return _candidate(progress, law, weights)
+
+
+def as_saved(model: FittedModel, history: History, setup: Setup) -> Candidate:
+    """A stored model, which only needs its law."""
+    rows, weights = history.as_now(0)
+    with OneThread():
+        law = law_for(model, rows, setup.preferences, setup.settings)
+    return _candidate(_progress(model, law), law, weights)
+
+
+def settled(history: History, setup: Setup, fits: int = SETTLING_FITS) -> Candidate:
+    """For a history that comes with no model: do at once what many samples would."""
+    request = Request(history, Sealed(no_progress(history)), False, Sealed(setup))
+    with OneThread():
+        for _ in range(fits - 1):
+            request = request._replace(last=learn(request).progress)
+        return learn(request)
+
+
+def no_progress(history: History) -> Progress:
+    return Progress(None, straight(history.channels))
+
+
+def default_setup(history: History) -> Setup:
+    known = Known(history.inputs, np.zeros(history.outputs), 0, Tuning.window, None)
+    return Setup(known, Preferences(np.ones(history.outputs), 1.0, Tuning.horizon), DEFAULT)
+
+
+@cache
+def rehearse() -> None:
+    """Learn a made-up plant, so that nothing is left to compile or to load inside a loop."""
+    u = np.sign(np.sin(np.arange(PIECE) ** 1.2))
+    rows = np.column_stack([u, np.convolve(u, [0, 0.3, 0.2])[: len(u)]])
+    history = history_of(rows, np.ones((len(u), 1)), 1)
+    settled(history, default_setup(history), 2)
+
+
+def _progress(model: FittedModel, law: Law) -> Progress:
+    memory = int(law.predictor.outputs["memory"].max())
+    return Progress(model, model.curves, model.support, law.design.horizon, memory)
+
+
+def _candidate(progress: Progress, law: Law, weights: Array) -> Candidate:
+    assert progress.model
+    weighted = int(np.count_nonzero(weights[:, 0]))
+    return Candidate(Sealed(progress), pack(law), law.modelled, progress.model.support, weighted)

@@ -1,0 +1,43 @@
+"""Chooses what the controller says of itself: the most urgent thing that is so."""
+
+from ..._native.jit import compiled
+from ..diagnosis import Diagnosis, about
+from ..settings import LONGEST_SPIKE
+from .law import Law
+from .probe import is_active
+from .state import FAILED, UNREACHABLE, State
+from .trust import complaint
+
+
+@compiled
+def diagnose(state: State, law: Law, learner: int) -> int:
+    """The code of a `Diagnosis`. learner: that of any trouble with the learner, or 0."""
+    flags, probes, sensors = state.flags[0], state.probes, state.estimator.sensors
+    trusted = state.trust.verdict[0].trusted
+    if not flags.started:
+        return about(Diagnosis.WAITING, 0)
+    if flags.status == FAILED:
+        return about(Diagnosis.UNSOLVED if law.modelled else Diagnosis.DEAD, 0)
+    code = complaint(state.trust, state.settings)
+    if code:
+        return code
+    for o in range(len(sensors)):
+        if sensors[o].unread > LONGEST_SPIKE:
+            return about(Diagnosis.BLIND, o)
+    if learner:
+        return learner
+    for i in range(len(probes.inputs)):
+        answered = probes.inputs[i].answered
+        if is_active(probes, i) and flags.driving:
+            return about(Diagnosis.UNSURE if answered else Diagnosis.UNANSWERED, i)
+        if is_active(probes, i) and not trusted:
+            return about(Diagnosis.UNMOVED, i)
+        if not answered:
+            return about(Diagnosis.DEAD, i)
+    for o in range(len(sensors)):
+        if law.design.ignored[o]:
+            return about(Diagnosis.DEAF, o)
+    if flags.status == UNREACHABLE:
+        spare = len(sensors) > len(probes.inputs)
+        return about(Diagnosis.CONFLICT if spare else Diagnosis.SATURATED, flags.unreachable)
+    return about(Diagnosis.FINE if trusted else Diagnosis.UNTESTED, 0)

@@ -1,0 +1,110 @@
+"""The control law: all that a sample needs of a model, worked out beforehand by the learner."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._native.jit import Array
+from ..._native.references import outline
+from ..model.curves import Curves, straight
+from ..model.fitted import FittedModel
+from ..model.regressors import fast_length
+from ..model.response import Response, foreseeable, respond
+from ..settings import (
+    CERTAIN,
+    FEWEST_AHEAD,
+    LONGEST,
+    MOVES,
+    SMALLEST_SPIKE,
+    WIDEST_MARGIN,
+    WINDOW,
+    WINDOW_TIMES,
+    Settings,
+)
+from .design import Design, Preferences, design_for, no_design, with_reach
+from .movement import Movement, movement
+from .predictor import (
+    Predictor,
+    idle_predictor,
+    load_signatures,
+    predictor_for,
+    typical_responses,
+)
+
+RISEN = 0.63  # of a step response, after one time constant
+
+
+class Law(NamedTuple):
+    """Only a law that is `modelled` has more than the noise and the movement to tell."""
+
+    modelled: bool  # some input has shown an effect
+    curves: Curves
+    predictor: Predictor
+    design: Design
+    noise: Array  # the deviation of each output's readings
+    movement: Movement  # of the outputs, while no input has
+    doubt: float = 0.0  # the largest relative variance, of the inputs that have
+    time: int = 0  # likewise, the longest until an effect is plain
+    pace: int = 1  # steps that the checks of trust pool
+    margin: float = 0.0  # the share of the way to a soft limit that is kept clear
+    preview: int = LONGEST  # steps, for which coming set points are heeded
+
+
+def no_law(inputs: int, disturbances: int, outputs: int) -> Law:
+    """Before the first fit."""
+    predictor = idle_predictor(inputs + disturbances, np.full(outputs, SMALLEST_SPIKE / 2))
+    curves, design = straight(inputs + disturbances + outputs), no_design(inputs, outputs)
+    return Law(False, curves, predictor, design, np.zeros(outputs), Movement(0.0, 0.0))
+
+
+LAW = outline(no_law(1, 0, 1))  # the same for every law
+
+
+def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings: Settings) -> Law:
+    """rows: the recorded signals."""
+    seen, delays, (outputs, inputs) = model.seen, model.delays, model.seen.shape
+    variances = np.array([each.variance for each in model.equations])
+    if not seen.any():
+        law = no_law(inputs, rows.shape[1] - inputs - outputs, outputs)
+        law.predictor.outputs["deviation"] = np.sqrt(variances)
+        return law._replace(noise=model.noise, movement=movement(rows[:, -outputs:], model.noise))
+    length = _length(model, int(delays[seen].max()), preferences.horizon)
+    responses = (respond(each, inputs, length) for each in model.equations)
+    response = Response(*map(np.array, zip(*responses, strict=True)))
+    predictor = predictor_for(model, response.shock, settings)
+    typical = typical_responses(predictor, response.shock)
+    noise = (preferences.weights * variances).max()
+    design = design_for(response, seen, delays, typical, noise, preferences, settings)
+    answered = design.inputs[design.inputs["seen"]]
+    doubt, time = answered["doubt"].max(), answered["time"].max()
+    pace, delay = WINDOW_TIMES * time // WINDOW + 1, design.ahead[:, 0].max()
+    return Law(
+        True,
+        model.curves,
+        predictor._replace(signatures=load_signatures(model, pace)),
+        with_reach(design, rows, settings),
+        model.noise,
+        Movement(0.0, 0.0),
+        doubt,
+        time,
+        pace,
+        margin=min(np.sqrt(settings.approach**2 + CERTAIN**2 * doubt), WIDEST_MARGIN),
+        preview=int(delay + settings.foresight * max(time - delay, FEWEST_AHEAD)),
+    )
+
+
+def _length(model: FittedModel, delay: int, horizon: int) -> int:
+    """Of the responses that the design looks at."""
+    length = fast_length(min(max(model.span, delay + horizon), LONGEST))
+    for equation, answers in zip(model.equations, model.seen, strict=True):
+        if answers.any():
+            length = min(length, delay + foreseeable(equation))
+    return max(length, MOVES)
+
+
+def response_time(law: Law, model: FittedModel) -> int:
+    """From its dead time until the strongest pair has made 63% of its largest response."""
+    delays = model.delays.ravel()
+    steps = abs(law.design.steps[..., : law.design.horizon]).reshape(len(delays), -1)
+    pair = steps.max(axis=1).argmax()
+    return int(np.argmax(steps[pair] >= RISEN * steps[pair].max()) + 1 - delays[pair])

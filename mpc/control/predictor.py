@@ -1,0 +1,105 @@
+"""What the estimator and the checks of trust need of a model.
+
+The regression is the best predictor on average, so on a quiet plant it answers a load slowly. Its
+innovations therefore pass through a bank of Kalman predictors, each for a load that wanders at
+another rate. Their gains are the minimum-phase factors of those innovations' spectra.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.fft import irfft, rfft
+
+from ..._native.jit import Array, Records, records
+from ..model.fitted import FittedModel
+from ..model.regressors import fast_length
+from ..settings import EARLIER, LOADS, TYPICAL_LOAD, WINDOW, Settings
+
+SIGNATURE = WINDOW + EARLIER**2  # entries
+
+
+class Predictor(NamedTuple):
+    """The last axis is the lag. Beyond an output's `memory`, its entries are zero."""
+
+    own: Array  # (outputs, lags) a
+    driven: Array  # (outputs, inputs and disturbances, lags) b
+    start: Array  # (outputs, lags) what the start's term is still to add, after the fitted rows
+    gains: Array  # (outputs, LOADS, lags) what each predictor expects after a unit surprise
+    spreads: Array  # (outputs, LOADS) its variance, over the regression's
+    signatures: Array  # (outputs, SIGNATURE) the innovations after a load's step, pooled
+    outputs: Records
+
+
+def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
+    """It expects every output to stay where it is."""
+    count = len(deviations)
+    outputs = records(
+        count,
+        memory=int,  # lags
+        deviation=float,  # of the innovations
+        lasting=float,  # how far a unit innovation moves the output in the end
+    )
+    outputs["memory"], outputs["deviation"], outputs["lasting"] = 1, deviations, math.inf
+    return Predictor(
+        own=np.zeros((count, lags)),
+        driven=np.zeros((count, drivers, lags)),
+        start=np.zeros((count, lags)),
+        gains=np.zeros((count, LOADS, lags)),
+        spreads=np.ones((count, LOADS)),
+        signatures=np.zeros((count, SIGNATURE)),
+        outputs=outputs,
+    )
+
+
+def predictor_for(model: FittedModel, shocks: Array, settings: Settings) -> Predictor:
+    """shocks: each output's response to a unit innovation. The signatures are left empty."""
+    equations, ended = model.equations, max(model.rows - 2, 0)
+    starts = [each.start.taps[ended:] for each in equations]
+    memories = [max(len(term.taps) for term in (x.own, *x.drivers)) for x in equations]
+    deviations = np.sqrt([each.variance for each in equations])
+    made = idle_predictor(len(equations[0].drivers), deviations, max(*memories, *map(len, starts)))
+    for o, (equation, memory, start) in enumerate(zip(equations, memories, starts, strict=True)):
+        made.own[o, : len(equation.own.taps)] = equation.own.taps
+        for row, term in zip(made.driven[o], equation.drivers, strict=True):
+            row[: len(term.taps)] = term.taps
+        made.start[o, : len(start)] = start
+        seen = [i for i in range(model.inputs) if equation.drivers[i].seen]
+        bank = _bank(made.own[o, :memory], made.driven[o, seen, :memory], settings)
+        made.gains[o, :, :memory], made.spreads[o] = bank
+        made.outputs[o].memory = max(memory, len(start))
+    made.outputs["lasting"] = abs(shocks[:, shocks.shape[1] // 2 :]).max(axis=1)
+    return made
+
+
+def _bank(own: Array, driven: Array, settings: Settings) -> tuple[Array, Array]:
+    """The gains and the spreads. A load acts as the inputs do, and a little on the output."""
+    size = 2 * fast_length(len(own) + 1)
+    direct = abs(rfft(np.append(1.0, -own), size)) ** 2
+    load = (abs(rfft(driven, size)) ** 2).sum(axis=0) + 1e-20 * direct
+    rates = np.append(0.0, settings.slowest_load * settings.load_ratio ** np.arange(LOADS - 1))
+    spectrum = load / load.mean() + settings.output_load * direct / direct.mean()
+    cepstra = irfft(np.log1p(rates[:, None] * spectrum))[:, : size // 2]
+    spreads, cepstra[:, 0] = np.exp(cepstra[:, 0]), 0.0
+    return irfft(np.exp(rfft(cepstra, size)))[:, 1 : len(own) + 1], spreads
+
+
+def typical_responses(predictor: Predictor, shocks: Array) -> Array:
+    """Of each output to an innovation, under a typical load."""
+    length = shocks.shape[1]
+    filters = (np.append(1.0, gains[TYPICAL_LOAD, : length - 1]) for gains in predictor.gains)
+    return np.array([np.convolve(*each)[:length] for each in zip(filters, shocks, strict=True)])
+
+
+def load_signatures(model: FittedModel, pace: int) -> Array:
+    """The innovations after a step at each output's strongest input, from its dead time on.
+
+    An entry pools `pace` steps.
+    """
+    signatures = np.zeros((len(model.equations), SIGNATURE))
+    for signature, equation in zip(signatures, model.equations, strict=True):
+        strongest = max(equation.drivers[: model.inputs], key=lambda term: term.evidence)
+        taps = np.append(strongest.taps[strongest.delay :], 0.0)
+        pooled = np.add.reduceat(taps, np.arange(0, len(taps), pace))[:SIGNATURE]
+        signature[: len(pooled)] = pooled
+    return signatures

@@ -1,0 +1,26 @@
+"""Stands in for the learner's process in a replay."""
+
+from collections.abc import Callable
+
+from ..._native.threads import OneThread
+from ...mpc.candidate import Candidate, Request, learn
+from ...mpc.workers import Worker
+from ..recording.arrivals import Event
+
+
+class Recorded(Worker):
+    """Works each candidate out at the sample at which it came. `sample` gives the present one."""
+
+    def __init__(self, events: dict[int, Event], sample: Callable[[], int]) -> None:
+        self._events, self._sample = events, sample
+        self._request: Request | None = None
+
+    def begin(self, request: Request) -> None:
+        self._request, self.busy = request, True
+
+    def poll(self) -> Candidate | None:
+        if self._request is None or (event := self._events.get(self._sample())) is None:
+            return None
+        request, self._request, self.busy = self._request, None, False
+        with OneThread():
+            return learn(request) if event == "model" else None
