@@ -1,10 +1,14 @@
 """Keeps BLAS to the calling thread. For small matrices its other threads gain nothing, and on a
 busy machine a product waits milliseconds for them."""
 
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @cache
@@ -12,14 +16,18 @@ def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class OneThread:
-    """Like `threadpool_limits(1)`, in about a microsecond."""
+def one_thread(function: Callable[P, T]) -> Callable[P, T]:
+    """Like `threadpool_limits(1)` around each call, in about a microsecond."""
 
-    def __enter__(self) -> None:
-        self._before = [(each, n) for each in _libraries() if (n := each.get_num_threads()) != 1]
-        for each, _ in self._before:
+    @wraps(function)
+    def limited(*arguments: P.args, **keywords: P.kwargs) -> T:
+        before = [(each, n) for each in _libraries() if (n := each.get_num_threads()) != 1]
+        for each, _ in before:
             each.set_num_threads(1)
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            for each, count in before:
+                each.set_num_threads(count)
 
-    def __exit__(self, *exception: object) -> None:
-        for each, count in self._before:
-            each.set_num_threads(count)
+    return limited

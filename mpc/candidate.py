@@ -11,7 +11,7 @@ import numpy as np
 
 from .._native.jit import Array
 from .._native.packing import pack
-from .._native.threads import OneThread
+from .._native.threads import one_thread
 from .control.design import Preferences
 from .control.law import Law, law_for
 from .learning.fit import Known, Progress, fit_curves, fit_model
@@ -63,6 +63,7 @@ class Candidate(NamedTuple):
     weighted: int  # rows, that it could learn from
 
 
+@one_thread
 def learn(request: Request) -> Candidate:
     """Fit the model, design its law and, once it is known well enough, mend its curves."""
     history, last, setup = request.history, request.last.value, request.setup.value
@@ -80,21 +81,20 @@ def learn(request: Request) -> Candidate:
     return _candidate(progress, law, weights)
 
 
+@one_thread
 def as_saved(model: FittedModel, history: History, setup: Setup) -> Candidate:
     """A stored model, which only needs its law."""
     rows, weights = history.as_now(0)
-    with OneThread():
-        law = law_for(model, rows, setup.preferences, setup.settings)
+    law = law_for(model, rows, setup.preferences, setup.settings)
     return _candidate(_progress(model, law), law, weights)
 
 
 def settled(history: History, setup: Setup, fits: int = SETTLING_FITS) -> Candidate:
     """For a history that comes with no model: do at once what many samples would."""
     request = Request(history, Sealed(no_progress(history)), False, Sealed(setup))
-    with OneThread():
-        for _ in range(fits - 1):
-            request = request._replace(last=learn(request).progress)
-        return learn(request)
+    for _ in range(fits - 1):
+        request = request._replace(last=learn(request).progress)
+    return learn(request)
 
 
 def no_progress(history: History) -> Progress:

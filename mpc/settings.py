@@ -94,9 +94,10 @@ FEWEST_ROWS = 8  # new ones, between fits
 HURRY = 8  # times as often it fits while it probes, or while an input is held back
 FADING_FITS = 3  # over which the rows from before a change fade, unless a gain explains it
 SETTLING_FITS = 8  # in a row, for a history that comes with no model
-LEARNING_SHARE = 0.15  # of a stated period, in a loop that has no process to learn in
-FIT_SECONDS = 6e-5  # that a fit is given, times outputs, channels and the root of the rows
-TURN_MARGIN = 1.5  # times what the last fit needed in each sample, on a computer that is slower
+# With a period and no process to learn in, a model comes in once a fit would have had its share:
+FIT_SECONDS = 6e-5  # that it takes, times outputs, channels and the root of the rows
+LEARNING_SHARE = 0.15  # of each period
+IDLE_SHARE = 0.75  # of a period: for so long after a sample, a fit may go on in the background
 
 # The regression
 FEWEST_OWN_LAGS, MOST_OWN_LAGS = 12, 300  # of an output's own past

@@ -1,15 +1,17 @@
 """Who works out a request, and at which sample its candidate comes in."""
 
 import math
+import os
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import perf_counter
 from typing import Any
 
-from .._native.threads import OneThread
+from .background import Background
 from .candidate import Candidate, Request, learn
-from .in_turns import InTurns
 from .learning.history import CAPACITY
-from .settings import FIT_SECONDS, LEARNING_SHARE, TURN_MARGIN
+from .settings import FIT_SECONDS, IDLE_SHARE, LEARNING_SHARE
 
 
 class Worker(ABC):
@@ -30,48 +32,62 @@ class Scheduled(Worker):
     """Works in this process. A candidate comes at a sample that only its request decides.
 
     That is the next sample, unless the `period` is too short for a fit. Then it is as much later
-    as a fit takes in a share of each period. If samples really come at that pace, the fit is spread
-    over them. If not, it is done at the last of them, which gives the same result.
+    as a fit takes in a share of each period. If samples really come at that pace, the fit is done
+    in the background meanwhile. If not, it is done when it is due, which gives the same result.
     """
 
     def __init__(self, period: float | None) -> None:
         self._period = period
         self._request: Request | None = None
-        self._left = self._delay = 0  # samples
-        self._fit: InTurns[Candidate] | None = None
-        self._polled = -math.inf  # when
-        self._needed = 0.0  # seconds in each sample, by the last fit
+        self._left = 0  # samples
+        self._polled, self._paced = -math.inf, False  # when; and whether after a real-time gap
+        self._forget_thread()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_fit": None}  # a copy does the same work again
+        return vars(self) | {"_thread": None, "_fit": None}  # a copy does the same work again
 
     def begin(self, request: Request) -> None:
         self._request, self._fit, self.busy = request, None, True
-        self._left = self._delay = _delay(request, self._period)
-        self._polled = perf_counter()
+        self._left = _delay(request, self._period)
+        if self._period and self._paced:
+            self._work_meanwhile(request, self._period)
 
     def poll(self) -> Candidate | None:
+        if self._period:
+            now = perf_counter()
+            self._polled, self._paced = now, now - self._polled > self._period / 2
         if self._request is None:
             return None
         self._left -= 1
-        if self._left > 0:
-            self._take_turn(self._request)
-            return None
-        request, fit = self._request, self._fit
-        self._request, self._fit, self.busy = None, None, False
-        with OneThread():
-            if fit is None or not fit.finish():
-                return learn(request)
-        self._needed = fit.seconds / self._delay
-        return fit.result()
+        if self._left <= 0:
+            return self._finish(self._request)
+        if self._period and self._paced:
+            self._work_meanwhile(self._request, self._period)
+        return None
 
-    def _take_turn(self, request: Request) -> None:
-        assert self._period
-        if perf_counter() - self._polled > self._period / 2:
-            self._fit = self._fit or InTurns(learn, request)
-            with OneThread():
-                self._fit.go_on(max(LEARNING_SHARE * self._period, TURN_MARGIN * self._needed))
-        self._polled = perf_counter()
+    def _work_meanwhile(self, request: Request, period: float) -> None:
+        if self._process != os.getpid():
+            self._forget_thread()
+        if self._fit is None:
+            self._thread = self._thread or ThreadPoolExecutor(1, "svmpc-learner")
+            work, idle = partial(learn, request), IDLE_SHARE * period
+            self._fit, self._calls = Background(self._thread, work, idle, 2 * period), 0
+        elif self._fit.calls > self._calls:
+            self._calls = self._fit.calls
+            self._fit.allow(IDLE_SHARE * period)
+        elif not self._fit.done:  # the caller never sleeps, so it has to wait
+            self._fit.wait(2 * LEARNING_SHARE * period)
+            self._calls = self._fit.calls
+
+    def _finish(self, request: Request) -> Candidate:
+        fit, self._request, self._fit, self.busy = self._fit, None, None, False
+        return fit.result() if fit and self._process == os.getpid() else learn(request)
+
+    def _forget_thread(self) -> None:
+        """A forked process has none of its parent's."""
+        self._thread: ThreadPoolExecutor | None = None
+        self._fit: Background[Candidate] | None = None
+        self._process, self._calls = os.getpid(), 0
 
 
 def _delay(request: Request, period: float | None) -> int:

@@ -22,9 +22,9 @@ class Granted(NamedTuple):
     cpu: int | None = None  # that the loop is pinned to
     memory_locked: bool = False
 
-    def clock(self, period: float, warm: Callable[[], object] | None = None) -> RealClock:
+    def clock(self, period: float) -> RealClock:
         """The clock that suits. Linux throttles a FIFO task that hardly ever sleeps."""
-        return RealClock(_SPIN, period / 5, warm) if self.sched_fifo else RealClock(warm=warm)
+        return RealClock(_SPIN, period / 5) if self.sched_fifo else RealClock()
 
 
 def prioritise(pid: int, priority: int = PRIORITY, undo: ExitStack | None = None) -> bool:

@@ -83,18 +83,18 @@ def adopt(estimator: Estimator, law: Law, log: Log, elapsed: int) -> None:
         kept = min(sensor.lasting / new.lasting, 1.0) if finite(new.lasting) else 0.0
         for j in range(max(sensor.memory, new.memory)):
             still = elapsed + j < new.memory
-            estimator.own[o, j] = law.predictor.start[o, elapsed + j] if still else 0.0
-            estimator.forced[o, j] = 0.0
+            estimator.own[o, j] = law.predictor.pending_own[o, elapsed + j] if still else 0.0
+            estimator.forced[o, j] = law.predictor.pending_forced[o, elapsed + j] if still else 0.0
             estimator.echo[o, j] *= j < new.memory
             for q in range(LOADS):
                 estimator.loads[o, q, j] *= kept if j < new.memory else 0.0
         sensor.memory, sensor.deviation, sensor.lasting = new.memory, new.deviation, new.lasting
-        _recall(estimator, law, log, o)
+        _recall(estimator, law, log, o, min(elapsed, log.state[0].rows - 1))
 
 
 @portable
-def _recall(estimator: Estimator, law: Law, log: Log, o: int) -> None:
-    """Add what the latest rows leave pending under the new taps."""
+def _recall(estimator: Estimator, law: Law, log: Log, o: int, rows: int) -> None:
+    """Add what so many of the latest rows leave pending under the new taps."""
     drivers = law.predictor.driven.shape[1]
     for k in range(drivers + 1):
         channel = k if k < drivers else drivers + o
@@ -103,7 +103,7 @@ def _recall(estimator: Estimator, law: Law, log: Log, o: int) -> None:
         later, last = bend(law.curves, channel, recent(log, 0, channel)), len(taps)
         while last and taps[last - 1] == 0:
             last -= 1
-        for lag in range(min(last, log.state[0].rows - 1)):
+        for lag in range(min(last, rows)):
             earlier = bend(law.curves, channel, recent(log, lag + 1, channel))
             add_scaled(pending[: last - lag], later - earlier, taps[lag:])
             later = earlier

@@ -71,7 +71,7 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
     length = _length(model, int(delays[seen].max()), preferences.horizon)
     responses = (respond(each, inputs, length) for each in model.equations)
     response = Response(*map(np.array, zip(*responses, strict=True)))
-    predictor = predictor_for(model, response.shock, settings)
+    predictor = predictor_for(model, rows, response.shock, settings)
     typical = typical_responses(predictor, response.shock)
     noise = (preferences.weights * variances).max()
     design = design_for(response, seen, delays, typical, noise, preferences, settings)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, Records, records
+from ..model.curves import bent
 from ..model.fitted import FittedModel
 from ..model.regressors import fast_length
 from ..settings import EARLIER, LOADS, TYPICAL_LOAD, WINDOW, Settings
@@ -24,7 +25,8 @@ class Predictor(NamedTuple):
 
     own: Array  # (outputs, lags) a
     driven: Array  # (outputs, inputs and disturbances, lags) b
-    start: Array  # (outputs, lags) what the start's term is still to add, after the fitted rows
+    pending_own: Array  # (outputs, lags) as in `Estimator`, after the last row of the history
+    pending_forced: Array
     gains: Array  # (outputs, LOADS, lags) what each predictor expects after a unit surprise
     spreads: Array  # (outputs, LOADS) its variance, over the regression's
     signatures: Array  # (outputs, SIGNATURE) the innovations after a load's step, pooled
@@ -44,7 +46,8 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
     return Predictor(
         own=np.zeros((count, lags)),
         driven=np.zeros((count, drivers, lags)),
-        start=np.zeros((count, lags)),
+        pending_own=np.zeros((count, lags)),
+        pending_forced=np.zeros((count, lags)),
         gains=np.zeros((count, LOADS, lags)),
         spreads=np.ones((count, LOADS)),
         signatures=np.zeros((count, SIGNATURE)),
@@ -52,9 +55,12 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
     )
 
 
-def predictor_for(model: FittedModel, shocks: Array, settings: Settings) -> Predictor:
-    """shocks: each output's response to a unit innovation. The signatures are left empty."""
-    equations, ended = model.equations, max(model.rows - 2, 0)
+def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Settings) -> Predictor:
+    """rows: the recorded signals. shocks: each output's response to a unit innovation.
+
+    The signatures are left empty.
+    """
+    equations, ended = model.equations, max(len(rows) - 2, 0)
     starts = [each.start.taps[ended:] for each in equations]
     memories = [max(len(term.taps) for term in (x.own, *x.drivers)) for x in equations]
     deviations = np.sqrt([each.variance for each in equations])
@@ -63,13 +69,25 @@ def predictor_for(model: FittedModel, shocks: Array, settings: Settings) -> Pred
         made.own[o, : len(equation.own.taps)] = equation.own.taps
         for row, term in zip(made.driven[o], equation.drivers, strict=True):
             row[: len(term.taps)] = term.taps
-        made.start[o, : len(start)] = start
+        made.pending_own[o, : len(start)] = start
         seen = [i for i in range(model.inputs) if equation.drivers[i].seen]
         bank = _bank(made.own[o, :memory], made.driven[o, seen, :memory], settings)
         made.gains[o, :, :memory], made.spreads[o] = bank
         made.outputs[o].memory = max(memory, len(start))
     made.outputs["lasting"] = abs(shocks[:, shocks.shape[1] // 2 :]).max(axis=1)
+    latest = bent(model.curves, rows[-made.own.shape[1] - 1 :])
+    drivers, outputs = np.split(np.diff(latest, axis=0).T, [-len(equations)])
+    made.pending_own[:] += _pending(made.own, outputs)
+    made.pending_forced[:] = _pending(made.driven, drivers).sum(axis=1)
     return made
+
+
+def _pending(taps: Array, increments: Array) -> Array:
+    """What past increments, oldest first, are still to add through these taps."""
+    lags, past = taps.shape[-1], increments.shape[-1]
+    size = fast_length(lags + past)
+    whole = irfft(rfft(taps, size) * rfft(increments, size), size)
+    return whole[..., max(past - 1, 0) :][..., :lags]
 
 
 def _bank(own: Array, driven: Array, settings: Settings) -> tuple[Array, Array]:

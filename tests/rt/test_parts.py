@@ -131,22 +131,3 @@ def test_the_ring_takes_no_row_whose_stores_have_not_all_arrived(tmp_path):
             seen += recorder.take(4)
         assert seen + recorder.take(4) == b"".join(rows)
         ours[taken] = theirs[taken]
-
-
-@pytest.mark.parametrize(
-    ("period", "cost", "warmed"), [(0.05, 1e-4, True), (0.05, 1e-3, True), (0.002, 1e-4, False)]
-)
-def test_warming_ends_before_the_tick(monkeypatch, period, cost, warmed):
-    virtual, ends = rt.VirtualClock(), []
-
-    def spend(seconds):
-        virtual.time += seconds
-        return virtual.time
-
-    monkeypatch.setattr("svmpc.rt.clock.sleep", spend)
-    monkeypatch.setattr("svmpc.rt.clock.uptime", lambda: spend(1e-6))
-    clock = rt.RealClock(2e-4, warm=lambda: ends.append(spend(cost)))
-    for tick in range(1, 100):
-        clock.wait_until(tick * period)
-        assert 0 <= virtual.time - tick * period < 1e-5
-        assert (bool(ends) and virtual.time - ends[-1] < 2e-3) == warmed

@@ -23,18 +23,22 @@ def start() -> subprocess.Popen[bytes]:
 def main() -> None:
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    answers, requests = take_output(), sys.stdin.buffer
+    answers = take_output()
 
-    from ..._native.threads import OneThread
     from ...mpc.candidate import learn, rehearse
+    from .messages import to_request
 
     rehearse()
     answer = b""
-    with OneThread(), suppress(BrokenPipeError), answers:
+    with suppress(BrokenPipeError, EOFError), answers:
         while True:
             answers.buffer.write(framed(answer))
             answers.flush()
-            size = int.from_bytes(requests.read(HEADER))
-            if not size or len(request := requests.read(size)) < size:
-                return
-            answer = pickle.dumps(learn(pickle.loads(request)))
+            answer = pickle.dumps(learn(to_request(_receive)))
+
+
+def _receive() -> bytes:
+    size = int.from_bytes(sys.stdin.buffer.read(HEADER))
+    if not size or len(message := sys.stdin.buffer.read(size)) < size:
+        raise EOFError
+    return message

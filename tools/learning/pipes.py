@@ -31,24 +31,30 @@ class Pipes:
 
                 with suppress(OSError):
                     fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _CAPACITY)
-        self._sending: deque[memoryview] = deque()
+        self._queued: deque[bytes] = deque()
+        self._sending = memoryview(b"")  # what is left of a message
         self._received = bytearray()
 
     @property
     def is_sending(self) -> bool:
-        return bool(self._sending)
+        return bool(self._sending or self._queued)
 
-    def queue(self, message: bytes) -> None:
-        self._sending.append(memoryview(framed(message)))
+    def queue(self, messages: list[bytes]) -> None:
+        self._queued.extend(messages)
 
     def send(self, most: int) -> bool:
-        try:
-            count = os.write(self._to, self._sending[0][:most])
-        except BlockingIOError:
-            return False
-        if rest := self._sending.popleft()[count:]:
-            self._sending.appendleft(rest)
-        return True
+        sent = 0
+        while self.is_sending and sent + min(self._next_size(), most) <= most:
+            self._sending = self._sending or memoryview(framed(self._queued.popleft()))
+            try:
+                count = os.write(self._to, self._sending[:most])
+            except BlockingIOError:
+                break
+            self._sending, sent = self._sending[count:], sent + count
+        return sent > 0
+
+    def _next_size(self) -> int:
+        return len(self._sending or self._queued[0])
 
     def read(self, most: int) -> bool:
         try:

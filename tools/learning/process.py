@@ -13,6 +13,7 @@ from ...mpc.diagnosis import Diagnosis
 from ...mpc.workers import Worker
 from ..recording.arrivals import Event
 from .child import start
+from .messages import from_request
 from .pipes import Pipes
 
 _LEAST_BYTES, _BYTES_A_SECOND = 1 << 14, 1 << 24  # that a sample may move, and for its period
@@ -69,7 +70,7 @@ class LearnerProcess(Worker):
             if (message := pipes.take()) is not None:
                 return self._received(message)
             if self._request and self._ready:
-                pipes.queue(pickle.dumps(self._request, pickle.HIGHEST_PROTOCOL))
+                pipes.queue(from_request(self._request))
                 self._request, self._owed, self._heard = None, self._owed + 1, self._now()
             elif (pipes.is_sending and pipes.send(self._most)) or pipes.read(self._most):
                 self._moved()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ..._native.threads import OneThread
 from ...mpc.candidate import Candidate, Request, learn
 from ...mpc.workers import Worker
 from ..recording.arrivals import Event
@@ -22,5 +21,4 @@ class Recorded(Worker):
         if self._request is None or (event := self._events.get(self._sample())) is None:
             return None
         request, self._request, self.busy = self._request, None, False
-        with OneThread():
-            return learn(request) if event == "model" else None
+        return learn(request) if event == "model" else None
