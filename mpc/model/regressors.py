@@ -43,7 +43,8 @@ def fast_length(least: int) -> int:
 
 def moving_mean(x: Array, width: int) -> Array:
     """Centred, with the ends reflected."""
-    sums = np.pad(x, (width // 2 + 1, (width - 1) // 2), "symmetric").cumsum()
+    places = np.arange(-(width // 2) - 1, len(x) + (width - 1) // 2)
+    sums = np.concatenate([x, x[::-1]]).take(places, mode="wrap").cumsum()
     return (sums[width:] - sums[:-width]) / width
 
 
