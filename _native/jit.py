@@ -50,7 +50,9 @@ def compiled(function: F) -> F:
 
 def cached(function: Any, *signatures: Any, **options: Any) -> Any:
     """`numba.njit`, which keeps the machine code on disk if any folder is writable."""
-    return numba.njit(*signatures, cache=can_cache(), **options)(renamed(function, signatures))
+    return numba.njit(*signatures, cache=can_cache(function), **options)(
+        renamed(function, signatures)
+    )
 
 
 def renamed(function: Any, signature: object) -> Any:
@@ -71,10 +73,10 @@ def is_compiling() -> bool:
     return is_jitted(numba.njit(vector))
 
 
-@cache
-def can_cache() -> bool:
+def can_cache(function: Any) -> bool:
+    """numba tries NUMBA_CACHE_DIR, `__pycache__` beside the source, and the user's cache."""
     try:
-        numba.njit(cache=True)(vector)
+        numba.njit(cache=True)(function)
     except RuntimeError:
         return False
     return True
@@ -127,7 +129,8 @@ def constant() -> Array:
 
 
 def records(length: int = 1, **fields: type) -> Records:
-
+    """Python code could not reach a field that has the name of a NumPy attribute, like `size`."""
+    assert not any(hasattr(np.record, name) for name in fields)
     layout = np.dtype(list(fields.items()), align=True)
     return np.zeros(length, (np.record, layout))  # so that Python code has the attributes too
 

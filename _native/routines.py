@@ -72,7 +72,8 @@ class Routine(Address):
 @cache
 def _compiled(function: Callable[..., float], layouts: tuple[Outline, ...]) -> Any:
     signature = types.float64(*map(type_of, layouts))
-    return numba.cfunc(signature, cache=can_cache(), **FAST)(renamed(function, signature))
+    decorate = numba.cfunc(signature, cache=can_cache(function), **FAST)
+    return decorate(renamed(function, signature))
 
 
 def _caller(place: int) -> Any:

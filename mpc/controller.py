@@ -286,7 +286,9 @@ class SvmMpc:
                     self.policy.restore(ours)
             except ValueError as error:
                 raise ValueError(f"{path} cannot be used: {error}") from error
-        self._frozen = None if self.policy.learning else stored
+        self._frozen = None  # so that `stored` gives what is now in use
+        if not self.policy.learning:
+            self._frozen = storage.kept(stored, ours, self.stored(names))
 
 
 def _check_period(period: float | None) -> None:

@@ -71,7 +71,7 @@ class _Watcher(event.Listener):
         if self._progress:
             return
         self._progress = self._begin()
-        if (os.cpu_count() or 1) > 1 and can_cache():
+        if (os.cpu_count() or 1) > 1 and can_cache(compile_the_rest):
             code = f"import {__name__} as m; m.compile_the_rest()"
             quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             self.helper = subprocess.Popen([sys.executable, "-P", "-c", code], **quiet)

@@ -145,7 +145,7 @@ def converted(stored: Stored, wanted: Stored, path: Place) -> Stored:
         return stored
     if wanted["period"] and stored["period"]:
         stored = _at_period(stored, wanted["period"], path)
-    factors, offsets = scaling(stored, wanted)
+    factors, offsets = _scaling(stored, wanted)
     rows = stored["rows"] * factors + offsets
     flat = abs(rows.reshape(-1, len(factors)))
     if (np.median(flat, axis=0) > FOREIGN).any() or flat.max() > FOREIGN**4:
@@ -154,7 +154,20 @@ def converted(stored: Stored, wanted: Stored, path: Place) -> Stored:
     return stored | {"rows": rows} | stored_model(model and model.rescaled(factors, offsets))
 
 
-def scaling(given: Stored, wanted: Stored) -> tuple[Array, Array]:
+def kept(given: Stored, opened: Stored, running: Stored) -> Stored:
+    """What a controller that never learns saves: the file that it was `given`, with its model.
+
+    `opened` is that file as `converted`, and `running` is what the controller would save otherwise.
+    """
+    model = model_in(running)
+    if not opened["unfitted"] or not model:
+        return given
+    if len(opened["rows"]) < len(given["rows"]):  # they were pooled for a longer period
+        return running
+    return given | {"version": VERSION} | stored_model(model.rescaled(*_scaling(running, given)))
+
+
+def _scaling(given: Stored, wanted: Stored) -> tuple[Array, Array]:
     """The factors and the offsets that take signals from one's scale to the other's."""
     return given["half"] / wanted["half"], (given["centre"] - wanted["centre"]) / wanted["half"]
 

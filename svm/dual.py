@@ -58,9 +58,9 @@ def empty_dual(gram: Array, theta: Array) -> Dual:
         bias=float,
         shift=float,  # added to K in the factor: no effect as Σθ = 0, but it conditions U⁻ᵀ1
         scale=float,  # the largest |y| + ε so far
-        diagonal=float,  # the largest Kᵢᵢ + ρᵢ so far
+        largest_diagonal=float,  # Kᵢᵢ + ρᵢ so far
         used=int,  # slots
-        size=int,  # of the margin set
+        margin_size=int,
         moving=int,  # the sample whose θ is on its way, or −1
         direction=float,
         steps=int,  # taken for the moving sample
@@ -89,7 +89,7 @@ def exact_h(dual: Dual, i: int) -> float:
 def note_size(dual: Dual, i: int) -> None:
     state, sample = dual.state[0], dual.samples[i]
     state.scale = max(state.scale, abs(sample.target) + sample.epsilon)
-    state.diagonal = max(state.diagonal, dual.gram[i, i] + sample.ridge)
+    state.largest_diagonal = max(state.largest_diagonal, dual.gram[i, i] + sample.ridge)
 
 
 @portable
@@ -104,18 +104,18 @@ def next_stop(dual: Dual, i: int, direction: float) -> float:
 def solve_column(dual: Dual, i: int, out: Array) -> None:
     """out = U⁻ᵀ(kᵢ + shift), over the margin set."""
     state = dual.state[0]
-    for j in range(state.size):
+    for j in range(state.margin_size):
         out[j] = dual.gram[i, dual.members[j]] + state.shift
-    cholesky.solve_lower(dual.factor, out[: state.size])
+    cholesky.solve_lower(dual.factor, out[: state.margin_size])
 
 
 @portable
 def join_margin(dual: Dual, i: int, sense: float, solved: Array) -> None:
     """Free θᵢ, which is about to move in the given sense. `solved` is its `solve_column`."""
     state, sample, theta = dual.state[0], dual.samples[i], dual.theta[i]
-    size, solved = state.size, solved[: state.size]
+    size, solved = state.margin_size, solved[: state.margin_size]
     if size == 0:
-        state.shift = state.diagonal
+        state.shift = state.largest_diagonal
     side = sense if theta == 0 else theta
     sample.least = sample.lower if side < 0 or sample.epsilon == 0 else 0.0
     sample.most = sample.upper if side > 0 or sample.epsilon == 0 else 0.0
@@ -126,7 +126,7 @@ def join_margin(dual: Dual, i: int, sense: float, solved: Array) -> None:
     crossed = dual.gram[i, max(state.moving, 0)] + state.shift
     dual.ones[size] = (1 - dot(solved, dual.ones)) / dual.factor[size, size]
     dual.column[size] = (crossed - dot(solved, dual.column)) / dual.factor[size, size]
-    dual.members[size], state.size = i, size + 1
+    dual.members[size], state.margin_size = i, size + 1
 
 
 @portable
@@ -134,9 +134,9 @@ def leave_margin(dual: Dual, i: int) -> None:
     state, index = dual.state[0], 0
     while dual.members[index] != i:
         index += 1
-    cholesky.delete(dual.factor, state.size, index, (dual.ones, dual.column))
-    state.size -= 1
-    for j in range(index, state.size):
+    cholesky.delete(dual.factor, state.margin_size, index, (dual.ones, dual.column))
+    state.margin_size -= 1
+    for j in range(index, state.margin_size):
         dual.members[j] = dual.members[j + 1]
 
 

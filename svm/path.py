@@ -59,8 +59,8 @@ def settle(dual: Dual, budget: float) -> float:
         elif budget <= 0:
             return -1.0
         else:
-            budget -= STEP_COST + 2 * state.size * (state.size + ROW_COST)
-            budget -= state.used * min(state.size, state.used - state.size)
+            budget -= STEP_COST + 2 * state.margin_size * (state.margin_size + ROW_COST)
+            budget -= state.used * min(state.margin_size, state.used - state.margin_size)
             _step(dual)
     return max(budget, 0.0)
 
@@ -101,7 +101,7 @@ def _begin_next(dual: Dual) -> bool:
 def _find_rates(dual: Dual) -> float:
     """Fill in β and γ for a unit step in the moving sample's direction, and return β_b."""
     state = dual.state[0]
-    size, sign, c = state.size, state.direction, state.moving
+    size, sign, c = state.margin_size, state.direction, state.moving
     beta, gamma, ones = dual.beta[:size], dual.gamma[: state.used], dual.ones[:size]
     if size == 0:
         fill(gamma, sign)
@@ -134,7 +134,7 @@ def _first_change(dual: Dual, length: float) -> tuple[float, int, float]:
     """How far the path runs straight, up to `length`; who then changes sets, and in which sense."""
     state = dual.state[0]
     who, sense, slack = -1, 0.0, SLACK * state.scale * max(state.steps - LONG_PATH, 1)
-    for j in range(state.size):
+    for j in range(state.margin_size):
         i, rate = dual.members[j], dual.beta[j]
         limit = dual.samples[i].most if rate > 0 else dual.samples[i].least
         if rate != 0 and (limit - dual.theta[i]) / rate < length:
@@ -158,7 +158,7 @@ def _step(dual: Dual) -> None:
     sample, rise = dual.samples[c], _find_rates(dual)
     adding = sample.request == ADD
     goal = next_stop(dual, c, sign)
-    to_goal = abs(goal - theta[c]) if state.size else math.inf
+    to_goal = abs(goal - theta[c]) if state.margin_size else math.inf
     to_margin = math.inf
     if adding and dual.gamma[c] * sign > 0:
         edge = -math.copysign(sample.epsilon, goal + theta[c])
@@ -166,9 +166,9 @@ def _step(dual: Dual) -> None:
     length, who, sense = _first_change(dual, min(to_goal, to_margin))
     if length < math.inf:
         state.bias += length * rise
-        theta[c] += length * sign if state.size else 0.0
+        theta[c] += length * sign if state.margin_size else 0.0
         add_scaled(dual.h[: state.used], length, dual.gamma)
-        for j in range(state.size):
+        for j in range(state.margin_size):
             theta[dual.members[j]] += length * dual.beta[j]
     state.barred, state.steps = -1, state.steps + 1
     if who < 0:
@@ -203,8 +203,8 @@ def _has_drifted(dual: Dual) -> bool:
     for j in range(state.used):
         total += dual.theta[j]
         magnitude += abs(dual.theta[j])
-    error = abs(exact_h(dual, i) - dual.h[i]) + abs(total) * state.diagonal
-    return not error <= DRIFT * state.scale + ROUNDING * magnitude * state.diagonal
+    error = abs(exact_h(dual, i) - dual.h[i]) + abs(total) * state.largest_diagonal
+    return not error <= DRIFT * state.scale + ROUNDING * magnitude * state.largest_diagonal
 
 
 @portable
@@ -215,7 +215,7 @@ def _rebuild(dual: Dual) -> None:
         kept = sample.request == ADD or (sample.role != ABSENT and sample.request != FORGET)
         sample.request, dual.theta[i], dual.h[i] = ADD if kept else NOTHING, 0.0, 0.0
         withdraw(dual, i)
-    state.size, state.moving, state.bias, state.rebuilding = 0, -1, 0.0, True
+    state.margin_size, state.moving, state.bias, state.rebuilding = 0, -1, 0.0, True
     state.rebuilds += 1
 
 
@@ -223,18 +223,18 @@ def _rebuild(dual: Dual) -> None:
 def _centre_bias(dual: Dual) -> None:
     """With every θ at an end of its interval the bias is not unique: centre it, as libsvm does."""
     state = dual.state[0]
-    largest = state.scale / state.diagonal
+    largest = state.scale / state.largest_diagonal
     for i in range(state.used):
         largest = max(largest, abs(dual.theta[i]))
-    for j in range(state.size):
+    for j in range(state.margin_size):
         sample, theta = dual.samples[dual.members[j]], dual.theta[dual.members[j]]
         if min(theta - sample.least, sample.most - theta) > ROUNDING * largest:
             return
-    for j in range(state.size):
+    for j in range(state.margin_size):
         sample, theta = dual.samples[dual.members[j]], dual.theta[dual.members[j]]
         nearer = sample.least if theta - sample.least < sample.most - theta else sample.most
         pin(dual, dual.members[j], nearer)
-    down, up, state.size = -math.inf, math.inf, 0
+    down, up, state.margin_size = -math.inf, math.inf, 0
     for i in range(state.used):
         down, up = max(down, dual.floor[i] - dual.h[i]), min(up, dual.ceiling[i] - dual.h[i])
     move = (down + up) / 2 if finite(down + up) else clip(0.0, down, up)

@@ -216,7 +216,7 @@ class Window:
 
 def _trimmed(dual: Dual) -> Dual:
     """What is worth copying: the factor's used corner, and not the shared kernel matrix."""
-    size = dual.state["size"].item()
+    size = dual.state["margin_size"].item()
     return dual._replace(gram=dual.gram[:0], factor=dual.factor[:size, :size])
 
 

@@ -17,10 +17,17 @@ ALLOWED = {
     "rt": {"hal"},
     "tools": {"_native", "optim", "svm", "mpc", "plants", "hal", "rt"},
 }
+IN_MPC = {
+    "model": {"settings"},
+    "learning": {"settings", "model"},
+    "control": {"settings", "model", "signals", "limits", "tuning", "relay", "diagnosis"},
+    "analysis": {"settings", "model", "narx"},
+    "narx": set(),
+}
 
 
-def imported(source, package):
-    """The folders that `source`, a module of the dotted `package`, imports from."""
+def imported(source, package, within=("svmpc",)):
+    """The parts of `within` that `source`, a module of the dotted `package`, imports from."""
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -29,7 +36,8 @@ def imported(source, package):
             base = package[: len(package) - node.level + 1] if node.level else []
             module = node.module.split(".") if node.module else []
             names += [[*base, *module, alias.name] for alias in node.names]
-    return {name[1] for name in names if name[0] == "svmpc" and len(name) > 1}
+    depth = len(within)
+    return {name[depth] for name in names if (*name[:depth],) == within and len(name) > depth}
 
 
 def test_every_spelling_of_an_import_is_seen():
@@ -44,6 +52,14 @@ def test_import_directions(folder):
     for file in files:
         package = ["svmpc", *file.relative_to(ROOT).parent.parts]
         assert imported(file.read_text("utf-8"), package) <= ALLOWED[folder] | {folder}, file
+
+
+@pytest.mark.parametrize("folder", IN_MPC)
+def test_import_directions_in_the_controller(folder):
+    used = set()
+    for file in (ROOT / "mpc" / folder).glob("*.py"):
+        used |= imported(file.read_text("utf-8"), ["svmpc", "mpc", folder], ("svmpc", "mpc"))
+    assert used - {folder} <= IN_MPC[folder]
 
 
 def test_a_wheel_has_every_package():

@@ -86,8 +86,9 @@ def test_a_relay_holds_the_mean_with_its_dwell(levels):
     np.testing.assert_array_equal(room.run(mpc, 25, 50)[1], twin[0].run(twin[1], 25, 50)[1])
 
 
-def test_a_priced_relay_leaves_room_in_its_zone_for_the_ripple():
-    mpc = SvmMpc(BOUNDS, RANGE, levels=BOUNDS, min_dwell=6, zones=(30, 38), u_cost=1)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_priced_relay_leaves_room_in_its_zone_for_the_ripple(seed):
+    mpc = SvmMpc(BOUNDS, RANGE, seed=seed, levels=BOUNDS, min_dwell=6, zones=(30, 38), u_cost=1)
     y = Room(0.4).run(mpc, None, 1200)[0][-400:]
     assert np.ptp(y) > 2 and 29.8 < y.min() < 32
 

@@ -60,6 +60,28 @@ def test_a_new_dead_time_costs_trust_and_is_learned():
     assert mpc.settings["dead_time"] == pytest.approx([6], abs=2)
 
 
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_longer_dead_time_is_not_learned_as_a_reversal(seed):
+    rig, mpc = Rig(seed, OVEN), SvmMpc((0, 100), (20, 100), seed=seed)
+    for ref in (50, 70, 40, 60):
+        rig.control(mpc, ref, 150)
+    rig.system.wiring[0, 2] = 6
+    rig.control(mpc, 50, 60)
+    for ref in (50, 65, 45, 55):
+        y, _ = rig.control(mpc, ref, 200)
+    assert abs(y[-50:] - 55).max() < 0.3
+
+
+def test_a_few_rows_of_noise_are_not_taken_for_a_response():
+    fooled = 0
+    for seed in range(100):
+        mpc = SvmMpc((0, 1), (0, 1), seed=seed)
+        for y in np.random.default_rng(seed).normal(0.5, 0.01, 30):
+            mpc.step(y, 0.6)
+        fooled += mpc.model is not None
+    assert fooled <= 1
+
+
 def test_a_stuck_valve_is_named_and_forgotten():
     rig, mpc = taught()
     for _ in range(150):

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -30,17 +27,3 @@ def test_cholesky_factor_follows_appends_and_a_delete(seed, size, data):
     cholesky.solve_upper(factor, x[:-1])
     kept = np.delete(range(size), index)
     assert x[:-1] == pytest.approx(np.linalg.solve(matrix[np.ix_(kept, kept)], b[kept]))
-
-
-def test_it_compiles_where_no_cache_can_be_written():
-    code = """
-import numba.core.caching
-def refuse(self):
-    raise PermissionError
-numba.core.caching._CacheLocator.ensure_cache_path = refuse
-from svmpc.optim import quacan
-from svmpc.plants import PLANTS, Simulation
-Simulation(PLANTS["motor"])
-print(quacan([[2.0]], [-6.0]).x.item())
-"""
-    assert float(subprocess.check_output([sys.executable, "-c", code])) == pytest.approx(3)

@@ -18,8 +18,8 @@ def from_request(request: Request) -> list[bytes]:
 
 
 def to_request(receive: Callable[[], bytes]) -> Request:
-    sizes, listed, changes, total, changed = pickle.loads(receive())
+    (inputs, channels, outputs), listed, changes, total, changed = pickle.loads(receive())
     last, setup = Sealed(pickle.loads(receive())), Sealed(pickle.loads(receive()))
     pieces = tuple(Piece(first, receive(), activity) for first, activity in listed)
-    history = History(*sizes, pieces, tuple(map(Change._make, changes)), total)
+    history = History(inputs, channels, outputs, pieces, tuple(map(Change._make, changes)), total)
     return Request(history, last, changed, setup)
