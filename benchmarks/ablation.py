@@ -16,6 +16,7 @@ SEEDS, DEFAULT = range(2000, 2003), settings.DEFAULT
 OFF = {
     "nothing": {},
     "the SVM": {"curvature": 0.0},
+    "the prior on the noise": {"noise_rows": 0.0},
     "caution": {"caution": 0.0},
     "hunting_caution": {"hunting_caution": 0.0},
     "the floors on a move's cost": {"gain_error": 0.0, "quiet": 0.0, "gentle": 0.0},

@@ -1,4 +1,7 @@
-"""`decide`, from Python, beside compiled MPC that is given the exact model and the true state.
+"""A sample, from Python, beside compiled MPC that is given the exact model and the true state.
+
+A real-time iteration prepares and then solves, so it is set against `decide` and `observe` together.
+On a linear plant the peers have nothing to prepare, so they are set against `decide` alone.
 
 The peers get the horizon, the 32 points and the 10 moves that svmpc has come to use, and start from
 their last plan. They have no estimator to run, and no soft limits. All are timed at every sample of
@@ -118,9 +121,10 @@ class Timed:
         for peer in self.peers.values():
             marks.append(time.perf_counter())
             commands.append(peer(now))
+        marks.append(time.perf_counter())
+        self.mpc.observe(u)
         self.taken.append(np.diff([*marks, time.perf_counter()]))
         self.commands.append(commands)
-        self.mpc.observe(u)
         return u
 
 
@@ -138,11 +142,14 @@ def compare(name, case, equations):
     peers = {"CasADi": with_casadi(function, equations is lags)}
     last = timed(peers | ({"DAQP": with_daqp(function)} if equations is lags else {}))
     assert np.ptp(last.commands, axis=1).max() < 1e-3, "the peers disagree"
-    ours, *theirs = np.transpose(last.taken[LEARNED:]) * 1e6
+    decide, *theirs, observe = np.transpose(last.taken[LEARNED:]) * 1e6
+    part, ours, target = "decide + observe", decide + observe, 3
+    if equations is lags:
+        part, ours, target = "decide", decide, 2
     for peer, taken in zip(last.peers, theirs, strict=True):
         detail = f"medians of {np.median(taken):.1f} and {np.median(ours):.1f} µs"
         detail += f"; means of {taken.mean():.1f} and {ours.mean():.1f}"
-        yield Figure(f"{name}: {peer} / svmpc", np.median(taken) / np.median(ours), detail, 2)
+        yield Figure(f"{name}: {peer} / {part}", np.median(taken) / np.median(ours), detail, target)
 
 
 def run():

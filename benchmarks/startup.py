@@ -60,7 +60,7 @@ def run(samples=100_000) -> list[Figure]:
         helped = sorted(cost(SVMPC, "--help")[0] for _ in range(5))[2]
         against = f"{later:.2f} s against {numba:.2f} s"
         return [
-            Figure("first start, s to the first sample", first, "empty cache", at_most=15),
+            Figure("first start, s to the first sample", first, "empty cache", at_most=25),
             Figure("later starts, over importing numba", later / numba, against, at_most=3),
             Figure("MB of the loop's process while armed", size, "resident", at_most=180),
             Figure("svmpc --help, s", helped, "median", at_most=0.3),

@@ -6,7 +6,7 @@ import warnings
 import casadi as ca
 import numpy as np
 from svmpc.mpc import SvmMpc
-from svmpc.plants import Signal, plant
+from svmpc.plants import Signal, Simulation, plant
 
 from .figure import Figure
 from .suite import CASES, Case, Trial, given
@@ -79,6 +79,17 @@ def steps(case, seeds, **tuning):
     return np.array(taken)
 
 
+def samples_to_settle(size, seed, most=3000):
+    """From an empty model, until every output stays within 2% of its range of its set point."""
+    simulation = Simulation(square_case(size).plant, noise=0.002, seed=seed)
+    mpc, far = SvmMpc(**given(simulation), seed=seed), 0
+    ref = np.random.default_rng(seed).uniform(-0.5, 0.5, size)
+    for k in range(1, most + 1):
+        simulation.advance(mpc.step(simulation.read(), ref))
+        far = k if abs(simulation.output - ref).max() > 0.04 else far
+    return far
+
+
 def spread(taken):
     return "mean {:.0f}, median {:.0f}, p99.9 {:.0f} µs".format(
         *np.array([taken.mean(), *np.percentile(taken, [50, 99.9])]) * 1e6
@@ -105,4 +116,6 @@ def run():
         taken = steps(case, [0], **tuning)
         ratio, most = taken.mean() / ours.mean(), 4 if name == "4×4" else None
         figures.append(Figure(f"{name} / default, mean", ratio, spread(taken), at_most=most))
-    return figures
+    counts = [samples_to_settle(16, seed) for seed in range(100, 105)]
+    name = "samples until a 16×16 plant is at its set points, at most"
+    return [*figures, Figure(name, max(counts), str(counts), at_most=500)]

@@ -18,6 +18,8 @@ from svmpc.rt.privileges import PRIORITY
 
 from .figure import Figure
 
+ROUNDS = 5  # of each held rate
+
 
 def staircase(period, duration):
     """The joint's built-in staircase, repeated to fill the run."""
@@ -83,36 +85,35 @@ def lateness(seconds, spins):
     return Figure(f"p99 lateness at 1 kHz: {how}", ours / theirs, detail)
 
 
-def missed(scenario, link):
-    """The percentage of deadlines that a recorded run misses, and some words on why."""
+def recorded(scenario, link):
+    """The percentage of deadlines that a run misses, and each sample's microseconds of work."""
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            result = tools.run(scenario, out=folder, link=link)
-        except tools.ScenarioError as refusal:
-            return np.nan, str(refusal)
-        summary, samples, period = result.summary, result.samples, scenario.period
-    if summary["stop_reason"] != "done":
-        return np.nan, summary["message"]
-    misses, timing = (samples["skipped"] + samples["late"])[1:], summary["timing_us"]
-    slow = misses[samples["learn_us"][:-1] > period / 2 * 1e6].sum() / max(misses.sum(), 1)
-    return 100 * summary["missed_deadlines"] * period / scenario.duration, (
-        f"{slow:.0%} of them follow learning of over half a period; median delay"
-        f" {timing['delay']['p50']:.0f} µs; learning {timing['learn']['p50']:.0f} µs,"
-        f" p99 {timing['learn']['p99']:.0f} µs"
-    )
+        result = tools.run(scenario, out=folder, link=link)
+        summary, samples = result.summary, result.samples
+    assert summary["stop_reason"] == "done", summary["message"]
+    share = 100 * summary["missed_deadlines"] * scenario.period / scenario.duration
+    return share, samples["solve_us"] + samples["learn_us"]
 
 
 def held(rate, seconds, link=None, early_read=False):
-    """The default controller, against the same loop and link with fixed inputs."""
+    """The default controller, against the same loop and link with fixed inputs, by turns."""
     runs = [quick_lags(1 / rate, seconds, kind) for kind in ("svm-mpc", "manual")]
     for scenario in runs:
         scenario.timing.early_read = early_read
-    (share, detail), (empty, _) = (missed(scenario, link) for scenario in runs)
-    name = (
-        f"% of deadlines missed at {rate} Hz, {link or 'in process'}" + ", early_read" * early_read
-    )
-    detail = f"{empty:.2g}% with no controller; {detail}"
-    return Figure(name, share, detail, at_most=np.fmax(2 * empty, 0.1))
+    place = f"{rate} Hz, {link or 'in process'}" + ", early_read" * early_read
+    try:
+        ours, fixed = zip(*([recorded(x, link) for x in runs] for _ in range(ROUNDS)), strict=True)
+    except tools.ScenarioError as refusal:
+        return [Figure(f"% of deadlines missed at {place}", np.nan, str(refusal), at_most=0.1)]
+    shares, empty = [share for share, _ in ours], np.mean([share for share, _ in fixed])
+    detail = f"{min(shares):.2g} to {max(shares):.2g}%; {empty:.2g}% with fixed inputs"
+    most = max(2 * empty, 0.1)
+    median, tail = np.percentile(np.concatenate([work for _, work in ours]), [50, 99.9])
+    work = f"{tail:.0f} µs against {median:.1f} µs"
+    return [
+        Figure(f"% of deadlines missed at {place}", np.mean(shares), detail, at_most=most),
+        Figure("there, a sample's work: p99.9 over its median", tail / median, work, at_most=4),
+    ]
 
 
 class Idle(Device):
@@ -189,9 +190,10 @@ def run(scale=1.0) -> list[Figure]:
     return [
         overhead(),
         *(lateness(3 * scale, spins) for spins in (False, True)),
-        held(10_000, 4 * scale),
-        held(1000, 4 * scale, "zmq"),
-        *(held(2000, 4 * scale, "zmq", early_read) for early_read in (False, True)),
+        *held(10_000, 4 * scale),
+        *held(1000, 4 * scale, "zmq"),
+        *held(2000, 4 * scale, "zmq"),
+        *held(2000, 4 * scale, "zmq", early_read=True),
         *(loss(link, 10 * scale) for link in ("zmq", "serial")),
     ]
 

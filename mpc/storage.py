@@ -83,9 +83,11 @@ def model_in(stored: Mapping[str, Any]) -> FittedModel | None:
 
 
 def write(stored: Stored, path: Place) -> None:
+    """The version comes last, so a zip whose list of entries is cut short has none."""
+    others = {name: x for name, x in stored.items() if name != "version"}
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
         with open(draft := Path(folder, "model"), "wb") as file:
-            np.savez_compressed(file, **stored)
+            np.savez_compressed(file, **others, version=stored["version"])
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -138,14 +139,30 @@ def test_an_edited_file_is_refused(change, message, stored):
         SvmMpc((0, 1), (0, 1.2)).load(stored)
 
 
-@settings(max_examples=20, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-@given(st.floats(0.3, 0.8), st.booleans())
-def test_a_damaged_file_is_refused(stored, where, cut):
+@settings(max_examples=100, suppress_health_check=list(HealthCheck))
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_a_damaged_file_is_refused_unless_nothing_of_it_is_lost(stored, where, cut):
     data = bytearray(stored.read_bytes())
-    data[int(where * len(data))] ^= 0xFF
-    (copy := stored.with_name("damaged.npz")).write_bytes(data[: len(data) // 2] if cut else data)
-    with pytest.raises(ValueError, match=r"damaged\.npz is damaged"):
-        SvmMpc((0, 1), (0, 1.2)).load(copy)
+    data[place := int(where * len(data))] ^= 0xFF
+    (copy := stored.with_name("damaged.npz")).write_bytes(data[:place] if cut else data)
+    mpc = SvmMpc((0, 1), (0, 1.2), learn=False)
+    try:
+        mpc.load(copy)
+    except ValueError as error:
+        assert "damaged.npz is damaged" in str(error)
+    else:  # zip ignores some bytes, such as those of a date
+        assert not cut
+        np.testing.assert_equal(mpc.stored(), dict(np.load(stored)))
+
+
+def test_a_file_whose_list_of_entries_is_cut_short_is_refused(stored):
+    whole = stored.read_bytes()
+    for entry in list(re.finditer(b"PK\x01\x02", whole))[:-1]:
+        data = bytearray(whole)
+        data[entry.start() + 33] = 0xFF  # the entry's comment now swallows all that follow
+        stored.write_bytes(data)
+        with pytest.raises(ValueError, match="damaged"):
+            SvmMpc((0, 1), (0, 1.2)).load(stored)
 
 
 def test_a_failed_save_leaves_the_old_file(stored, monkeypatch):
