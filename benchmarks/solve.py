@@ -1,6 +1,6 @@
 """A sample, from Python, beside compiled MPC that is given the exact model and the true state.
 
-A real-time iteration prepares and then solves, so it is set against `decide` and `observe` together.
+A real-time iteration prepares and then solves, so it is set against `decide` plus `observe`.
 On a linear plant the peers have nothing to prepare, so they are set against `decide` alone.
 
 The peers get the horizon, the 32 points and the 10 moves that svmpc has come to use, and start from
