@@ -96,6 +96,7 @@ FADING_FITS = 3  # over which the rows from before a change fade, unless a gain 
 SETTLING_FITS = 8  # in a row, for a history that comes with no model
 # With a period and no process to learn in, a model comes in once a fit would have had its share:
 FIT_SECONDS = 6e-5  # that it takes, times outputs, channels and the root of the rows
+FIT_ROWS = 64  # a fit of fewer is no quicker
 LEARNING_SHARE = 0.15  # of each period
 IDLE_SHARE = 0.75  # of a period: for so long after a sample, a fit may go on in the background
 

@@ -11,7 +11,7 @@ from typing import Any
 from .background import Background
 from .candidate import Candidate, Request, learn
 from .learning.history import CAPACITY
-from .settings import FIT_SECONDS, IDLE_SHARE, LEARNING_SHARE
+from .settings import FIT_ROWS, FIT_SECONDS, IDLE_SHARE, LEARNING_SHARE
 
 
 class Worker(ABC):
@@ -94,5 +94,6 @@ def _delay(request: Request, period: float | None) -> int:
     if period is None:
         return 1
     history = request.history
-    size = history.outputs * history.channels * math.sqrt(min(history.total, CAPACITY))
+    rows = min(max(history.total, FIT_ROWS), CAPACITY)
+    size = history.outputs * history.channels * math.sqrt(rows)
     return math.ceil(FIT_SECONDS * size / (LEARNING_SHARE * period))
