@@ -4,6 +4,7 @@ from .controller import SvmMpc
 from .first_start import compile_ahead
 from .handover import Handover, Manual
 from .learned import Model
+from .model.fitted import Term
 from .pid import Pid
 from .tuning import Tuning
 
@@ -13,6 +14,7 @@ __all__ = [
     "Model",
     "Pid",
     "SvmMpc",
+    "Term",
     "Tuning",
     "compile_ahead",
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array
-from ..model.curves import Curves, bent
+from ..model.curves import Curves, warped
 from ..model.fitted import FittedModel
 from ..model.response import foreseeable, respond
 from ..settings import LONGEST
@@ -17,7 +17,7 @@ BLOCKS = 16  # of a history, over which a drift is measured
 
 
 class Posterior(NamedTuple):
-    """Time is in rows of the history. Responses are of bent signals, from a row after the step."""
+    """Time is in rows. Responses are of warped signals, from a row after the step."""
 
     curves: Curves
     steps: list[Array]  # for each output: (drivers, rows)
@@ -57,7 +57,7 @@ def posterior(model: FittedModel) -> Posterior:
 def levelled(found: Posterior, rows: Array) -> Process:
     """The process models at the level that fits most of the rows, so without a passing load."""
     paths = [[each.path if each else NO_PATH for each in row] for row in found.pairs]
-    outputs, signals = len(paths), bent(found.curves, rows)
+    outputs, signals = len(paths), warped(found.curves, rows)
     level, drift = np.zeros((2, outputs))
     plain = Curves(*np.tile([-1.0, 1.0], (2, rows.shape[1], 1)))
     v, w = signals[:, :-outputs], signals[:, -outputs:]

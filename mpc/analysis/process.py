@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._native.jit import Array, Records, bind, compiled, matrix, portable, records
 from ..._native.vectors import assign, clip
-from ..model.curves import Curves, bend, bent, straightened, through, unbend
+from ..model.curves import Curves, through, unwarp, unwarped, warp, warped
 from .path import INTEGRATOR, Path, held, powers
 
 FARTHEST = 10.0  # where a simulation that diverges is held
@@ -61,10 +61,10 @@ def _run(plant: Linear, curves: Curves, drivers: Array, out: Array) -> None:
     """`drivers` is used up."""
     for t in range(len(out)):
         for j in range(drivers.shape[1]):
-            drivers[t, j] = bend(curves, j, drivers[t, j])
+            drivers[t, j] = warp(curves, j, drivers[t, j])
         advance(plant, drivers[t], out[t])
         for o in range(out.shape[1]):
-            out[t, o] = clip(unbend(curves, drivers.shape[1] + o, out[t, o]), -FARTHEST, FARTHEST)
+            out[t, o] = clip(unwarp(curves, drivers.shape[1] + o, out[t, o]), -FARTHEST, FARTHEST)
 
 
 def runner(function: Callable[..., None], *state: object, outputs: int) -> Run:
@@ -81,12 +81,12 @@ def runner(function: Callable[..., None], *state: object, outputs: int) -> Run:
 class Process(NamedTuple):
     curves: Curves
     paths: Paths
-    level: Array  # (outputs,) bent
+    level: Array  # (outputs,) warped
     drift: Array
 
     def _rest(self, drivers: Array, near: Array) -> tuple[Linear, Array]:
-        """And its bent outputs."""
-        v, w = np.split(bent(self.curves, np.append(drivers, near)[None])[0], [len(drivers)])
+        """And its warped outputs."""
+        v, w = np.split(warped(self.curves, np.append(drivers, near)[None])[0], [len(drivers)])
         forced = np.array([[path.gain for path in row] for row in self.paths]) @ v
         integrates = [any(path.integrates for path in row) for row in self.paths]
         level = np.where(integrates, w - forced, self.level)
@@ -95,15 +95,15 @@ class Process(NamedTuple):
     def rest(self, drivers: Array, near: Array) -> tuple[Run, Array]:
         """The plant at rest, and its outputs there. Those that integrate are at `near`."""
         plant, w = self._rest(drivers, near)
-        y = straightened(self.curves, w[None], len(drivers))[0].clip(-FARTHEST, FARTHEST)
+        y = unwarped(self.curves, w[None], len(drivers))[0].clip(-FARTHEST, FARTHEST)
         return runner(_run, plant, self.curves, outputs=len(y)), y
 
     def after(self, drivers: Array, y: Array) -> Run:
         """The plant after these rows, its state fitted to the readings that followed the last."""
         plant, w = self._rest(drivers[0], np.zeros(y.shape[1]))
         run = runner(_run, plant, self.curves, outputs=len(w))
-        ran = np.vstack([w, bent(self.curves, run(drivers), -len(w))])[-len(y) :]
-        for o, error in enumerate((bent(self.curves, np.nan_to_num(y), -len(w)) - ran).T):
+        ran = np.vstack([w, warped(self.curves, run(drivers), -len(w))])[-len(y) :]
+        for o, error in enumerate((warped(self.curves, np.nan_to_num(y), -len(w)) - ran).T):
             read, paths = np.isfinite(y[:, o]), self.paths[o]
             poles = np.concatenate([path.poles for path in paths])
             unknown = max(path.delay for path in paths) - (len(drivers) - len(y))

@@ -16,14 +16,14 @@ from ..._native.routines import Routine
 from ..._native.vectors import clip
 from ...optim.trust_region import BoxSettings, box_solver
 from ..limits import Limits
-from ..model.curves import bend, slope
+from ..model.curves import slope, warp
 from ..settings import HELD, POINTS, PRICE_DISTANCE, PRICED, TARGETED
 from .law import Law
 from .problem import Problem, empty_problem, improver
 
 
 class Economy(NamedTuple):
-    """The variables are changes of the bent inputs. Its rows are the outputs, and then those."""
+    """The variables are changes of the warped inputs. Its rows are the outputs, and then those."""
 
     problem: Problem  # with no variables, if no input can be spare
     improve: Routine
@@ -77,16 +77,16 @@ def settle(economy: Economy, law: Law, limits: Records, bases: Array) -> None:
     cost, curves = economy.problem.cost, law.curves
     for i in range(len(economy.problem.x)):
         limit, base, r = limits[i], bases[i], len(economy.units) + i
-        here, zero = bend(curves, i, base), clip(-limit.centre / limit.half, -1.0, 1.0)
+        here, zero = warp(curves, i, base), clip(-limit.centre / limit.half, -1.0, 1.0)
         low, high = (-1.0, 1.0) if economy.priced else (min(base, zero), max(base, zero))
         seen, steepness = law.design.inputs[i].seen, slope(curves, i, base)
-        economy.problem.low[i] = bend(curves, i, low) - here if seen else 0.0
-        economy.problem.high[i] = bend(curves, i, high) - here if seen else 0.0
+        economy.problem.low[i] = warp(curves, i, low) - here if seen else 0.0
+        economy.problem.high[i] = warp(curves, i, high) - here if seen else 0.0
         if not math.isnan(limit.target):
-            cost.goal[r] = bend(curves, i, limit.target) - here
+            cost.goal[r] = warp(curves, i, limit.target) - here
             cost.weight[r] = TARGETED * (abs(limit.cost) or 1.0) / steepness**2
         elif limit.cost:
             cost.goal[r], cost.weight[r] = -PRICE_DISTANCE * limit.cost / steepness, PRICED
         else:
-            cost.goal[r], cost.weight[r] = bend(curves, i, zero) - here, 1.0
+            cost.goal[r], cost.weight[r] = warp(curves, i, zero) - here, 1.0
     economy.improve(economy.problem)

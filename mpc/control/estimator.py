@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._native.jit import Array, Records, compiled, portable, records
 from ..._native.vectors import add_scaled, dot, fill, finite
-from ..model.curves import bend, slope, unbend
+from ..model.curves import slope, unwarp, warp
 from ..settings import (
     CONFIRMING,
     LOADS,
@@ -100,11 +100,11 @@ def _recall(estimator: Estimator, law: Law, log: Log, o: int, rows: int) -> None
         channel = k if k < drivers else drivers + o
         taps = law.predictor.driven[o, k] if k < drivers else law.predictor.own[o]
         pending = estimator.forced[o] if k < drivers else estimator.own[o]
-        later, last = bend(law.curves, channel, recent(log, 0, channel)), len(taps)
+        later, last = warp(law.curves, channel, recent(log, 0, channel)), len(taps)
         while last and taps[last - 1] == 0:
             last -= 1
         for lag in range(min(last, rows)):
-            earlier = bend(law.curves, channel, recent(log, lag + 1, channel))
+            earlier = warp(law.curves, channel, recent(log, lag + 1, channel))
             add_scaled(pending[: last - lag], later - earlier, taps[lag:])
             later = earlier
 
@@ -112,7 +112,7 @@ def _recall(estimator: Estimator, law: Law, log: Log, o: int, rows: int) -> None
 @portable
 def move(estimator: Estimator, law: Law, channel: int, value: float) -> None:
     """An input or a disturbance takes a new value."""
-    change = bend(law.curves, channel, value) - bend(law.curves, channel, estimator.now[channel])
+    change = warp(law.curves, channel, value) - warp(law.curves, channel, estimator.now[channel])
     estimator.now[channel] = value
     for o in range(len(estimator.sensors) if change else 0):
         pending = estimator.forced[o, : estimator.sensors[o].memory]
@@ -127,8 +127,8 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     last, load = float(estimator.now[channel]), 0.0
     for q in range(LOADS):
         load += chances[q] * estimator.loads[o, q, 0]
-    before, own, forced = bend(curves, channel, last), estimator.own[o, 0], estimator.forced[o, 0]
-    expected: float = unbend(curves, channel, before + own + forced + load)
+    before, own, forced = warp(curves, channel, last), estimator.own[o, 0], estimator.forced[o, 0]
+    expected: float = unwarp(curves, channel, before + own + forced + load)
     if not (abs(expected) < WILDEST or abs(expected) < abs(last)):
         expected = last
     steepness = slope(curves, channel, last)
@@ -137,7 +137,7 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     sensor.unread = 0 if used and not clipped else sensor.unread + 1
     sensor.varied |= used and reading != last
     estimator.expected[o], estimator.now[channel] = expected, reading if used else expected
-    change = bend(curves, channel, estimator.now[channel]) - before
+    change = warp(curves, channel, estimator.now[channel]) - before
     innovation, unit = change - own - forced, sensor.deviation * steepness
     sensor.behind, sensor.change, sensor.unit = 1, change, unit
     sensor.new_echo = forced - estimator.echo[o, 0] if used else 0.0

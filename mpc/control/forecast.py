@@ -4,7 +4,7 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array
-from ..model.curves import bent, straightened
+from ..model.curves import unwarped, warped
 from ..settings import CERTAIN, MOVES, POINTS, UNMODELLED
 from .design import ladder
 from .law import Law
@@ -28,7 +28,7 @@ def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array
     )
     ahead = np.unique(ladder(POINTS, horizon).clip(max=horizon))
     past = state.log.table[np.arange(max(rows - horizon, 0), rows) % RING, :inputs]
-    course = bent(curves, np.vstack([past, estimator.now[:inputs], state.planner.levels]))
+    course = warped(curves, np.vstack([past, estimator.now[:inputs], state.planner.levels]))
     moves, travel = np.zeros((inputs, horizon)), np.ptp(course, axis=0)[:, None]
     moves[:, design.starts.clip(max=horizon - 1)] = np.diff(course[-MOVES - 1 :], axis=0).T
     path, width = np.empty((2, horizon, outputs))
@@ -42,9 +42,9 @@ def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array
         noise *= deviation**2 * max(checks[o].surprise, 1.0)
         errors = np.maximum.accumulate(bands + UNMODELLED * abs(steps), axis=1)[:, :horizon]
         width[:, o] = CERTAIN * np.sqrt(noise + ((errors * travel) ** 2).sum(axis=0))
-    path = path[ahead - 1] + bent(curves, estimator.now[None])[:, -outputs:]
+    path = path[ahead - 1] + warped(curves, estimator.now[None])[:, -outputs:]
     width = width[ahead - 1]
-    low, path, high = (straightened(curves, path + k * width, -outputs) for k in (-1, 0, 1))
+    low, path, high = (unwarped(curves, path + k * width, -outputs) for k in (-1, 0, 1))
     return ahead.astype(float), path, np.maximum(high - path, path - low)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..._native.jit import Array, Records, portable, records
 from ..._native.vectors import clip, dot
-from ..model.curves import bend, slope
+from ..model.curves import slope, warp
 from ..settings import INSIDE, NARROWEST, POINTS, RIPPLE_MEMORY, STEADY_MOVES, STEADY_SHARE, STUCK
 from .economy import allow
 from .estimator import foresee
@@ -83,12 +83,12 @@ def _set_targets(state: "State", law: Law, o: int, channel: int, rows: int, fact
     goal.swing = max(abs(state.relays.ripple[o, 0]), goal.swing * fading)
     inset = limit.slack * (1 - 2 * INSIDE) if goal.returning else limit.slack
     inset = max(inset - goal.swing / slope(curves, channel, now), NARROWEST * limit.slack)
-    present, middle, half = bend(curves, channel, now), 0.0, 0.0
+    present, middle, half = warp(curves, channel, now), 0.0, 0.0
     for g in range(POINTS):
         if g == 0 or rows > 1 or goal.slope:
             wanted = (_set_point(state, law, o, g, rows) - limit.centre) / limit.half
-            top = bend(curves, channel, clip(wanted + inset, floor, ceiling))
-            bottom = bend(curves, channel, clip(wanted - inset, floor, ceiling)) if inset else top
+            top = warp(curves, channel, clip(wanted + inset, floor, ceiling))
+            bottom = warp(curves, channel, clip(wanted - inset, floor, ceiling)) if inset else top
             middle, half = (bottom + top) / 2 - present, (top - bottom) / 2
         cost.goal[o * POINTS + g], cost.slack[o * POINTS + g] = factor * middle, abs(factor) * half
 
@@ -113,16 +113,16 @@ def _set_corridor(state: "State", law: Law, o: int, channel: int, rows: int, fac
     """Keep clear of the soft limits and, while the inputs move, make no long detour."""
     goal, limit, cost = state.goals[o], state.signals.limits.outputs[o], state.planner.problem.cost
     curves, ahead, now = law.curves, law.design.ahead[o], float(state.estimator.now[channel])
-    present, share, detour = bend(curves, channel, now), 1 - law.margin, state.settings.detour
+    present, share, detour = warp(curves, channel, now), 1 - law.margin, state.settings.detour
     floor, ceiling = limit.floor + law.noise[o], limit.ceiling - law.noise[o]
-    low = bend(curves, channel, max(now + share * (floor - now), -FAR)) - present
-    high = bend(curves, channel, min(now + share * (ceiling - now), FAR)) - present
+    low = warp(curves, channel, max(now + share * (floor - now), -FAR)) - present
+    high = warp(curves, channel, min(now + share * (ceiling - now), FAR)) - present
 
     goal.origin = now if goal.move else goal.origin
     first = (state.signals.ref[0, o] - limit.centre) / limit.half
     last = (state.signals.ref[rows - 1, o] - limit.centre) / limit.half
-    lowest = bend(curves, channel, min(goal.origin, first - limit.slack, last) - detour)
-    highest = bend(curves, channel, max(goal.origin, first + limit.slack, last) + detour)
+    lowest = warp(curves, channel, min(goal.origin, first - limit.slack, last) - detour)
+    highest = warp(curves, channel, max(goal.origin, first + limit.slack, last) + detour)
     end = cost.values[(o + 1) * POINTS - 1] / factor  # is for the weights to settle, and no detour
     lowest, highest = min(lowest - present, end, 0.0), max(highest - present, end, 0.0)
 

@@ -16,7 +16,7 @@ from ..._native.vectors import clip
 from ...optim import Optimiser
 from ...optim.trust_region import Box
 from ..limits import Limits
-from ..model.curves import bend, slope, unbend
+from ..model.curves import slope, unwarp, warp
 from ..settings import ARRIVED, MOVES, NEAR, NOISE_BAND, PACE, POINTS, STILL_ARRIVED, Settings
 from . import economy
 from .cost import Cost, error
@@ -28,7 +28,7 @@ from .trust import Trust
 
 
 class Planner(NamedTuple):
-    """Variable (j, i) is input i's bent level in move j, less its present one, over its scale."""
+    """Variable (j, i) is input i's warped level in move j, less its present one, over its scale."""
 
     problem: Problem
     levels: Array  # (MOVES, inputs) the plan, in the inputs' own scale
@@ -98,19 +98,19 @@ def start_from(planner: Planner, law: Law, limits: Records, now: Array, stride: 
     for i in range(inputs):
         facts, rate = design.inputs[i], limits[i].rate * stride
         base = planner.bases[i] = clip(now[i] - planner.added[i], -1.0, 1.0)
-        present, steepness = bend(curves, i, now[i]), slope(curves, i, now[i])
+        present, steepness = warp(curves, i, now[i]), slope(curves, i, now[i])
         least = clip(facts.least, -1.0, base) if facts.seen else base
         most = clip(facts.most, base, 1.0) if facts.seen else base
         for j in range(MOVES):
             v, start = j * inputs + i, design.starts[j]
             low, high = max(least, base - rate * (start + 1)), min(most, base + rate * (start + 1))
-            planner.problem.low[v] = (bend(curves, i, low) - present) / design.scale[v]
-            planner.problem.high[v] = (bend(curves, i, high) - present) / design.scale[v]
-            planner.problem.x[v] = (bend(curves, i, planner.levels[j, i]) - present) / design.scale[
+            planner.problem.low[v] = (warp(curves, i, low) - present) / design.scale[v]
+            planner.problem.high[v] = (warp(curves, i, high) - present) / design.scale[v]
+            planner.problem.x[v] = (warp(curves, i, planner.levels[j, i]) - present) / design.scale[
                 v
             ]
             r = len(planner.outputs) * POINTS + v
-            cost.free[r] = 0.0 if j else present - bend(curves, i, base)
+            cost.free[r] = 0.0 if j else present - warp(curves, i, base)
             cost.high[r] = rate * (start - design.starts[j - 1]) * steepness if j else math.inf
             cost.low[r] = -cost.high[r]
 
@@ -151,10 +151,10 @@ def solve(planner: Planner, law: Law, now: Array) -> bool:
     if not planner.improve(problem):
         return False
     for i in range(inputs):
-        present = bend(law.curves, i, now[i])
+        present = warp(law.curves, i, now[i])
         for j in range(MOVES):
             v = j * inputs + i
-            level = unbend(law.curves, i, present + x[v] * law.design.scale[v])
+            level = unwarp(law.curves, i, present + x[v] * law.design.scale[v])
             planner.levels[j, i] = level if abs(level) < 1 - 1e-9 else math.copysign(1.0, level)
     return True
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array, Records, records
-from ..model.curves import bent
+from ..model.curves import warped
 from ..model.fitted import FittedModel
 from ..model.regressors import fast_length
 from ..settings import EARLIER, LOADS, TYPICAL_LOAD, WINDOW, Settings
@@ -75,7 +75,7 @@ def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Sett
         made.gains[o, :, :memory], made.spreads[o] = bank
         made.outputs[o].memory = max(memory, len(start))
     made.outputs["lasting"] = abs(shocks[:, shocks.shape[1] // 2 :]).max(axis=1)
-    latest = bent(model.curves, rows[-made.own.shape[1] - 1 :])
+    latest = warped(model.curves, rows[-made.own.shape[1] - 1 :])
     drivers, outputs = np.split(np.diff(latest, axis=0).T, [-len(equations)])
     made.pending_own[:] += _pending(made.own, outputs)
     made.pending_forced[:] = _pending(made.driven, drivers).sum(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._native.jit import Array, Records, portable, records
 from ..limits import MAX_LEVELS, Limits
-from ..model.curves import bend
+from ..model.curves import warp
 from ..relay import Relay, RelayState, allowed, choose, follow
 from ..settings import LONGEST
 from ..signals import Signals
@@ -68,7 +68,7 @@ def adopt(relays: Relays, law: Law, limits: Records) -> None:
         relay, length = relays.states[k], law.design.steps.shape[2] + 1
         for n in range(relay.count):
             level = _scaled(limits, relay.input, relays.levels[k, n])
-            relays.worths[k, n] = bend(law.curves, relay.input, level)
+            relays.worths[k, n] = warp(law.curves, relay.input, level)
         for ripple in relays.ripples[k]:
             for t in range(relay.extent, length):
                 ripple[t] = ripple[t - 1]
@@ -82,7 +82,7 @@ def switch(relays: Relays, law: Law, signals: Signals, planned: bool) -> None:
         relay, i = relays.states[k], int(relays.states[k].input)
         if planned:
             relay.wanted = signals.command[i]
-        level = choose(relay, relays.worths[k, : relay.count], bend(law.curves, i, relay.wanted))
+        level = choose(relay, relays.worths[k, : relay.count], warp(law.curves, i, relay.wanted))
         signals.u[i] = relays.levels[k, level]
         signals.command[i] = _scaled(signals.limits.inputs, i, signals.u[i])
 
@@ -111,7 +111,7 @@ def add_ripple(
         # Where it stops switching, the planner can answer for what is left.
         stops = abs(mean) == 1 and applied == mean == later
         relay.early |= stops
-        size, last = bend(law.curves, i, applied) - bend(law.curves, i, mean), relay.extent - 1
+        size, last = warp(law.curves, i, applied) - warp(law.curves, i, mean), relay.extent - 1
         for o in range(len(relays.ripple) if law.modelled else 0):
             ripple, step = relays.ripples[k, o], law.design.steps[o, i]
             # Whatever outlasts the horizon is no ripple, and is left to the planner.

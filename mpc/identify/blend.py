@@ -34,7 +34,7 @@ class Contender(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    """A part of the record, as a tape."""
+    """A part of the record, in the form of a history."""
 
     rows: Array
     weights: Array
@@ -43,34 +43,36 @@ class Excerpt(NamedTuple):
 
 
 def twin(
-    search: Search, tape: Excerpt, model: FittedModel, ranked: list[Candidate], arx: Arx
+    search: Search, excerpt: Excerpt, model: FittedModel, ranked: list[Candidate], arx: Arx
 ) -> Twin:
     """model: the controller's own, which was fitted to the excerpt."""
     found = posterior(model)
     if any(each and each.shape.unstable for row in found.pairs for each in row):
-        return alone(levelled(found, tape.rows).unpooled(tape.stride))  # no free run can judge it
+        return alone(
+            levelled(found, excerpt.rows).unpooled(excerpt.stride)
+        )  # no free run can judge it
     kernels = [each for each in ranked if each.error < HOPELESS * ranked[0].error]
     others = [Contender(each.runs, lambda each=each: search.model(each)[0]) for each in kernels]
     if not search.runs_away(arx.model):
         others.append(Contender(arx.runs, lambda: arx.model))
-    return _blend(search, [*_processes(search, tape, found)], others)
+    return _blend(search, [*_processes(search, excerpt, found)], others)
 
 
-def _processes(search: Search, tape: Excerpt, found: Posterior) -> Iterator[Contender]:
+def _processes(search: Search, excerpt: Excerpt, found: Posterior) -> Iterator[Contender]:
     """With no curves, and with those of the SVM."""
 
     def fitted(fits: list[OutputError], curves: Curves, span: Span) -> Process:
-        rows = slice(*(max((each - tape.first) // tape.stride + 1, 0) for each in span[1:]))
+        rows = slice(*(max((each - excerpt.first) // excerpt.stride + 1, 0) for each in span[1:]))
         paths, *levels = zip(*(each.fitted(rows) for each in fits), strict=True)
-        return Process(curves, paths, *np.array(levels)).unpooled(tape.stride)
+        return Process(curves, paths, *np.array(levels)).unpooled(excerpt.stride)
 
-    guess = Shape(1), np.array([0.5, np.log(10 / len(tape.rows))])
+    guess = Shape(1), np.array([0.5, np.log(10 / len(excerpt.rows))])
     forms = [dict(enumerate(each[1:] if each else guess for each in row)) for row in found.pairs]
-    curved = [OutputError(*tape[:2], found.curves, *each) for each in enumerate(forms)]
+    curved = [OutputError(*excerpt[:2], found.curves, *each) for each in enumerate(forms)]
     for each in curved:
         each.restructure()
-    lines = straight(tape.rows.shape[1])
-    plain = [OutputError(*tape[:2], lines, o, each.forms) for o, each in enumerate(curved)]
+    lines = straight(excerpt.rows.shape[1])
+    plain = [OutputError(*excerpt[:2], lines, o, each.forms) for o, each in enumerate(curved)]
     for model in partial(fitted, plain, lines), partial(fitted, curved, found.curves):
         yield Contender(search.runs(model), partial(model, Span(0, 0, 0)))
 

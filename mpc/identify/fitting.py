@@ -135,22 +135,22 @@ def identify(
         )
     search = Search(record, settings)
     best, *_ = ranked = search.ranked(lambda share: progress(0.8 * share))
-    tape = _tape(search, settings.stride, best.found.stride)
+    excerpt = _excerpt(search, settings.stride, best.found.stride)
     d_range = ranges[inputs:-outputs] if d is not None else None
     mpc = SvmMpc(ranges[:inputs], ranges[-outputs:], period=period, d_range=d_range, **tuning)
     policy = mpc.policy
     assert isinstance(policy, Adaptive)
-    policy.start_from(history_of(tape.rows, tape.weights, inputs), tape.stride, None, True)
+    policy.start_from(history_of(excerpt.rows, excerpt.weights, inputs), excerpt.stride, None, True)
     assert policy.model
     with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
-        twin = blend.twin(search, tape, policy.model, ranked, arx)
+        twin = blend.twin(search, excerpt, policy.model, ranked, arx)
     mpc.twin = twin.packed()
     progress(1.0)
     return Identified(mpc, twin, *search.model(best), arx, centre, half, spikes)
 
 
-def _tape(search: Search, stride: int | None, coarsest: int) -> blend.Excerpt:
+def _excerpt(search: Search, stride: int | None, coarsest: int) -> blend.Excerpt:
     """The log as the controller stores it: as finely as fits, and else its most active part."""
     record, room = search.record, CAPACITY - 1
     stride = stride or min(-(-len(record.rows) // room), coarsest)

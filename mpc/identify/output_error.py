@@ -11,7 +11,7 @@ from numpy.fft import irfft, rfft
 from ..._native.jit import Array
 from ..analysis.path import INTEGRATOR, NO_PATH, Path, held, powers
 from ..analysis.reduction import HEADED, STABLE, Shape, fits, least_squares, projection
-from ..model.curves import Curves, bent, through
+from ..model.curves import Curves, through, warped
 from ..model.regressors import fast_length
 
 Form = tuple[Shape, Array]  # of one pair, with its delay and poles
@@ -19,15 +19,15 @@ Forms = dict[int, Form]  # of one output, by driver
 SHAPES = sorted([Shape(*each, True) for each in HEADED] + STABLE, key=lambda each: each.size)
 TRANSIENT = 0.8  # a start away from rest must cut the squared error to this share
 FEWEST = 30  # independent errors that a log is taken to hold
-SLOWEST = 2.0  # time constants that a tape must span
+SLOWEST = 2.0  # time constants that the rows must span
 PATIENCE = 3  # shapes in a row that gain nothing, after which no more are tried
 
 
 class OutputError:
-    """Of one output, between fixed curves. The tape's row 0 stands for the time before the log."""
+    """Of one output, between fixed curves. Row 0 stands for the time before the log."""
 
     def __init__(self, rows: Array, weights: Array, curves: Curves, o: int, forms: Forms) -> None:
-        signals, drivers = bent(curves, rows), rows.shape[1] - weights.shape[1]
+        signals, drivers = warped(curves, rows), rows.shape[1] - weights.shape[1]
         self._v, self._w = signals[:, :drivers], signals[:, drivers + o]
         slopes = through(*(each[drivers + o] for each in (*curves, rows.T)))[1]
         self._roots = np.sqrt(weights[:, o]) / slopes
@@ -116,7 +116,7 @@ class OutputError:
     def _responses(self, j: int, shape: Shape, theta: tuple[float, ...]) -> tuple[Any, ...]:
         """For each power of s, to the moves of driver j, and to a step in the log's first row.
 
-        And by how much a lag is longer than the tape can show, which is held against it.
+        And by how much a lag is longer than the rows can show, which is held against it.
         """
         poles, times = shape.poles(np.array(theta)), np.arange(len(self._v))[:, None]
         modes = held(poles, np.maximum(times - abs(theta[0]), 0))

@@ -69,11 +69,11 @@ def _integral(nodes: Array, slopes: Array) -> Array:
 
 
 def sensitivities(base: Basis, x: Array) -> tuple[Array, Array]:
-    """Each mode's effect on the bent signal, as a running sum, and on the log slope."""
+    """Each mode's effect on the warped signal, as a running sum, and on the log slope."""
     tables = _integral(base.nodes, base.modes * np.exp(base.log_slopes))
-    bent = np.array([through(base.nodes, table, x)[0] for table in tables])
+    warped = np.array([through(base.nodes, table, x)[0] for table in tables])
     pieces = ((x - base.nodes[0]) / (base.nodes[1] - base.nodes[0])).astype(int)
-    return running_sum(bent), base.modes.take(pieces, axis=1, mode="clip")
+    return running_sum(warped), base.modes.take(pieces, axis=1, mode="clip")
 
 
 def samples(
@@ -164,7 +164,7 @@ def learn(bases: list[Basis], pooled: Array, tube: Array) -> tuple[Curves, int]:
 
 
 def _sizes(features: Array, target: Array) -> Array:
-    """How bent each curve is likely to be, by the evidence. One entry for each feature."""
+    """How nonlinear each curve is likely to be, by the evidence. One entry for each feature."""
     gram, along = features.T @ features, target @ features
     sizes = np.full(len(gram), np.median(SIZES))
     for first in range(0, len(gram), MODES):

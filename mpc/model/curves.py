@@ -1,4 +1,7 @@
-"""A monotone curve for each signal, between which the plant is linear (Hammerstein and Wiener)."""
+"""A monotone curve for each signal, between which the plant is linear (Hammerstein and Wiener).
+
+To put a signal through its curve is to *warp* it.
+"""
 
 from typing import NamedTuple
 
@@ -34,13 +37,13 @@ def slope(curves: Curves, channel: int, x: float) -> float:
 
 
 @portable
-def bend(curves: Curves, channel: int, x: float) -> float:
+def warp(curves: Curves, channel: int, x: float) -> float:
     k = piece(curves.nodes[channel], x)
     return curves.values[channel, k] + (x - curves.nodes[channel, k]) * slope(curves, channel, x)
 
 
 @portable
-def unbend(curves: Curves, channel: int, value: float) -> float:
+def unwarp(curves: Curves, channel: int, value: float) -> float:
     nodes, values, k = curves.nodes[channel], curves.values[channel], 0
     for j in range(1, len(nodes) - 1):
         k += values[j] <= value  # a count vectorises, and a search does not
@@ -48,7 +51,7 @@ def unbend(curves: Curves, channel: int, value: float) -> float:
 
 
 @compiled
-def bend_all(out: Array, slopes: Array, nodes: Array, values: Array, x: Array) -> None:
+def warp_all(out: Array, slopes: Array, nodes: Array, values: Array, x: Array) -> None:
     """The values and slopes of one curve at each x."""
     step = 1 / (nodes[1] - nodes[0])
     for t in range(len(x)):
@@ -59,18 +62,18 @@ def bend_all(out: Array, slopes: Array, nodes: Array, values: Array, x: Array) -
 
 def through(nodes: Array, values: Array, x: Array) -> tuple[Array, Array]:
     out, slopes = np.empty((2, len(x)))
-    bend_all(out, slopes, nodes, values, np.ascontiguousarray(x))
+    warp_all(out, slopes, nodes, values, np.ascontiguousarray(x))
     return out, slopes
 
 
-def bent(curves: Curves, rows: Array, first: int = 0) -> Array:
+def warped(curves: Curves, rows: Array, first: int = 0) -> Array:
     """Each column through its curve, from the channel `first` on."""
     parts = zip(curves.nodes[first:], curves.values[first:], rows.T, strict=False)
     return np.column_stack([through(*each)[0] for each in parts])
 
 
-def straightened(curves: Curves, rows: Array, first: int = 0) -> Array:
-    """The inverse of `bent`."""
+def unwarped(curves: Curves, rows: Array, first: int = 0) -> Array:
+    """The inverse of `warped`."""
     columns = []
     for nodes, values, wanted in zip(
         curves.nodes[first:], curves.values[first:], rows.T, strict=False

@@ -12,7 +12,7 @@ from svmpc.mpc.control.law import LAW
 from svmpc.mpc.learning import prior, regression
 from svmpc.mpc.learning.history import history_of
 from svmpc.mpc.model import regressors
-from svmpc.mpc.model.curves import bent
+from svmpc.mpc.model.curves import warped
 
 
 def moves(seed, samples=600):
@@ -85,7 +85,7 @@ def test_the_svm_learns_the_curve(channel):
     u, grid = moves(0, 1200), np.linspace(-0.7, 0.7, 15)
     y = lfilter([0, 0.2], [1, -0.8], u if channel else np.expm1(u) / 2)
     model, _ = learned(u, np.tanh(1.3 * y) if channel else y)
-    curve = bent(model.curves, np.column_stack([grid, grid]))[:, channel]
+    curve = warped(model.curves, np.column_stack([grid, grid]))[:, channel]
     truth = np.arctanh(grid) if channel else np.exp(grid)
     assert curve == pytest.approx(np.polyval(np.polyfit(truth, curve, 1), truth), abs=0.015)
     assert model.support > 0
