@@ -36,7 +36,7 @@ from .limits import Limits, each
 from .model.fitted import FittedModel
 from .policy import Policy
 from .relay import Relay
-from .settings import LONGEST, PIECE, PLAN_LIFE
+from .settings import FEWEST_ROWS, LONGEST, PIECE, PLAN_LIFE
 from .storage import history_in, model_in, stored_history, stored_model
 from .tuning import Tuning
 from .workers import Scheduled, Worker
@@ -83,9 +83,11 @@ class Adaptive(Policy):
         self.period = period
         self.worker: Worker = Scheduled(period)
         self.accepted: Candidate | None = None
-        self._arrived: Candidate | None = None  # and waits for the step to end
-        self._taken = self._asked = 0  # rows of the log: given to the learner; in its last request
-        self._untaken = 0  # steps since any were
+        self._arrived: Candidate | None = None  # it is considered when the step ends
+        self._relearning = False  # the plant has changed, and no model has been accepted since
+        self._rows_copied = 0  # from the log to the history
+        self._rows_at_request = 0
+        self._steps_since_copy = 0
         self._status, self._driving = state.flags["status"], state.flags["driving"]
         self._rows, verdict = state.log.state["rows"], state.trust.verdict
         self._trusted, self._proved = verdict["trusted"], verdict["proved"]
@@ -121,14 +123,14 @@ class Adaptive(Policy):
         """A step has ended."""
         if news & INFORMATIVE:
             self.learner.fresh += 1
-        self._untaken += 1
-        if self._untaken >= PIECE:
-            self._take_rows()
+        self._steps_since_copy += 1
+        if self._steps_since_copy >= PIECE:
+            self._copy_rows()
 
     def _learn(self, news: int) -> None:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, worker = self.learner, self.worker
-        if news & CHANGED and not learner.changed:
+        if news & CHANGED and not self._relearning:
             self._start_over()
         elif self._arrived:
             self._consider(self._arrived)
@@ -136,36 +138,38 @@ class Adaptive(Policy):
             self._ask()
 
     def _ask(self) -> None:
-        self._take_rows()
+        self._copy_rows()
         self._mark_probes()
-        self._arrived, self._asked = None, self._taken
+        self._arrived, self._rows_at_request = None, self._rows_copied
         self.worker.begin(self.learner.request())
 
     def _consider(self, candidate: Candidate) -> None:
-        changed, self._arrived = self.learner.changed, None
+        self._arrived = None
         self.learner.take(candidate)
         if accepts(candidate.modelled, self._proved.item()):
             self.accepted = candidate
-            if changed and candidate.modelled:
+            if self._relearning and candidate.modelled:
                 trust.start_over(self.state.trust)
-            self._use(candidate.law, self._rows.item() - self._asked, False)
+            self._relearning = False
+            self._use(candidate.law, self._rows.item() - self._rows_at_request, False)
 
     def _start_over(self) -> None:
-        self._take_rows()
+        self._copy_rows()
         since = int(self.state.trust.checks["since"].max())
         self.learner.start_over(since, trust.plant_gains(self.state.trust))
+        self._relearning = True
         self._restart_probes()
         self._ask()
 
-    def _take_rows(self) -> None:
+    def _copy_rows(self) -> None:
         self.learner.history = self.learner.history.extended(
-            rows_since(self.state.log, self._taken)
+            rows_since(self.state.log, self._rows_copied)
         )
-        self._taken, self._untaken = self._rows.item(), 0
+        self._rows_copied, self._steps_since_copy = self._rows.item(), 0
 
-    def _use(self, law: bytes, elapsed: int, proved: bool) -> None:
+    def _use(self, law: bytes, elapsed: int, stored: bool) -> None:
         self.law: Packed[Law] = Packed(LAW, law)
-        self._adopt(self.law.argument, elapsed, proved)
+        self._adopt(self.law.argument, elapsed, stored)
 
     def _setup(self) -> Setup:
         tuning, outputs, inputs = self._tuning, self.limits.outputs, len(self.limits.inputs)
@@ -254,23 +258,21 @@ class Adaptive(Policy):
         return measured
 
     def stored(self) -> dict[str, Any]:
-        history = self.learner.history.extended(rows_since(self.state.log, self._taken))
+        history = self.learner.history.extended(rows_since(self.state.log, self._rows_copied))
         memory = int(self.state.estimator.sensors["memory"].max())
         return stored_history(history, memory, self.stride) | stored_model(self.model)
 
     def restore(self, stored: Mapping[str, Any]) -> None:
-        self.start_from(*history_in(stored), model_in(stored), stored["unfitted"])
+        self.start_from(*history_in(stored), model_in(stored))
 
-    def start_from(
-        self, history: History, stride: int, model: FittedModel | None, unfitted: bool
-    ) -> None:
-        """The model is run as it is. A history that is `unfitted` is fitted first."""
+    def start_from(self, history: History, stride: int, model: FittedModel | None) -> None:
+        """The model is run as it is. If there is none, one is fitted now."""
         self.stride = self.state.clock["stride"] = stride
         setup = self._setup()
         self.learner, self.accepted = Learner(history, setup), None
         if model:
             self.accepted = as_saved(model, history, setup)
-        elif unfitted:
+        elif history.total >= FEWEST_ROWS:
             self.accepted = settled(history, setup)
         if not (self.learning or self.modelled):
             raise ValueError("it shows no effect of any input, so it cannot be frozen")

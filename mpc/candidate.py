@@ -51,16 +51,16 @@ class Setup(NamedTuple):
 class Request(NamedTuple):
     history: History
     last: Sealed[Progress]
-    changed: bool  # the plant has, since the last model was fitted
+    changed: bool  # whether the plant has changed since the last model was fitted
     setup: Sealed[Setup]
 
 
 class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
     law: bytes  # packed
-    modelled: bool  # as the law is
-    support: int  # vectors, as the model has
-    weighted: int  # rows, that it could learn from
+    modelled: bool  # some input shows an effect
+    support: int  # the number of support vectors
+    usable_rows: int
 
 
 @one_thread
@@ -122,5 +122,5 @@ def _progress(model: FittedModel, law: Law) -> Progress:
 
 def _candidate(progress: Progress, law: Law, weights: Array) -> Candidate:
     assert progress.model
-    weighted = int(np.count_nonzero(weights[:, 0]))
-    return Candidate(Sealed(progress), pack(law), law.modelled, progress.model.support, weighted)
+    usable = int(np.count_nonzero(weights.any(axis=1)))
+    return Candidate(Sealed(progress), pack(law), law.modelled, progress.model.support, usable)

@@ -40,8 +40,8 @@ class SvmMpc:
         seed: Of the probing.
         du_max: The most that each input may change from one sample to the next.
         soft_limits: (low, high) that each output should stay within. They win over the set point.
-        period: Seconds between samples. State it for a loop in real time: each fit is then spread
-            over several samples, where it would hold up one. A stored model is checked against it.
+        period: Seconds between samples. State it for a loop in real time, so that a long fit is
+            spread over several samples. A stored model is checked against it.
         d_range: (low, high) of each measured disturbance. Its effect is learned once it has moved.
         u_target: Where each input should rest, as far as the outputs allow; or None.
         u_cost: Of a unit of each input. Spare inputs go where the sum is least. With a target, it

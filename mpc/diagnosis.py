@@ -47,8 +47,8 @@ _SENTENCES = {
     Diagnosis.DEAF: "No input has shown an effect on {output}: check its sensor.",
     Diagnosis.UNSOLVED: "No plan could be found: the inputs are held.",
     Diagnosis.EXPLORING: "The last prediction was off by more than epsilon: the inputs are random.",
-    Diagnosis.LEARNER_LATE: "The learner is slow to answer: control goes on with the last model.",
-    Diagnosis.LEARNER_LOST: "The learner is being restarted: control goes on with the last model.",
+    Diagnosis.LEARNER_LATE: "The learner is slow to answer: meanwhile nothing new is learned.",
+    Diagnosis.LEARNER_LOST: "The learner is being restarted: meanwhile nothing new is learned.",
 }
 
 

@@ -244,7 +244,7 @@ class Model:
 
     @cached_property
     def _fitted(self) -> FittedModel | None:
-        """A file of an older format has none, and is fitted now."""
+        """A file that has none, such as one of an older format, is fitted now."""
         if self._stored["kind"] == "classic":
             return None
         if model := storage.model_in(self._stored):

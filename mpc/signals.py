@@ -41,7 +41,8 @@ def empty_signals(limits: Limits, lookahead: int) -> Signals:
 def take_readings(signals: Signals, y: Array, ref: Array, width: int, most: int) -> int:
     """Fill in `readings`, and so many rows of `ref` at most. Return how many, or a fault.
 
-    ref: the flattened set points. width: their columns, or else minus their dimensions.
+    ref: the flattened set points. width: their columns if they were a table, −1 if they were a
+    vector, and 0 for a number.
     """
     outputs = signals.limits.outputs
     count = len(outputs)
@@ -52,9 +53,10 @@ def take_readings(signals: Signals, y: Array, ref: Array, width: int, most: int)
     rows = min(len(ref) // count, most)
     for row in range(rows):
         for o in range(count):
-            signals.ref[row, o] = outputs[o].middle if outputs[o].slack else ref[row * count + o]
-            if not finite(signals.ref[row, o]):
+            wanted = outputs[o].middle if outputs[o].slack else ref[row * count + o]
+            if not finite(wanted):
                 return BAD_SET_POINT
+            signals.ref[row, o] = wanted
     for j in range(len(signals.d)):
         signals.readings[j] = _scaled(signals.d[j], signals.limits.disturbances, j)
     for o in range(count):

@@ -2,7 +2,7 @@
 
 It holds the fitted model beside the signals that it was fitted to, both in the scale of the
 controller that saved it. One that was fitted to a log also has its twin. Versions 1 and 2 held only
-the signals, so they are `unfitted`: their model is worked out when they are opened.
+the signals. A file with no model is fitted when it is opened.
 """
 
 import os
@@ -25,7 +25,7 @@ from .tuning import MAX_STRIDE
 
 VERSION = 3
 V1_LAGS = 12  # rows that a version 1 model looked back, after its dead time
-FEWEST_ROWS = 150  # that a history must keep at a longer period
+FEWEST_POOLED = 150  # rows that a history must keep at a longer period
 SAME_STEP = 0.05  # the share by which a model's step may be off
 FOREIGN = 10.0  # half-ranges from the centre
 MAX_BYTES = 1 << 28  # unpacked
@@ -142,7 +142,6 @@ def converted(stored: Stored, wanted: Stored, path: Place) -> Stored:
             )
     if (theirs := stored["channels"].tolist()) != (ours := wanted["channels"].tolist()):
         raise ValueError(f"{path} is for {theirs} inputs, disturbances and outputs, not {ours}")
-    stored = stored | {"unfitted": stored["version"] < VERSION}
     if not len(stored["rows"]):
         return stored
     if wanted["period"] and stored["period"]:
@@ -162,7 +161,7 @@ def kept(given: Stored, opened: Stored, running: Stored) -> Stored:
     `opened` is that file as `converted`, and `running` is what the controller would save otherwise.
     """
     model = model_in(running)
-    if not opened["unfitted"] or not model:
+    if model_in(opened) or not model:
         return given
     if len(opened["rows"]) < len(given["rows"]):  # they were pooled for a longer period
         return running
@@ -200,11 +199,11 @@ def _at_period(stored: Stored, period: float, path: Place) -> Stored:
     stride, steps = 1, 1
     if "stride" in stored:
         stride, steps = max(round(step / period), 1), max(round(period / step), 1)
-    few = steps > 1 and len(stored["rows"]) < FEWEST_ROWS * steps
-    if few or abs(stride * period / steps - step) > SAME_STEP * step:
-        raise ValueError(
-            f"{path} steps by {step:g} s, which does not suit a period of {period:g} s"
-        )
+    unsuited = f"{path} steps by {step:g} s, which does not suit a period of {period:g} s"
+    if abs(stride * period / steps - step) > SAME_STEP * step:
+        raise ValueError(f"{unsuited}: one must be a multiple of the other")
+    if steps > 1 and (count := len(stored["rows"])) < FEWEST_POOLED * steps:
+        raise ValueError(f"{unsuited}: that needs {FEWEST_POOLED * steps} rows, and it has {count}")
     if steps == 1:
         return stored | {"stride": np.array(stride)}
     history, _ = history_in(stored)
@@ -212,7 +211,7 @@ def _at_period(stored: Stored, period: float, path: Place) -> Stored:
     rows, weights = pooled(*history.recorded(0)[:2], history.inputs, steps)
     kept = {name: x for name, x in stored.items() if not name.startswith(arrays.PREFIX)}
     coarser = stored_history(history_of(rows, weights, history.inputs, changes), 0, stride)
-    return kept | coarser | {"unfitted": True}
+    return kept | coarser
 
 
 def _scale(limits: Limits) -> tuple[Array, Array]:

@@ -68,6 +68,7 @@ def no_design(inputs: int, outputs: int) -> Design:
         uncertainty=float,  # its relative deviation, well beyond the horizon
         least=float,  # the values that it has earned
         most=float,
+        room=float,  # by which those lie beyond the values at which it has stood
     )
     nothing, lags = np.zeros(0), np.zeros(0, np.int64)
     steps, ignored = np.zeros((outputs, inputs, 0)), np.zeros(outputs, bool)
@@ -240,6 +241,6 @@ def with_reach(design: Design, past: Array, settings: Settings) -> Design:
     for u, facts in zip(past.T, inputs, strict=False):
         shown = u[: max(len(u) - facts.time, 1)]
         held, tried = moving_mean(shown, stretch), max(np.ptp(shown), settings.first_probe)
-        room = tried * settings.reach / (facts.uncertainty + SUREST)
+        facts.room = room = tried * settings.reach / (facts.uncertainty + SUREST)
         facts.least, facts.most = held.min() - room, held.max() + room
     return design._replace(inputs=inputs)

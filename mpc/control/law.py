@@ -42,9 +42,9 @@ class Law(NamedTuple):
     predictor: Predictor
     design: Design
     noise: Array  # the deviation of each output's readings
-    movement: Movement  # of the outputs, while no input has
-    doubt: float = 0.0  # the largest relative variance, of the inputs that have
-    time: int = 0  # likewise, the longest until an effect is plain
+    movement: Movement  # of the outputs, while no input has shown an effect
+    doubt: float = 0.0  # the largest relative variance, among the inputs that show one
+    time: int = 0  # steps, until the slowest of those effects is plain
     pace: int = 1  # steps that the checks of trust pool
     margin: float = 0.0  # the share of the way to a soft limit that is kept clear
     preview: int = LONGEST  # steps, for which coming set points are heeded

@@ -34,6 +34,7 @@ class Planner(NamedTuple):
     levels: Array  # (MOVES, inputs) the plan, in the inputs' own scale
     added: Array  # (inputs,) to the plan in the latest command, by a probe or a relay
     bases: Array  # (inputs,) as applied, without that
+    reach: Records  # of the inputs
     outputs: Records
     newton: Newton
     economy: Economy
@@ -53,6 +54,12 @@ def empty_planner(
         levels=np.zeros((MOVES, inputs)),
         added=np.zeros(inputs),
         bases=np.zeros(inputs),
+        reach=records(
+            inputs,
+            least=float,  # the values that it has earned
+            most=float,
+            waited=int,  # steps for which it has wanted to go farther
+        ),
         outputs=records(outputs, stuck=bool),  # it has stopped short of its set point
         newton=newton,
         economy=empty_economy(limits, regulated),
@@ -83,6 +90,9 @@ def adopt(planner: Planner, law: Law) -> None:
             for i in range(len(planner.bases)):
                 planner.levels[j, i] = planner.levels[0, i]
         return
+    for i in range(len(planner.reach)):
+        reach, facts = planner.reach[i], design.inputs[i]
+        reach.least, reach.most, reach.waited = facts.least, facts.most, 0
     for r in range(len(cost.stiffness)):
         cost.stiffness[r], cost.curvatures[r] = design.stiffness[r], math.nan
         for v in range(len(planner.problem.x)):
@@ -99,16 +109,15 @@ def start_from(planner: Planner, law: Law, limits: Records, now: Array, stride: 
         facts, rate = design.inputs[i], limits[i].rate * stride
         base = planner.bases[i] = clip(now[i] - planner.added[i], -1.0, 1.0)
         present, steepness = warp(curves, i, now[i]), slope(curves, i, now[i])
-        least = clip(facts.least, -1.0, base) if facts.seen else base
-        most = clip(facts.most, base, 1.0) if facts.seen else base
+        least = clip(planner.reach[i].least, -1.0, base) if facts.seen else base
+        most = clip(planner.reach[i].most, base, 1.0) if facts.seen else base
         for j in range(MOVES):
             v, start = j * inputs + i, design.starts[j]
             low, high = max(least, base - rate * (start + 1)), min(most, base + rate * (start + 1))
             planner.problem.low[v] = (warp(curves, i, low) - present) / design.scale[v]
             planner.problem.high[v] = (warp(curves, i, high) - present) / design.scale[v]
-            planner.problem.x[v] = (warp(curves, i, planner.levels[j, i]) - present) / design.scale[
-                v
-            ]
+            guess = warp(curves, i, planner.levels[j, i])
+            planner.problem.x[v] = (guess - present) / design.scale[v]
             r = len(planner.outputs) * POINTS + v
             cost.free[r] = 0.0 if j else present - warp(curves, i, base)
             cost.high[r] = rate * (start - design.starts[j - 1]) * steepness if j else math.inf
@@ -160,13 +169,26 @@ def solve(planner: Planner, law: Law, now: Array) -> bool:
 
 
 @portable
-def is_held_back(planner: Planner, law: Law) -> bool:
-    """Whether an input would go farther than it has earned."""
-    held = False
-    for i in range(len(planner.bases)):
-        facts = law.design.inputs[i]
-        held |= facts.seen and not facts.least + 1e-6 < planner.levels[-1, i] < facts.most - 1e-6
-    return held
+def earn_reach(planner: Planner, law: Law, holding: bool) -> bool:
+    """Enter a step. Return whether an input would go farther than it has earned.
+
+    A new model usually lets it. If none comes for a whole horizon, while the predictions are
+    `holding`, its reach grows by the share that the last model gave.
+    """
+    held_back = False
+    for i in range(len(planner.reach)):
+        reach, facts, level = planner.reach[i], law.design.inputs[i], planner.levels[-1, i]
+        waiting = facts.seen and not reach.least + 1e-6 < level < reach.most - 1e-6
+        held_back |= waiting
+        reach.waited = reach.waited + 1 if waiting and holding else 0
+        if reach.waited > law.design.horizon:
+            room = facts.room * (reach.most - reach.least) / (facts.most - facts.least)
+            if level > (reach.least + reach.most) / 2:
+                reach.most += room
+            else:
+                reach.least -= room
+            reach.waited = 0
+    return held_back
 
 
 @portable

@@ -25,10 +25,10 @@ from .law import Law
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
 # What `prepare` has to tell the learner, as the bits of one number:
-STEPPED = 1  # a step has ended, and was logged
+STEPPED = 1  # a step has ended, so the number is not 0
 INFORMATIVE = 2  # its row has something to teach
 EAGER = 4  # the controller is waiting for a better model
-CHANGED = 8  # the plant has
+CHANGED = 8  # the plant has changed
 
 
 @compiled
@@ -72,30 +72,31 @@ def prepare(state: State, law: Law, applied: Array) -> int:
         return 0
     _absorb(state, law)
     clock.sample += 1
+    clock.confirmed += known
     if not _pool_inputs(state):
         return 0
     for i in range(len(signals.u)):
         estimator.move(state.estimator, law, i, signals.applied[i])
     informative = _log_step(state, law)
-    flags.known = known
+    flags.inputs_known, clock.confirmed = 2 * clock.confirmed > clock.stride, 0
     relays.add_ripple(state.relays, law, state.planner, signals, flags.driving, clock.stride)
+    verdict, eager = state.trust.verdict[0], flags.probing
     if law.modelled:
+        eager |= planner.earn_reach(state.planner, law, verdict.misfit < state.settings.misfit)
         _prepare_plan(state, law)
-    eager = flags.probing or planner.is_held_back(state.planner, law)
-    changed = state.trust.verdict[0].changed
-    return STEPPED + INFORMATIVE * informative + EAGER * eager + CHANGED * changed
+    return STEPPED + INFORMATIVE * informative + EAGER * eager + CHANGED * verdict.changed
 
 
 @compiled
-def adopt(state: State, law: Law, elapsed: int, proved: bool) -> None:
+def adopt(state: State, law: Law, elapsed: int, stored: bool) -> None:
     """Take a new law, so many steps after the last row that its model was fitted to.
 
-    proved: the model has proved itself elsewhere.
+    A `stored` model is taken to have proved itself already.
     """
     flags, clock, waiting = state.flags[0], state.clock[0], False
     limits, settings = state.signals.limits.inputs, state.settings
-    flags.prepared, flags.probing = False, flags.probing and not proved
-    if proved:
+    flags.prepared, flags.probing = False, flags.probing and not stored
+    if stored:
         state.trust.checks[0].tested = math.inf
     confirm = trust.needs_confirming(state.trust, settings)
     for i in range(len(limits)):
@@ -107,7 +108,7 @@ def adopt(state: State, law: Law, elapsed: int, proved: bool) -> None:
         waiting |= each.needed and not each.answered
     estimator.adopt(state.estimator, law, state.log, elapsed)
     trust.adopt(state.trust, law, math.inf if waiting else law.doubt, settings)
-    if proved:
+    if stored:
         trust.conclude(state.trust, settings)
     planner.adopt(state.planner, law)
     relays.adopt(state.relays, law, limits)
@@ -167,15 +168,15 @@ def _estimate(state: State, law: Law) -> None:
     for o in range(len(sensors)):
         estimator.correct(state.estimator, law, o, readings[disturbances + o], state.settings)
         urgent |= abs(sensors[o].innovation) > LARGE_INNOVATION
-    state.flags[0].behind = True
+    state.flags[0].unabsorbed = True
     if urgent:
         _absorb(state, law)
 
 
 @portable
 def _absorb(state: State, law: Law) -> None:
-    if state.flags[0].behind:
-        state.flags[0].behind = False
+    if state.flags[0].unabsorbed:
+        state.flags[0].unabsorbed = False
         state.absorb(state.estimator, state.trust, state.signals, law)
 
 
@@ -195,7 +196,7 @@ def _plan(state: State, law: Law, rows: int) -> None:
         goals.set_goals(state, law, o, rows)
     if not flags.prepared:
         planner.start_from(plan, law, state.signals.limits.inputs, now, state.clock[0].stride)
-    if moved or not flags.behind or not flags.prepared:
+    if moved or not flags.unabsorbed or not flags.prepared:
         planner.prepare(plan, law, state.trust)
     if not planner.solve(plan, law, now):
         flags.status = FAILED
@@ -241,7 +242,7 @@ def _log_step(state: State, law: Law) -> bool:
     now, sensors, flags = state.estimator.now, state.estimator.sensors, state.flags[0]
     still = log.steps_still(state.log, now, sensors)
     informative = flags.probing or not law.modelled or still < STILL_HORIZONS * law.design.horizon
-    return log.append(state.log, now, sensors, informative and flags.known)
+    return log.append(state.log, now, sensors, informative and flags.inputs_known)
 
 
 @portable

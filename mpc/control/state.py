@@ -80,9 +80,10 @@ def empty_state(
         dead_time=int,  # samples, as the user has stated it
         sample=int,  # since the first complete readings
         solved=int,  # the sample of the last good plan
+        confirmed=int,  # samples of this step whose applied inputs are known
     )
     stride = tuning.stride or 1
-    clock[0] = stride, tuning.dead_time or 0, 0, -PLAN_LIFE * stride
+    clock[0] = stride, tuning.dead_time or 0, 0, -PLAN_LIFE * stride, 0
     flags = records(
         status=int,
         unreachable=int,  # the output that the status is about
@@ -90,11 +91,11 @@ def empty_state(
         driving=bool,  # the commands are being applied, so probing makes sense
         started=bool,
         probing=bool,
-        known=bool,  # the inputs that were applied before this step
-        behind=bool,  # a reading is not yet absorbed
+        inputs_known=bool,  # in most samples of the last step
+        unabsorbed=bool,  # a reading has yet to move the estimate on
         prepared=bool,  # the plan's Hessian is factored, under the present law
     )
-    for name in ("driving", "probing", "known"):
+    for name in ("driving", "probing", "inputs_known"):
         flags[name] = True
     flags["learns"] = learns
     solver = optimiser(

@@ -140,7 +140,7 @@ def identify(
     mpc = SvmMpc(ranges[:inputs], ranges[-outputs:], period=period, d_range=d_range, **tuning)
     policy = mpc.policy
     assert isinstance(policy, Adaptive)
-    policy.start_from(history_of(excerpt.rows, excerpt.weights, inputs), excerpt.stride, None, True)
+    policy.start_from(history_of(excerpt.rows, excerpt.weights, inputs), excerpt.stride, None)
     assert policy.model
     with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)

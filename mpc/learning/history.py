@@ -74,7 +74,7 @@ class History(NamedTuple):
     def recorded(self, memory: int) -> tuple[Array, Array, list[Change]]:
         """The signals, their weights, and the changes with their rows counted among these.
 
-        Where a piece was dropped the past is false, so `memory` rows after it get no weight.
+        The first `memory` rows after a dropped piece get no weight, since their past is missing.
         """
         table = np.frombuffer(bytearray().join(each.data for each in self.pieces))
         rows, weights = np.hsplit(table.reshape(-1, self.channels + self.outputs), [self.channels])
@@ -132,7 +132,7 @@ def _least_useful(pieces: list[Piece]) -> int:
 
 @compiled
 def _activity(piece: Array, channels: int) -> float:
-    """The variance of the means of its parts, summed over the signals."""
+    """The variance of the means of its parts, summed over the signals, as far as it has weight."""
     width, length, total = len(piece) // PIECE, PIECE // PARTS, 0.0
     for channel in range(channels):
         sums = squares = 0.0
@@ -142,4 +142,10 @@ def _activity(piece: Array, channels: int) -> float:
                 mean += (piece[row * width + channel] - piece[channel]) / length
             sums, squares = sums + mean, squares + mean**2
         total += squares / PARTS - (sums / PARTS) ** 2
-    return total
+    weighted = 0
+    for row in range(PIECE):
+        weight = 0.0
+        for column in range(channels, width):
+            weight += piece[row * width + column]
+        weighted += weight > 0
+    return total * weighted / PIECE

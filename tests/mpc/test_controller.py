@@ -177,3 +177,21 @@ with numba.core.event.install_recorder("numba:compiler_lock") as compiled:
 assert not compiled.buffer
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(("unknown", "learned"), [((0, 1, 2), False), ((3,), True), ((0,), True)])
+def test_a_long_step_is_learned_if_most_of_its_inputs_are_known(unknown, learned):
+    mpc = SvmMpc((0, 1), (0, 1), stride=4)
+    for k in range(80):
+        u = mpc.decide(0.5, 0.5)
+        mpc.observe(np.nan if k % 4 in unknown else u)
+    assert mpc.stored()["weights"][-15:].tolist() == [[learned]] * 15
+
+
+def test_samples_missed_after_a_bad_set_point_are_not_learned():
+    mpc = SvmMpc((0, 1), (0, 1))
+    mpc.step(0.5, 0.5)
+    with pytest.raises(ValueError, match="finite"):
+        mpc.step(0.5, np.nan)
+    mpc.miss(5)
+    assert not mpc.stored()["weights"][-5:].any()

@@ -14,11 +14,12 @@ def table(rows, seed=0, size=1.0):
     return np.column_stack([signals[:rows], np.ones(rows)])
 
 
-def test_a_full_history_keeps_what_teaches():
+@pytest.mark.parametrize("idle", [[0, 0, 1], [1, 1, 0]], ids=["still", "moving with no weight"])
+def test_a_full_history_keeps_what_teaches(idle):
     lively = table(600)
     history = History(1, 2, 1).extended(lively.tobytes())
     for _ in range(30):
-        history = history.extended(table(1000, size=0).tobytes())
+        history = history.extended((table(1000) * idle).tobytes())
     rows, _, _ = history.recorded(0)
     assert len(rows) <= CAPACITY < history.total
     assert (rows[:600] == lively[:, :2]).all()

@@ -245,3 +245,15 @@ def test_a_frozen_old_model_is_saved_as_it_was_run(period, tmp_path):
     second = frozen(path)
     for y in np.linspace(0.4, 0.5, 20):
         assert second.step(y, 0.5) == pytest.approx(first.step(y, 0.5), abs=1e-6)
+
+
+def test_a_file_with_rows_and_no_model_is_fitted_alike_by_load_and_by_inspect(stored):
+    np.savez(stored, **{k: x for k, x in np.load(stored).items() if not k.startswith("model_")})
+    (mpc := SvmMpc((0, 1), (0, 1.2), learn=False)).load(stored)
+    u = np.repeat([0.3, 0.6], 40)
+    assert mpc.model.simulate(u) == pytest.approx(Model.load(stored).simulate(u), abs=1e-6)
+
+
+def test_a_period_too_long_for_the_rows_says_so(stored):
+    with pytest.raises(ValueError, match="needs 1200 rows, and it has 40"):
+        SvmMpc((0, 1), (0, 1.2), period=0.4).load(stored)

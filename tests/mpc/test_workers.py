@@ -1,4 +1,4 @@
-"""With a short period, a fit goes on in the background. That must change no command."""
+"""Fits that go on in the background, come late, are lost or are refused."""
 
 import copy
 import multiprocessing
@@ -10,8 +10,10 @@ from itertools import count
 
 import numpy as np
 import pytest
-from svmpc.mpc import SvmMpc, workers
+from svmpc.mpc import SvmMpc, adaptive, workers
 from svmpc.mpc.background import Background
+from svmpc.mpc.candidate import default_setup, settled
+from svmpc.mpc.learning.history import history_of
 
 PERIOD = 0.001
 
@@ -105,3 +107,55 @@ def test_background_work_that_is_forgotten_ends_by_itself():
     with ThreadPoolExecutor(1) as thread:
         Background(thread, done.set, 0.0, 0.001)
         assert done.wait(60)
+
+
+class Forgetful(workers.Scheduled):
+    """Once it is told to, it loses so many requests, each after a long wait."""
+
+    losses = waited = 0
+
+    def poll(self):
+        if not (self.losses and self.busy):
+            return super().poll()
+        self.waited += 1
+        if self.waited == 500:
+            self.losses, self.waited, self.busy, self._request = self.losses - 1, 0, False, None
+        return None
+
+
+def settle(mpc, y, ref, samples, seed=0):
+    for noise in np.random.default_rng(seed).normal(0, 0.002, samples):
+        y += 0.1 * (mpc.step(y + noise, ref).item() - y)
+    return y
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lost_request_is_made_again_although_the_plant_stands_still(seed):
+    mpc = SvmMpc((-1, 1), (-1, 1), seed=seed)
+    worker = mpc.policy.worker = Forgetful(None)
+    y, before, worker.losses = settle(mpc, 0.0, 0.0, 300, seed), mpc.policy.model, 4
+    settle(mpc, y, 0.8, 2500, seed)
+    assert worker.losses == 0 and mpc.policy.model.rows > before.rows + 2000
+
+
+@pytest.mark.parametrize("ref", [-0.9, 0.9])
+def test_with_no_new_model_an_input_still_earns_its_whole_range(ref):
+    mpc = SvmMpc((-1, 1), (-1, 1))
+    worker = mpc.policy.worker = Forgetful(None)
+    y, worker.losses = settle(mpc, 0.0, 0.0, 150), 1000
+    assert mpc.policy.law.value.design.inputs["most"] < 0.7
+    assert settle(mpc, y, ref, 1500) == pytest.approx(ref, abs=0.01)
+
+
+def test_a_change_is_noted_once_while_its_models_are_refused(monkeypatch):
+    mpc = SvmMpc((-1, 1), (-1, 1))
+    y = settle(mpc, settle(mpc, 0.0, 0.3, 300), -0.3, 200)
+    monkeypatch.setattr(adaptive, "accepts", lambda *_: False)
+    for ref in np.repeat([0.3, -0.3] * 10, 30):
+        y += 0.1 * (3 * mpc.step(y, ref).item() - y)
+    assert len(mpc.policy.learner.history.changes) == 1
+
+
+def test_a_dead_first_sensor_does_not_make_it_fit_all_the_time():
+    history = history_of(np.random.default_rng(0).normal(size=(200, 3)), np.eye(2)[[1] * 200], 1)
+    assert settled(history, default_setup(history), 1).usable_rows == 200

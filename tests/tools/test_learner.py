@@ -1,5 +1,7 @@
 """The learner's process: what becomes of a run when it stops or dies."""
 
+import copy
+import itertools
 import os
 import pickle
 import subprocess
@@ -67,7 +69,23 @@ def test_a_run_outlives_a_stopped_and_a_killed_learner_and_replays(lab):
     assert stored.summary["troubles"]["learner_restarts"] == 1
     assert tools.replay("run")[:2] == (True, stored.summary["samples"])
     Path("run/models.jsonl").write_text("".join(text_of("models.jsonl").splitlines(True)[:1]))
-    assert not tools.replay("run").identical
+    cut = tools.replay("run")
+    assert not cut.identical and "models.jsonl has no more" in cut.message
+
+
+def test_the_summary_names_a_learner_that_never_answered(lab, monkeypatch):
+    monkeypatch.setattr(process.LearnerProcess, "wait_until_ready", lambda self: self._child.kill())
+    monkeypatch.setattr(process, "_FIRST_PAUSE", 100.0)
+    result = tools.run(lab.scenario(controller=LEARNER, duration=0.4))
+    assert "learner is being restarted" in result.summary["diagnosis"]
+    assert copy.deepcopy(result.controller).controller.diagnosis.startswith("No effect")
+
+
+def test_a_learner_that_never_starts_is_given_up():
+    worker = process.LearnerProcess(Child(), 0.01, itertools.count(0, 100).__next__)
+    with pytest.raises(OSError, match="not ready within 300 s"):
+        worker.wait_until_ready()
+    worker.close()
 
 
 def test_a_learner_ends_with_a_run_that_is_killed(lab):
@@ -218,14 +236,14 @@ def test_messages_cross_a_pipe_whole_in_pieces_of_any_size(sent, most):
 def test_arrivals_are_read_up_to_where_a_kill_cut_them(tmp_path_factory, events, data):
     lines = [f'{{"sample":{sample},"event":"{event}"}}\n' for sample, event in events.items()]
     text = "".join(lines)[: data.draw(st.integers(0, sum(map(len, lines))))]
-    (path := tmp_path_factory.getbasetemp() / "models.jsonl").write_text(text)
-    assert arrivals.read(path) == dict(list(events.items())[: text.count("}")])
+    (path := tmp_path_factory.getbasetemp() / "models.jsonl").write_text(text, "utf-8-sig")
+    assert arrivals.read(path, finished=False) == dict(list(events.items())[: text.count("}")])
 
 
-@pytest.mark.parametrize("text", [None, b'{"sample":1,"event":"soon"}', b"\xff}", b'{"sample":1}'])
+@pytest.mark.parametrize("text", [None, b'{"sample":1,"event":"soon"}', b"\xff}", b'{"sam'])
 def test_missing_or_damaged_arrivals_are_named(text, tmp_path):
     path = tmp_path / "models.jsonl"
     if text:
         path.write_bytes(text)
     with pytest.raises(ScenarioError, match=r"models\.jsonl is (missing|damaged)"):
-        arrivals.read(path)
+        arrivals.read(path, finished=True)

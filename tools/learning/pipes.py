@@ -62,7 +62,7 @@ class Pipes:
         except BlockingIOError:
             return False
         if not data:
-            raise OSError("the child has ended")
+            raise OSError("it has ended")
         self._received += data
         return True
 

@@ -16,11 +16,13 @@ from .child import start
 from .messages import from_request
 from .pipes import Pipes
 
-_LEAST_BYTES, _BYTES_A_SECOND = 1 << 14, 1 << 24  # that a sample may move, and for its period
-_LATE, _SLOWER = 0.5, 5  # it is late after so many seconds, and so many times its last fit's time
-_HUNG = 10  # times as long, after which it is given up. That doubles until a model comes
-_STARTING = 300.0  # s; it may have to compile
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # s from one start to the next; it doubles likewise
+_BYTES_A_SECOND = 1 << 24  # a sample moves at most its period's share of these,
+_LEAST_BYTES = 1 << 14  # but may always move so many
+_LATE = 0.5  # s, after which a fit is late,
+_SLOWER = 5  # if it has also taken so many times as long as the last
+_HUNG = 10  # times as long, after which the child is given up. This doubles until a model comes
+_STARTING = 300.0  # s that a child may take to start, since it may have to compile
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0  # s between starts, which double until a model comes
 
 
 class LearnerProcess(Worker):
@@ -45,9 +47,13 @@ class LearnerProcess(Worker):
         try:
             while self._pipes.take() is None:
                 self._pipes.read(self._most)
+                if self._now() - self._started > _STARTING:
+                    raise OSError(f"it was not ready within {_STARTING:g} s")
                 sleep(0.002)
-        except OSError:
-            raise OSError("the learner's process did not start") from None
+        except OSError as error:
+            raise OSError(
+                f"the learner's process did not start, so nothing was armed: {error}"
+            ) from None
         self._ready = True
 
     def avoid(self, core: int | None) -> None:

@@ -14,6 +14,11 @@ class Recorded(Worker):
         self._events, self._sample = events, sample
         self._request: Request | None = None
 
+    @property
+    def is_starved(self) -> bool:
+        """Whether it waits for an event, and the recording has no more."""
+        return self.busy and self._sample() > max(self._events, default=-1)
+
     def begin(self, request: Request) -> None:
         self._request, self.busy = request, True
 

@@ -1,5 +1,6 @@
 """An operator's commands: what they hold, how they are checked, and how they are recorded."""
 
+import codecs
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -69,7 +70,7 @@ def parse(text: bytes, scenario: Scenario, modes: Sequence[str]) -> Order:
 
 def read(path: Path, scenario: Scenario, modes: Sequence[str] = _MODES) -> Iterator[Order]:
     """The orders in a run's commands.jsonl, which exists only if there were any."""
-    lines = path.read_bytes().splitlines() if path.exists() else []
+    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines() if path.exists() else []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

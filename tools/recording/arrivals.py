@@ -35,11 +35,12 @@ def split(rows: bytes, layout: Layout) -> tuple[bytes, list[Arrival]]:
     return others, [Arrival(sample, _EVENTS[event]) for sample, event in unpacked]
 
 
-def read(path: Path) -> dict[int, Event]:
-    """By sample. A last line that a kill cut short is left out, as its sample is."""
+def read(path: Path, finished: bool) -> dict[int, Event]:
+    """By sample. If the run was not `finished`, a last line that a kill cut short is left out."""
     try:
-        text = path.read_bytes()
-        arrivals = msgspec.json.Decoder(Arrival).decode_lines(text[: text.rfind(b"}") + 1])
+        text = path.read_text("utf-8-sig")
+        whole = text if finished else text[: text.rfind("}") + 1]
+        arrivals = msgspec.json.Decoder(Arrival).decode_lines(whole)
     except FileNotFoundError:
         raise ScenarioError(f"{path} is missing: it says when each model came in") from None
     except (msgspec.MsgspecError, UnicodeError) as error:

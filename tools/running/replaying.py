@@ -131,7 +131,8 @@ def replay(
     if stored.origin.learner_process:
         from ..learning.recorded import Recorded
 
-        worker = Recorded(arrivals.read(stored.folder / MODELS), lambda: recording.confirmed - 1)
+        events = arrivals.read(stored.folder / MODELS, finished=bool(stored.summary))
+        worker = Recorded(events, lambda: recording.confirmed - 1)
     with learning_in(worker, controller), rt.Signals() as signals:
         outcome = loop.run(None, signals)
     over = isinstance(outcome.error, _Over)
@@ -146,6 +147,8 @@ def replay(
         if not difference:
             difference = Difference(count, _time_of(stored, count), None, None, None)
         message = f"Sample {count:,}, at {difference.time:g} s, is the first that differs: {cause}"
+        if worker and worker.is_starved:
+            message += f". {MODELS} has no more models, and may have been cut short"
         if stored.origin.svmpc != version("svmpc"):
             message += f". The run was made by svmpc {stored.origin.svmpc}"
     else:

@@ -156,7 +156,8 @@ def execute(
             say(f"Running {title}.")
 
         signals = stack.enter_context(rt.Signals())
-        with learning_in(learner, controller), clock_for(scenario, fast) as (clock, granted):
+        stack.enter_context(learning_in(learner, controller))  # the summary has its diagnosis
+        with clock_for(scenario, fast) as (clock, granted):
             if learner and granted:
                 learner.avoid(granted.cpu)
             if page:
