@@ -282,15 +282,28 @@ SWING = 0.5  # the farthest set point
 LOAD = 0.2  # what a load would do to an output, if nothing answered it
 
 
+def steady_gains(design):
+    """(outputs, inputs and measured loads). An integrator's is what it gains in twice its time."""
+    gains = np.zeros(np.max([(path.output, path.input) for path in design.paths], axis=0) + 1)
+    for path in design.paths:
+        gains[path.output, path.input] += path.gain * (1 if path.extra[-1] else 2 * design.time)
+    return gains
+
+
+def wander(design, random, samples):
+    """What the load that wanders would do to an output."""
+    keep = np.exp(-1 / (3 * design.time))
+    shocks = random.normal(size=samples)
+    return design.drift * signal.lfilter([np.sqrt(1 - keep**2)], [1, -keep], shocks)
+
+
 def experiment(kind, seed):
     draw = Draw(zlib.crc32(kind.__name__.encode()), seed)
     design, random = kind(draw, draw(2, 80)), draw.random
     system, hold = sampled(design), int(max(5 * design.time, 80))
     drivers, outputs = system.past.shape[1], len(system.y)
-    inputs, gains = drivers - design.measured, np.zeros((outputs, drivers))
-    for path in design.paths:
-        gains[path.output, path.input] += path.gain * (1 if path.extra[-1] else 2 * design.time)
-    gains = gains[:, :inputs]
+    inputs = drivers - design.measured
+    gains = steady_gains(design)[:, :inputs]
 
     # Each set point is one that the inputs can hold, with room to spare.
     room = 0.65 * min(-np.interp(-1, GRID, design.valve), np.interp(1, GRID, design.valve), 1)
@@ -303,9 +316,7 @@ def experiment(kind, seed):
 
     load, strength = np.zeros((len(ref), drivers)), abs(gains[:, 0]).max()
     load[int(7.5 * hold) :, 0] = draw.sign() * min(LOAD / strength, 0.3 * room)
-    keep = np.exp(-1 / (3 * design.time))
-    wander = signal.lfilter([np.sqrt(1 - keep**2)], [1, -keep], random.normal(size=STEPS * hold))
-    load[: len(wander), 0] += design.drift / strength * wander
+    load[: STEPS * hold, 0] += wander(design, random, STEPS * hold) / strength
     steps = random.uniform(-0.7, 0.7, (2 * STEPS, int(design.measured)))
     measured = steps[np.minimum((np.arange(len(ref)) / (0.7 * hold)).astype(int), 13)] - steps[0]
     decibels = np.inf if random.random() < 0.15 else random.uniform(25, 60)

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from .awkward_plants import advance
 
 FILTER = 10  # the derivative time over its filter's, by rule
+ENDLESS = 1e20  # samples
 
 
 @njit(cache=True)
@@ -35,28 +36,35 @@ def pid(case, gains):
     return y, u[:, : case.inputs]
 
 
+def step_test(case, i):
+    """The gain, dead time and lag of a loop, from a clean small step of the true plant.
+
+    An integrator is given a lag so long that it makes no difference, and the gain to match.
+    """
+    system, response = case.system.copy(), [0.0]
+    system.x[:], system.past[:] = 0.0, 0.0
+    step = 0.01 * np.eye(case.load.shape[1])[i]
+    for _ in range(2 * case.hold):
+        advance(system, step, 0 * step)
+        response.append(system.y[i] / 0.01)
+    gain = response[-1]
+    shape = np.array(response) / gain
+    slope = np.diff(shape)
+    k = slope.argmax()
+    delay = max(k - shape[k] / slope[k], 0) + 0.5  # the tangent's foot, and the hold
+    if case.design.paths[0].extra[-1]:
+        return gain, delay, max(np.argmax(shape > 0.632) - delay, 0.1)
+    return gain * slope[k] * ENDLESS, delay, ENDLESS
+
+
 def amigo_gains(case):
-    """Åström and Hägglund's rule (2004), from a clean small step of the true plant."""
+    """Åström and Hägglund's rule (2004)."""
     gains = []
     for i in range(min(case.inputs, case.ref.shape[1])):
-        system, response = case.system.copy(), [0.0]
-        system.x[:], system.past[:] = 0.0, 0.0
-        step = 0.01 * np.eye(case.load.shape[1])[i]
-        for _ in range(2 * case.hold):
-            advance(system, step, 0 * step)
-            response.append(system.y[i] / 0.01)
-        gain = response[-1]
-        shape = np.array(response) / gain
-        slope = np.diff(shape)
-        k = slope.argmax()
-        delay = max(k - shape[k] / slope[k], 0) + 0.5  # the tangent's foot, and the hold
-        if case.design.paths[0].extra[-1]:
-            lag = max(np.argmax(shape > 0.632) - delay, 0.1)
-            kp = (0.2 + 0.45 * lag / delay) / gain
-            ti = delay * (0.4 * delay + 0.8 * lag) / (delay + 0.1 * lag)
-            td = 0.5 * delay * lag / (0.3 * delay + lag)
-        else:
-            kp, ti, td = 0.45 / (gain * slope[k] * delay), 8 * delay, delay / 2
+        gain, delay, lag = step_test(case, i)
+        kp = (0.2 + 0.45 * lag / delay) / gain
+        ti = delay * (0.4 * delay + 0.8 * lag) / (delay + 0.1 * lag)
+        td = 0.5 * delay * lag / (0.3 * delay + lag)
         gains.append((kp, kp / ti, kp * td, td / FILTER))
     return np.array(gains)
 
