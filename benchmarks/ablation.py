@@ -7,12 +7,13 @@ import numpy as np
 from scipy.stats import gmean
 from svmpc.mpc import settings
 
-from . import awkward, suite
+from . import awkward, lives, suite
 from .awkward_plants import TUNING, experiment
 from .figure import Figure
 from .hazards import HAZARDS
 
 SEEDS, DEFAULT = range(2000, 2003), settings.DEFAULT
+LIVES = 30  # for each seed
 OFF = {
     "nothing": {},
     "the SVM": {"curvature": 0.0},
@@ -23,6 +24,9 @@ OFF = {
     "the bank of loads": {"slowest_load": 1e-12, "load_ratio": 1.1},
     "the test of the gain": {"significance": 1e12},
     "starting over": {"persistence": 1e12},
+    "hesitation": {"hesitation": 0.0},
+    "backing off": {"backoff": 0.0},
+    "keeping a good model": {"proving": 1e12},
     "robust weights": {"outlier": 1e6},
     "the screen for spikes": {"spike": 1e6},
     "the Huber cost": {"large_error": 1e3},
@@ -47,13 +51,14 @@ def measure(job):
         [suite.default(trial).error for trial in trials],
         [on_awkward(kind, seed) for kind in TUNING],
         [hazard(seed) for hazard in HAZARDS],
+        [lives.score(seed * LIVES + k).harm for k in range(LIVES)],
     )
 
 
 def run():
     with ProcessPoolExecutor() as pool:
         results = zip(*pool.map(measure, product(OFF, SEEDS)), strict=True)
-    errors, scores, harms = (
+    errors, scores, harms, troubled = (
         np.reshape(x, (len(OFF), len(SEEDS), *np.shape(x[0]))) for x in results
     )
     figures = []
@@ -63,7 +68,8 @@ def run():
         detail = (
             f"worst: {list(suite.CASES)[plants.argmax()]} {plants.max():.2f}; awkward plants: error"
             f" {error:.2f}, travel {travel:.2f}, largest stray {scores[k, ..., 2].max():.2f};"
-            f" hazards failed: {(harms[k] > 1).sum()} of {harms[k].size}"
+            f" hazards failed: {(harms[k] > 1).sum()} of {harms[k].size};"
+            f" lives harmed: {(troubled[k] > 1).sum()} of {troubled[k].size}"
         )
         figures.append(Figure(f"suite's error without {name}", gmean(plants), detail))
     return figures

@@ -17,7 +17,7 @@ from . import awkward, suite
 from .awkward_plants import TUNING
 from .hazards import HAZARDS
 
-SHARES = "correlation", "drift_correlation", "output_load", "moving", "approach", "forgetting"
+SHARES = "correlation", "drift_correlation", "output_load", "moving", "approach"
 RATIOS = "spacing", "load_ratio"  # above 1
 FIXED = "spacing", "refit", "misfit"  # by the time that a step may take, or by their meaning
 WIDTH, STEP, SEEDS = 0.4, 0.15, 30  # in logarithms; a step is for each standard error

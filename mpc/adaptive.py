@@ -4,7 +4,7 @@
                                  rows ↓          ↑ a law
     now and then:   history → learn → candidate → accept    plain NumPy: see `candidate.py`
 
-This joins the two. A `Worker` does the learning, in its own time.
+This joins the two. A `Worker` does the learning, in its own time, and a `Keeper` accepts.
 """
 
 import math
@@ -17,7 +17,7 @@ from .._native.jit import Array, Kinds, bind, constant
 from .._native.packing import Packed, pack
 from . import settings
 from .candidate import Candidate, Setup, as_saved, rehearse, settled
-from .control import probe, sample, trust
+from .control import hunting, probe, sample, trust
 from .control.design import Preferences
 from .control.diagnose import diagnose
 from .control.estimator import foresee
@@ -28,8 +28,8 @@ from .control.planner import planned_inputs
 from .control.relays import allowed_levels
 from .control.sample import CHANGED, EAGER, INFORMATIVE
 from .control.state import STATUSES, State, empty_state
+from .keeper import Keeper
 from .learner import Learner
-from .learning.acceptance import accepts
 from .learning.fit import Known
 from .learning.history import History
 from .limits import Limits, each
@@ -82,15 +82,15 @@ class Adaptive(Policy):
         )
         self.period = period
         self.worker: Worker = Scheduled(period)
-        self.accepted: Candidate | None = None
+        self.keeper = Keeper(state.settings.proving)
         self._arrived: Candidate | None = None  # it is considered when the step ends
-        self._relearning = False  # the plant has changed, and no model has been accepted since
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
         self._steps_since_copy = 0
         self._status, self._driving = state.flags["status"], state.flags["driving"]
         self._rows, verdict = state.log.state["rows"], state.trust.verdict
-        self._trusted, self._proved = verdict["trusted"], verdict["proved"]
+        self._trusted = verdict["trusted"]
+        self._faults = state.estimator.screens["fault"]
         self._confidence = verdict["confidence"]
         calls = [bind(function, part, rest=rest) for function, part, rest in entry_points(state)]
         self._feedback, self._prepare, self._adopt, self._diagnose, *others = calls
@@ -130,8 +130,8 @@ class Adaptive(Policy):
     def _learn(self, news: int) -> None:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, worker = self.learner, self.worker
-        if news & CHANGED and not self._relearning:
-            self._start_over()
+        if news & CHANGED and learner.changed_at is None:
+            self._suspect_change()
         elif self._arrived:
             self._consider(self._arrived)
         elif not worker.busy and learner.is_due(bool(news & EAGER)):
@@ -141,23 +141,31 @@ class Adaptive(Policy):
         self._copy_rows()
         self._mark_probes()
         self._arrived, self._rows_at_request = None, self._rows_copied
-        self.worker.begin(self.learner.request())
+        self.worker.begin(self.learner.request(self.keeper.yardstick))
 
     def _consider(self, candidate: Candidate) -> None:
+        learner, keeper, now = self.learner, self.keeper, self._rows.item()
+        standing = trust.standing(self.state.trust, self.status == "probing", self.state.settings)
         self._arrived = None
-        self.learner.take(candidate)
-        if accepts(candidate.modelled, self._proved.item()):
-            self.accepted = candidate
-            if self._relearning and candidate.modelled:
-                trust.start_over(self.state.trust)
-            self._relearning = False
-            self._use(candidate.law, self._rows.item() - self._rows_at_request, False)
+        learner.take(candidate)
+        if learner.changed_at is None:
+            if keeper.consider_refit(candidate, now, standing):
+                if not keeper.is_binding(now):
+                    hunting.relent(self.state.trust.swings)
+                self._use(candidate.law, now - self._rows_at_request, False)
+        elif keeper.consider_successor(candidate, learner.changed_at, standing):
+            learner.confirm_change()
+            trust.start_over(self.state.trust)
+            self._restart_probes()
+            self._use(candidate.law, now - self._rows_at_request, False)
+        elif keeper.accepted:
+            if self.trusted:
+                learner.dismiss_change(keeper.accepted)
+            self._use(keeper.accepted.law, LONGEST, False)  # only that lets the probes grow
 
-    def _start_over(self) -> None:
+    def _suspect_change(self) -> None:
         self._copy_rows()
-        since = int(self.state.trust.checks["since"].max())
-        self.learner.start_over(since, trust.plant_gains(self.state.trust))
-        self._relearning = True
+        self.learner.suspect_change(trust.reopen(self.state.trust))
         self._restart_probes()
         self._ask()
 
@@ -188,6 +196,10 @@ class Adaptive(Policy):
 
     def allowed(self, u: Array) -> Array:
         return allowed_levels(self.state.relays, u)
+
+    @property
+    def accepted(self) -> Candidate | None:
+        return self.keeper.accepted
 
     @property
     def model(self) -> FittedModel | None:
@@ -223,6 +235,12 @@ class Adaptive(Policy):
         return self.accepted.support if self.accepted else 0
 
     @property
+    def failed_sensor(self) -> int | None:
+        if not any(self._faults.tolist()):
+            return None
+        return int(np.where(self._faults, self.state.estimator.screens["unread"], -1).argmax())
+
+    @property
     def diagnosis(self) -> int:
         return self._diagnose(self.law.argument, self.worker.trouble)
 
@@ -248,7 +266,7 @@ class Adaptive(Policy):
         model, stride = self.model, self.stride
         noise = model.noise if model else self._setup().known.noise
         measured: dict[str, Any] = {
-            "spikes": int(self.state.estimator.sensors["spikes"].sum()),
+            "spikes": int(self.state.estimator.screens["spikes"].sum()),
             "noise": (noise * self.limits.outputs["half"] * stride**0.5).tolist(),
         }
         if model and self.modelled:
@@ -269,11 +287,11 @@ class Adaptive(Policy):
         """The model is run as it is. If there is none, one is fitted now."""
         self.stride = self.state.clock["stride"] = stride
         setup = self._setup()
-        self.learner, self.accepted = Learner(history, setup), None
+        self.learner, self.keeper = Learner(history, setup), Keeper(setup.settings.proving)
         if model:
-            self.accepted = as_saved(model, history, setup)
+            self.keeper.take_stored(as_saved(model, history, setup))
         elif history.total >= FEWEST_ROWS:
-            self.accepted = settled(history, setup)
+            self.keeper.take_stored(settled(history, setup))
         if not (self.learning or self.modelled):
             raise ValueError("it shows no effect of any input, so it cannot be frozen")
         if self.accepted:

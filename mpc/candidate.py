@@ -14,11 +14,12 @@ from .._native.packing import pack
 from .._native.threads import one_thread
 from .control.design import Preferences
 from .control.law import Law, law_for
+from .learning.acceptance import Comparison, Responses, compared, responses_of
 from .learning.fit import Known, Progress, fit_curves, fit_model
 from .learning.history import History, history_of
 from .model.curves import straight
 from .model.fitted import FittedModel
-from .settings import DEFAULT, PIECE, SETTLING_FITS, Settings
+from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
 T = TypeVar("T")
@@ -51,26 +52,30 @@ class Setup(NamedTuple):
 class Request(NamedTuple):
     history: History
     last: Sealed[Progress]
-    changed: bool  # whether the plant has changed since the last model was fitted
     setup: Sealed[Setup]
+    yardstick: Sealed[Responses] | None = None  # of a model that has proved itself
 
 
 class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
     law: bytes  # packed
-    modelled: bool  # some input shows an effect
+    responses: Sealed[Responses]
+    seen: frozenset[int]  # the inputs that show an effect
+    known: frozenset[int]  # those whose effect is known well enough
     support: int  # the number of support vectors
     usable_rows: int
+    comparison: Comparison | None = None  # with the yardstick
+
+    @property
+    def modelled(self) -> bool:
+        return bool(self.seen)
 
 
 @one_thread
 def learn(request: Request) -> Candidate:
     """Fit the model, design its law and, once it is known well enough, mend its curves."""
     history, last, setup = request.history, request.last.value, request.setup.value
-    rows, weights = history.as_now(last.memory)
-    if request.changed and last.model:
-        model = last.model.amplified(np.array(history.changes[-1].gains))
-        last = last._replace(model=model, curves=straight(history.channels), support=0)
+    rows, weights = history.recorded(last.memory)
     model, data = fit_model(rows, weights, last, setup.known, setup.settings)
     law = law_for(model, rows, setup.preferences, setup.settings)
     progress = _progress(model, law)
@@ -78,20 +83,24 @@ def learn(request: Request) -> Candidate:
     if setup.settings.curvature and (answered["uncertainty"] < setup.settings.enough).any():
         curves, support = fit_curves(rows, model, data, setup.known, setup.settings)
         progress = progress._replace(curves=curves, support=support)
-    return _candidate(progress, law, weights)
+    candidate = _candidate(progress, law, rows, weights, setup.settings)
+    if not (request.yardstick and law.modelled):
+        return candidate
+    comparison = compared(candidate.responses.value, request.yardstick.value, setup.settings)
+    return candidate._replace(comparison=comparison)
 
 
 @one_thread
 def as_saved(model: FittedModel, history: History, setup: Setup) -> Candidate:
     """A stored model, which only needs its law."""
-    rows, weights = history.as_now(0)
+    rows, weights = history.recorded(0)
     law = law_for(model, rows, setup.preferences, setup.settings)
-    return _candidate(_progress(model, law), law, weights)
+    return _candidate(_progress(model, law), law, rows, weights, setup.settings)
 
 
 def settled(history: History, setup: Setup, fits: int = SETTLING_FITS) -> Candidate:
     """For a history that comes with no model: do at once what many samples would."""
-    request = Request(history, Sealed(no_progress(history)), False, Sealed(setup))
+    request = Request(history, Sealed(no_progress(history)), Sealed(setup))
     for _ in range(fits - 1):
         request = request._replace(last=learn(request).progress)
     return learn(request)
@@ -120,7 +129,20 @@ def _progress(model: FittedModel, law: Law) -> Progress:
     return Progress(model, model.curves, model.support, law.design.horizon, memory)
 
 
-def _candidate(progress: Progress, law: Law, weights: Array) -> Candidate:
+def _candidate(
+    progress: Progress, law: Law, rows: Array, weights: Array, settings: Settings
+) -> Candidate:
     assert progress.model
-    usable = int(np.count_nonzero(weights.any(axis=1)))
-    return Candidate(Sealed(progress), pack(law), law.modelled, progress.model.support, usable)
+    design, facts = law.design, law.design.inputs
+    steps, bands = design.steps[..., : design.horizon], design.bands[..., : design.horizon]
+    sure = facts["seen"] & (facts["uncertainty"] < settings.enough)
+    far_enough = facts["known"] >= KNOWN_TIMES * facts["time"]
+    return Candidate(
+        Sealed(progress),
+        pack(law),
+        Sealed(responses_of(steps, bands, law.curves, rows)),
+        seen=frozenset(np.flatnonzero(facts["seen"]).tolist()),
+        known=frozenset(np.flatnonzero(sure & far_enough).tolist()),
+        support=progress.model.support,
+        usable_rows=int(np.count_nonzero(weights.any(axis=1))),
+    )

@@ -172,6 +172,11 @@ class SvmMpc:
         return sentence(self.policy.diagnosis, self.input_names, self.output_names)
 
     @property
+    def failed_sensor(self) -> int | None:
+        """The index of an output whose reading repeats or is absurd, and so is being ignored."""
+        return self.policy.failed_sensor
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The noise, dead times, response time and spikes that it has measured, in samples."""
         return self.policy.settings()

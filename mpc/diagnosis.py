@@ -26,6 +26,9 @@ class Diagnosis(IntEnum):
     DEAF = 17
     LEARNER_LATE = 18
     LEARNER_LOST = 19
+    FROZEN = 20
+    ABSURD = 21
+    HUNTING = 22
 
 
 _KINDS = max(Diagnosis) + 1
@@ -35,6 +38,9 @@ _SENTENCES = {
     Diagnosis.UNSURE: "The effect of {input} is not yet known well enough: probing goes on.",
     Diagnosis.UNMOVED: "The effect of {input} is not yet known: move it or change a set point.",
     Diagnosis.BLIND: "Readings of {output} are missing or clipped: check the sensor and its range.",
+    Diagnosis.FROZEN: "The reading of {output} is frozen, so it is ignored: check the sensor.",
+    Diagnosis.ABSURD: "The reading of {output} is far out of range, so it is ignored: check it.",
+    Diagnosis.HUNTING: "The loop of {output} is hunting, so it slows down: check valve and sensor.",
     Diagnosis.UNTESTED: "The model has yet to prove itself on the coming moves.",
     Diagnosis.FINE: "The model's predictions are holding.",
     Diagnosis.REVERSED: "The plant moves {output} the opposite way to the model: check the wiring.",

@@ -60,6 +60,10 @@ class Override:
     def diagnosis(self) -> str:
         return getattr(self.controller, "diagnosis", "")
 
+    @property
+    def failed_sensor(self) -> int | None:
+        return getattr(self.controller, "failed_sensor", None)
+
     def step(self, y: ArrayLike, ref: ArrayLike, d: ArrayLike | None = None) -> Array:
         self.observe(u := self.decide(y, ref, d))
         return u

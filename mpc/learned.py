@@ -262,7 +262,7 @@ class Model:
         if own := {k.removeprefix(TWIN): x for k, x in stored.items() if k.startswith(TWIN)}:
             return unpacked(own, inputs, self._drivers, outputs)
         if self._posterior:
-            rows, _ = storage.history_in(stored)[0].as_now(0)
+            rows, _ = storage.history_in(stored)[0].recorded(0)
             return alone(levelled(self._posterior, rows).unpooled(int(stored["stride"])))
         classic = Classic(checked_limits([(-1, 1)] * inputs, [(-1, 1)] * outputs), 0, 0.01, 1, None)
         classic.restore(stored)

@@ -56,6 +56,11 @@ class Policy(ABC):
         return float(self.trusted)
 
     @property
+    def failed_sensor(self) -> int | None:
+        """An output whose readings are frozen or absurd."""
+        return None
+
+    @property
     def modelled(self) -> bool:
         """Whether it has learned anything."""
         return self.model_size > 0

@@ -29,6 +29,9 @@ class Settings(NamedTuple):
     output_load: float = 0.1  # the share of a load that acts straight on the output
     switching: float = 0.003  # the chance, in each sample, that the load changes its variance
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
+    # The margin
+    hesitation: float = 0.5  # apparent dead times, for which a surprise is withheld from the plan
+    backoff: float = 0.25  # response times, by which that first grows when the loop hunts
     # The cost of a move
     caution: float = 2.0  # times the variance that it adds to the closed loop's error
     hunting_caution: float = 0.5  # likewise, for the error that recent predictions have shown
@@ -56,7 +59,9 @@ class Settings(NamedTuple):
     misfit: float = 0.6  # the relative error at which trust is lost
     significance: float = 18.0  # the χ² from which such an error is no chance
     persistence: float = 45.0  # samples with that error, after which the plant has changed
-    forgetting: float = 0.22  # the weight that each fit after that leaves to the data from before
+    # Keeping a good model
+    proving: float = 3.0  # times as long as it took to learn: then refits must agree with it
+    agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band
 
 
 DEFAULT = Settings()
@@ -81,18 +86,22 @@ CONFIRMING = 0.5  # of a jump: the next reading confirms it by staying this far 
 UNREST = 2.0  # times the latest errors, by which a spike must also stand out
 UNREST_KEPT = 0.7  # the share of such an error that is remembered a step later
 NOISE_BAND = 3.0  # deviations, within which a movement may be noise
+ABSURD = 2.0  # from its prediction: a reading beyond `WILDEST` that is so far off is a failure code
+HABIT_MEMORY = 100  # results, over which a sensor's habits are taken
+NOISY = 0.4  # the share of its moves that reverse, above which it is noisy; white noise has 2/3
+FINE_STEPS = 8  # times its finest move, which a noisy sensor's usual move must exceed too
+LATE_RESULT = 2  # times the usual gap between results, after which one is overdue
 
 # The history
 PIECE, PIECES = 512, 16  # rows in a piece, and the most pieces that are kept
 QUIET_PIECE = 0.2  # of the oldest piece's activity: a piece with less is dropped before it
+FAULTS = 32  # the latest, whose rows are given no weight
 STILL = 7.0  # deviations, within which an output stands still
 STILL_HORIZONS = 4  # after which a still plant has nothing more to teach
-CHANGES = 8  # of the plant, which are remembered; rows from before so many have faded to nothing
 
 # When to fit
 FEWEST_ROWS = 8  # new ones, between fits
 HURRY = 8  # times as often it fits while it probes, or while an input is held back
-FADING_FITS = 3  # over which the rows from before a change fade, unless a gain explains it
 SETTLING_FITS = 8  # in a row, for a history that comes with no model
 # With a period and no process to learn in, a model comes in once a fit would have had its share:
 FIT_SECONDS = 6e-5  # that it takes, times outputs, channels and the root of the rows
@@ -132,6 +141,17 @@ LOADS = 5  # predictors in the bank; the first expects no load at all
 TYPICAL_LOAD = 2  # the one that the plan is designed for
 TAILS = 20  # degrees of freedom of the Student's t by which they are judged
 LARGE_INNOVATION = 3.0  # deviations, from which one is checked before it is acted on
+
+# The margin
+RISE_MARKS = 0.15, 0.6  # the shares of a rise, through which its line is drawn
+LEAST_SWING = 0.02  # beyond the noise; an output's range spans 2
+PROBE_SWING = 0.15  # and beyond this, while doublets are moving it
+SWINGS, SHRINKING = 3, 0.6  # in a row make hunting, if each is above this share of the last
+SLOWEST_SWING = 4  # response times; a swing may also last twice as long as the one before
+UNFORESEEN = 4.0  # deviations of an innovation
+MOST_BACKOFF, RECOVERY = 2.0, 100  # response times: its limit, and in which it wears off
+RELENTING = 0.5  # the share of it that outlasts each new model of a plant still being learned
+BACKOFF_CAUTION = 10.0  # times its square: the relative variance that the model is taken to have
 
 # The design of the plan
 CERTAIN = 2.0  # deviations, by which a response must differ from zero
@@ -195,5 +215,7 @@ CHANCE = 5.0  # squared correlations of white noise stay below this, over the st
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
 SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
 BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
-STUCK = 0.15  # of the model's gain: with less, the actuator has failed, and that is not learned
+STUCK = 0.15  # of the model's gain: with less, of either sign, the actuator has failed
+REVERSED = 0.5  # likewise: with so much of the opposite sign, the plan turns round at once
 TESTED = 4  # times `significance`: the squares of the inputs' effect that test a model fully
+STRONGER = 3.0  # times the proved model's response, up to which a refit may be

@@ -16,11 +16,10 @@ from typing import Any
 import numpy as np
 
 from .._native.jit import Array
-from .learning.history import CAPACITY, Change, History, history_of, pooled
+from .learning.history import CAPACITY, History, history_of, pooled
 from .limits import Limits
 from .model import arrays
 from .model.fitted import FittedModel
-from .settings import CHANGES
 from .tuning import MAX_STRIDE
 
 VERSION = 3
@@ -48,27 +47,18 @@ def header(kind: str, limits: Limits, period: float | None, names: Sequence[str]
 
 
 def stored_history(history: History, memory: int, stride: int) -> Stored:
-    """A row of `changes` has a `Change`'s row, its weight and its gains."""
-    rows, weights, changes = history.recorded(memory)
-    table = np.reshape([(x.row, x.weight, *x.gains) for x in changes], (-1, 2 + history.outputs))
-    return {"rows": rows, "weights": weights, "changes": table, "stride": np.array(stride)}
+    rows, weights = history.recorded(memory)
+    return {"rows": rows, "weights": weights, "stride": np.array(stride)}
 
 
 def history_in(stored: Mapping[str, Any]) -> tuple[History, int]:
     """And its stride."""
     inputs, _, outputs = stored["channels"].tolist()
     rows, weights, stride = stored["rows"], stored["weights"], int(stored["stride"])
-    table = stored.get("changes", np.zeros((0, 2 + outputs)))
     shaped = rows.ndim == 2 and weights.shape == (len(rows), outputs)
-    shaped = shaped and table.shape[1:] == (2 + outputs,) and len(table) <= CHANGES
-    shares = np.append(weights, table[:, 1]) if shaped else None
-    if shares is None or not 0 < stride <= MAX_STRIDE or not 0 <= shares.min() <= shares.max() <= 1:
+    if not shaped or not 0 < stride <= MAX_STRIDE or not 0 <= weights.min() <= weights.max() <= 1:
         raise ValueError("its settings are out of range")
-    dropped = max(len(rows) - CAPACITY, 0)
-    changes = (
-        Change(int(row) - dropped, weight, (*gains,)) for row, weight, *gains in table.tolist()
-    )
-    return history_of(rows[dropped:], weights[dropped:], inputs, tuple(changes)), stride
+    return history_of(rows[-CAPACITY:], weights[-CAPACITY:], inputs), stride
 
 
 def stored_model(model: FittedModel | None) -> Stored:
@@ -207,10 +197,9 @@ def _at_period(stored: Stored, period: float, path: Place) -> Stored:
     if steps == 1:
         return stored | {"stride": np.array(stride)}
     history, _ = history_in(stored)
-    changes = tuple(each._replace(row=each.row // steps) for each in history.changes)
-    rows, weights = pooled(*history.recorded(0)[:2], history.inputs, steps)
+    rows, weights = pooled(*history.recorded(0), history.inputs, steps)
     kept = {name: x for name, x in stored.items() if not name.startswith(arrays.PREFIX)}
-    coarser = stored_history(history_of(rows, weights, history.inputs, changes), 0, stride)
+    coarser = stored_history(history_of(rows, weights, history.inputs), 0, stride)
     return kept | coarser
 
 

@@ -6,7 +6,11 @@ from ..hal.device import Array
 
 
 class Controller(Protocol):
-    """It may also have a `confidence` from 0 to 1 and a `diagnosis`, which are then recorded."""
+    """It may also have a `confidence` from 0 to 1 and a `diagnosis`, which are then recorded.
+
+    If it has a `failed_sensor`, the index of an output whose readings it ignores or else None, the
+    run trips once that has lasted for `no_response`.
+    """
 
     @property
     def lookahead(self) -> int:

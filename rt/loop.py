@@ -167,7 +167,9 @@ class Loop:
         self._publish(tick, readings, setpoints, u, used, skipped, late, times)
         supervisor.check_write(applied is not None)
         supervisor.check_deadline(not late)
-        supervisor.check_response(readings[:n], setpoints, u, controller.status == "manual")
+        manual = controller.status == "manual"
+        supervisor.check_response(readings[:n], setpoints, u, manual)
+        supervisor.check_sensor(None if manual else getattr(controller, "failed_sensor", None))
 
     def _read(self, tick: int, skipped: int) -> tuple[Array, list[float]]:
         answer = self.device.read(self._read_timeout)

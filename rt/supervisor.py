@@ -33,6 +33,7 @@ class Supervisor:
         self._allowed = self._bounds.copy()  # for the next command, rate limits included
         self._since: dict[object, int] = {}  # the tick at which each present trouble began
         self._tick = 0
+        self._failed_sensor: int | None = None
         self._missed = 0.0  # the share of deadlines, low-passed
         self._memory = math.exp(-period / limits.missed_window)
         self._limit_rates(self._bounds)
@@ -103,6 +104,16 @@ class Supervisor:
         else:
             self._response = self._response or self._watch()
             self._response.check(y, ref, u)
+
+    def check_sensor(self, failed: int | None) -> None:
+        """failed: an output whose readings the controller is ignoring."""
+        seconds = self.thresholds.no_response
+        if failed != self._failed_sensor:
+            self._since.pop("sensor", None)
+            self._failed_sensor = failed
+        if failed is not None and self._lasts("sensor", True, seconds):
+            text = f"{self.outputs[failed].name} was frozen or absurd for {seconds:g} s"
+            raise Trip("no-response", f"{text}: check the sensor")
 
     def check_deadline(self, met: bool) -> None:
         self._missed *= self._memory

@@ -2,9 +2,9 @@
 
 from ..._native.jit import compiled
 from ..diagnosis import Diagnosis, about
-from ..settings import LONGEST_SPIKE
 from .law import Law
 from .probe import is_active
+from .screen import FROZEN, OUT_OF_RANGE, is_overdue
 from .state import FAILED, UNREACHABLE, State
 from .trust import complaint
 
@@ -12,17 +12,22 @@ from .trust import complaint
 @compiled
 def diagnose(state: State, law: Law, learner: int) -> int:
     """The code of a `Diagnosis`. learner: that of any trouble with the learner, or 0."""
-    flags, probes, sensors = state.flags[0], state.probes, state.estimator.sensors
+    flags, probes, sensors = state.flags[0], state.probes, state.estimator.screens
     trusted = state.trust.verdict[0].trusted
     if not flags.started:
         return about(Diagnosis.WAITING, 0)
     if flags.status == FAILED:
         return about(Diagnosis.UNSOLVED if law.modelled else Diagnosis.DEAD, 0)
+    for o in range(len(sensors)):
+        if is_overdue(sensors, o) and sensors[o].fault == FROZEN:
+            return about(Diagnosis.FROZEN, o)
+        if is_overdue(sensors, o) and sensors[o].fault == OUT_OF_RANGE:
+            return about(Diagnosis.ABSURD, o)
     code = complaint(state.trust, state.settings)
     if code:
         return code
     for o in range(len(sensors)):
-        if sensors[o].unread > LONGEST_SPIKE:
+        if is_overdue(sensors, o):
             return about(Diagnosis.BLIND, o)
     if learner:
         return learner

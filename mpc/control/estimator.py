@@ -1,4 +1,4 @@
-"""Runs the model alongside the plant: screens each reading, and holds what is still to come.
+"""Runs the model alongside the plant, and holds what is still to come.
 
 Entry j of a pending array is what the past adds to an output's increment, j + 1 steps from now.
 The predictors of the bank are mixed by how well they have just done (interacting multiple models:
@@ -14,22 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, Records, compiled, portable, records
-from ..._native.vectors import add_scaled, dot, fill, finite
+from ..._native.vectors import add_scaled, clip, dot, fill, finite
 from ..model.curves import slope, unwarp, warp
-from ..settings import (
-    CONFIRMING,
-    LOADS,
-    LONGEST,
-    LONGEST_SPIKE,
-    SMALLEST_SPIKE,
-    TAILS,
-    UNREST,
-    UNREST_KEPT,
-    WILDEST,
-    Settings,
-)
+from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
 from .law import Law
 from .log import Log, recent
+from .screen import SOUND, believes, empty_screens
 
 
 class Estimator(NamedTuple):
@@ -43,6 +33,7 @@ class Estimator(NamedTuple):
     now: Array  # (channels,) the latest value of each signal
     expected: Array  # (outputs,)
     sensors: Records  # of the outputs
+    screens: Records  # likewise
 
 
 def empty_estimator(drivers: int, outputs: int) -> Estimator:
@@ -51,12 +42,11 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         memory=int,  # as in `Predictor`, and so are the next two
         deviation=float,
         lasting=float,
-        unrest=float,  # how large the errors have just been
-        held=float,  # how far off the reading in doubt was
-        doubts=int,  # readings in a row that were held back
-        spikes=int,
-        unread=int,  # readings in a row that were missing, held back or clipped
-        varied=bool,  # it has not always read the same
+        gap=int,  # steps with no sound reading, since the last that was believed
+        gap_sum=float,  # of the response to a surprise, over those steps
+        gap_squares=float,
+        jump=float,  # the part of the latest reading's error that only moves the level
+        likeliest=int,  # predictor of the bank
         innovation=float,  # of the regression, in its deviations
         effect=float,  # what the inputs added to its prediction, likewise
         pending_effect=float,  # the sum of the squares of what they are still to add, likewise
@@ -71,7 +61,8 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
     own, forced, echo, coming = np.full((4, outputs, LONGEST + 1), 0.0)  # touched before the loop
     loads, errors = np.full((outputs, LOADS, LONGEST + 1), 0.0), np.zeros((outputs, LOADS))
     now, expected = np.zeros(drivers + outputs), np.zeros(outputs)
-    return Estimator(own, forced, echo, loads, coming, chances, errors, now, expected, sensors)
+    pending, screens = (own, forced, echo, loads, coming), empty_screens(outputs)
+    return Estimator(*pending, chances, errors, now, expected, sensors, screens)
 
 
 @portable
@@ -132,38 +123,43 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     if not (abs(expected) < WILDEST or abs(expected) < abs(last)):
         expected = last
     steepness = slope(curves, channel, last)
-    used = _screen(estimator.sensors, o, reading - expected, abs(forced) / steepness, settings)
-    clipped = reading == last and (reading >= 1 or (reading <= -1 and sensor.varied))
-    sensor.unread = 0 if used and not clipped else sensor.unread + 1
-    sensor.varied |= used and reading != last
+    gate = settings.spike * sensor.deviation + abs(forced) / steepness
+    used = believes(estimator.screens, o, reading, reading - expected, gate, law.design.horizon)
     estimator.expected[o], estimator.now[channel] = expected, reading if used else expected
     change = warp(curves, channel, estimator.now[channel]) - before
+    held_back = finite(reading) and not used and estimator.screens[o].fault == SOUND
+    earlier = 0.0 if held_back else _earlier_share(estimator, law, o, used)
+    sensor.jump = earlier * (change - own - forced - load)
+    change -= sensor.jump
     innovation, unit = change - own - forced, sensor.deviation * steepness
     sensor.behind, sensor.change, sensor.unit = 1, change, unit
     sensor.new_echo = forced - estimator.echo[o, 0] if used else 0.0
     if used:
         _weigh_bank(estimator, law, o, innovation)
-    unit = math.inf if sensor.unread else unit
+    sensor.likeliest = _likeliest(chances)
+    unit = math.inf if estimator.screens[o].unread else unit
     sensor.innovation, sensor.effect = innovation / unit, forced / unit
-    spread = law.predictor.spreads[o, _likeliest(chances)]
+    spread = law.predictor.spreads[o, sensor.likeliest]
     sensor.surprise = (innovation - load) / unit / math.sqrt(spread)
 
 
 @portable
-def _screen(sensors: Records, o: int, error: float, effect: float, settings: Settings) -> bool:
-    """A reading far from what was expected waits until the next one agrees with it."""
-    sensor = sensors[o]
-    if not finite(error):
-        return False
-    gate = settings.spike * sensor.deviation + SMALLEST_SPIKE + UNREST * sensor.unrest + effect
-    confirmed = sensor.doubts > 0 and CONFIRMING * sensor.held**2 < error * sensor.held
-    if abs(error) > gate and not confirmed and sensor.doubts < LONGEST_SPIKE:
-        sensor.held, sensor.doubts, sensor.spikes = error, sensor.doubts + 1, sensor.spikes + 1
-        return False
-    if confirmed:
-        sensor.spikes -= 1
-    sensor.doubts, sensor.unrest = 0, max(abs(error), UNREST_KEPT * sensor.unrest)
-    return True
+def _earlier_share(estimator: Estimator, law: Law, o: int, believed: bool) -> float:
+    """Of a reading's error, the share that is not to count as a surprise of this step.
+
+    After a gap, the error is the sum of many steps' surprises, each times its response h so far.
+    The likeliest such surprises add up to Σh / Σh² of it. To take all of it for one step's would
+    make the output seem to move far too fast.
+    """
+    sensor = estimator.sensors[o]
+    responses = law.predictor.responses[o, sensor.likeliest]
+    response = responses[min(sensor.gap, len(responses) - 1)] if sensor.gap else 1.0
+    sums, squares = sensor.gap_sum + response, sensor.gap_squares + response**2
+    if believed:
+        sensor.gap, sensor.gap_sum, sensor.gap_squares = 0, 0.0, 0.0
+        return 1 - clip(sums / squares, 0.0, 1.0)
+    sensor.gap, sensor.gap_sum, sensor.gap_squares = sensor.gap + 1, sums, squares
+    return 0.0
 
 
 @portable
@@ -212,7 +208,7 @@ def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> None:
     memory, forced = sensor.memory, estimator.forced[o]
     _shift(estimator.own[o], memory, sensor.change, taps)
     _shift(forced, memory, 0.0, taps)
-    _shift(estimator.echo[o], memory, sensor.new_echo, gains[_likeliest(estimator.chances[o])])
+    _shift(estimator.echo[o], memory, sensor.new_echo, gains[sensor.likeliest])
     for q in range(LOADS):
         _shift(estimator.loads[o, q], memory, estimator.errors[o, q], gains[q])
         estimator.errors[o, q] = 0.0

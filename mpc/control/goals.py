@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from ..._native.jit import Array, Records, portable, records
 from ..._native.vectors import clip, dot
 from ..model.curves import slope, warp
-from ..settings import INSIDE, NARROWEST, POINTS, RIPPLE_MEMORY, STEADY_MOVES, STEADY_SHARE, STUCK
+from ..settings import INSIDE, NARROWEST, POINTS, RIPPLE_MEMORY, STEADY_MOVES, STEADY_SHARE
 from .economy import allow
 from .estimator import foresee
 from .law import Law
+from .trust import allowed_excess
 
 if TYPE_CHECKING:
     from .state import State
@@ -49,8 +50,8 @@ def follow_set_points(goals: Records, ref: Array) -> bool:
 @portable
 def set_goals(state: "State", law: Law, o: int, rows: int) -> None:
     """Given so many rows of set points."""
-    gain, channel = 1 + state.trust.checks[o].gain, len(law.curves.nodes) - len(state.goals) + o
-    factor = (-1.0 if gain < -STUCK else 1.0) / max(abs(gain), 1.0)
+    gain, channel = 1 + allowed_excess(state.trust, o), len(law.curves.nodes) - len(state.goals) + o
+    factor = (-1.0 if gain < 0 else 1.0) / max(abs(gain), 1.0)
     _set_free_response(state, law, o, factor)
     _set_targets(state, law, o, channel, rows, factor)
     _set_corridor(state, law, o, channel, rows, factor)
@@ -60,17 +61,16 @@ def set_goals(state: "State", law: Law, o: int, rows: int) -> None:
 
 @portable
 def _set_free_response(state: "State", law: Law, o: int, factor: float) -> None:
-    """Where the output goes if the inputs stay as they are, without any relay's ripple."""
+    """Where the output goes if the inputs stay as they are, as far as the plan is to know."""
     estimator, ahead, backwards = state.estimator, law.design.ahead[o], law.design.backwards[o]
     coming = estimator.coming[o, : foresee(estimator, law, o, ahead[-1])]
-    excess, forced, echo = state.trust.checks[o].gain, estimator.forced[o], estimator.echo[o]
+    excess, forced, echo = allowed_excess(state.trust, o), estimator.forced[o], estimator.echo[o]
     for j in range(len(coming) if excess else 0):
         coming[j] += excess * (forced[j] - echo[j])
     for g in range(POINTS):
         free = dot(coming[: ahead[g]], backwards[len(backwards) - ahead[g] :])
-        state.planner.problem.cost.free[o * POINTS + g] = factor * (
-            free - state.relays.ripple[o, ahead[g]]
-        )
+        hidden = state.relays.ripple[o, ahead[g]] + state.hesitation.withheld[o, ahead[g]]
+        state.planner.problem.cost.free[o * POINTS + g] = factor * (free - hidden)
 
 
 @portable
@@ -127,6 +127,8 @@ def _set_corridor(state: "State", law: Law, o: int, channel: int, rows: int, fac
     lowest, highest = min(lowest - present, end, 0.0), max(highest - present, end, 0.0)
 
     nearest, moving = ahead[0], law.design.starts[-1] + ahead[0]
+    if not law.design.weights[(o + 1) * POINTS - 1]:  # with no set point, nothing is a detour
+        moving = 0
     pace = 1 / max(ahead[-1] - nearest, 1)
     lows, highs = cost.low[o * POINTS :], cost.high[o * POINTS :]
     for g in range(POINTS):

@@ -16,20 +16,16 @@ from ..settings import (
     LONGEST,
     MOVES,
     SMALLEST_SPIKE,
+    TYPICAL_LOAD,
     WIDEST_MARGIN,
     WINDOW,
     WINDOW_TIMES,
     Settings,
 )
 from .design import Design, Preferences, design_for, no_design, with_reach
+from .hesitation import apparent_dead_times
 from .movement import Movement, movement
-from .predictor import (
-    Predictor,
-    idle_predictor,
-    load_signatures,
-    predictor_for,
-    typical_responses,
-)
+from .predictor import Predictor, idle_predictor, load_signatures, predictor_for
 
 RISEN = 0.63  # of a step response, after one time constant
 
@@ -68,13 +64,18 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
         law = no_law(inputs, rows.shape[1] - inputs - outputs, outputs)
         law.predictor.outputs["deviation"] = np.sqrt(variances)
         return law._replace(noise=model.noise, movement=movement(rows[:, -outputs:], model.noise))
-    length = _length(model, int(delays[seen].max()), preferences.horizon)
+    foresights = np.array([foreseeable(each) for each in model.equations])
+    foresight = int(foresights[seen.any(axis=1)].min())
+    length = _length(model, int(delays[seen].max()), preferences.horizon, foresight)
     responses = (respond(each, inputs, length) for each in model.equations)
     response = Response(*map(np.array, zip(*responses, strict=True)))
     predictor = predictor_for(model, rows, response.shock, settings)
-    typical = typical_responses(predictor, response.shock)
+    typical = predictor.responses[:, TYPICAL_LOAD]
     noise = (preferences.weights * variances).max()
     design = design_for(response, seen, delays, typical, noise, preferences, settings)
+    if foresight == LONGEST:  # an unstable plant gains no margin by waiting
+        dead_times = apparent_dead_times(design.steps[..., : design.horizon], seen)
+        predictor.outputs["hesitation"] = settings.hesitation * dead_times
     answered = design.inputs[design.inputs["seen"]]
     doubt, time = answered["doubt"].max(), answered["time"].max()
     pace, delay = WINDOW_TIMES * time // WINDOW + 1, design.ahead[:, 0].max()
@@ -93,13 +94,10 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
     )
 
 
-def _length(model: FittedModel, delay: int, horizon: int) -> int:
+def _length(model: FittedModel, delay: int, horizon: int, foresight: int) -> int:
     """Of the responses that the design looks at."""
     length = fast_length(min(max(model.span, delay + horizon), LONGEST))
-    for equation, answers in zip(model.equations, model.seen, strict=True):
-        if answers.any():
-            length = min(length, delay + foreseeable(equation))
-    return max(length, MOVES)
+    return max(min(length, delay + foresight), MOVES)
 
 
 def response_time(law: Law, model: FittedModel) -> int:

@@ -35,13 +35,13 @@ def recent(log: Log, age: int, channel: int) -> float:
 
 
 @portable
-def append(log: Log, now: Array, sensors: Records, learned: bool) -> bool:
+def append(log: Log, now: Array, screens: Records, learned: bool) -> bool:
     """Add a row, and return whether it has any weight: only readings that are `learned` do."""
     row, weighted = log.table[log.state[0].rows % RING], False
     for channel in range(len(now)):
         row[channel] = now[channel]
-    for o in range(len(sensors)):
-        row[len(now) + o] = learned and not sensors[o].unread
+    for o in range(len(screens)):
+        row[len(now) + o] = learned and not screens[o].unread
         weighted |= row[len(now) + o] > 0
     log.state[0].rows += 1
     return weighted

@@ -17,7 +17,17 @@ from ...optim import Optimiser
 from ...optim.trust_region import Box
 from ..limits import Limits
 from ..model.curves import slope, unwarp, warp
-from ..settings import ARRIVED, MOVES, NEAR, NOISE_BAND, PACE, POINTS, STILL_ARRIVED, Settings
+from ..settings import (
+    ARRIVED,
+    BACKOFF_CAUTION,
+    MOVES,
+    NEAR,
+    NOISE_BAND,
+    PACE,
+    POINTS,
+    STILL_ARRIVED,
+    Settings,
+)
 from . import economy
 from .cost import Cost, error
 from .economy import Economy, empty_economy
@@ -147,7 +157,7 @@ def _refactor(
 ) -> float:
     """Weigh the cost by the last plan, and factor its Hessian."""
     problem.objective.value(problem.x)
-    _reweigh(problem.cost, law, trust.checks, settings)
+    _reweigh(problem.cost, law, trust, settings)
     factorise(newton, problem.objective, problem.x, problem.low, problem.high)
     return 0
 
@@ -210,12 +220,13 @@ def unreachable(planner: Planner, law: Law) -> int:
 
 
 @portable
-def _reweigh(cost: Cost, law: Law, checks: Records, settings: Settings) -> None:
+def _reweigh(cost: Cost, law: Law, trust: Trust, settings: Settings) -> None:
     """Weigh the last plan's large errors by their size, and not their square (a Huber cost).
 
     An error that stays is left out, so that the weights still settle a conflict between outputs.
-    Moves cost more while the loop hunts.
+    Moves cost more while the loop hunts, and while it has backed off.
     """
+    checks = trust.checks
     usual, passing, points = law.design.weights, cost.scratch, POINTS * len(checks)
     largest = noise = hunting = 0.0
     for o in range(len(checks)):
@@ -223,7 +234,10 @@ def _reweigh(cost: Cost, law: Law, checks: Records, settings: Settings) -> None:
         for r in range(o * POINTS, (o + 1) * POINTS):
             passing[r] = error(cost, r) - lasting
             largest = max(largest, abs(passing[r]) if usual[r] else 0.0)
-        noise, hunting = max(noise, law.noise[o]), max(hunting, checks[o].hunting ** 2)
+        noise = max(noise, law.noise[o])
+        hunting = max(
+            hunting, checks[o].hunting ** 2 + BACKOFF_CAUTION * trust.swings[o].backoff ** 2
+        )
     corner, least = settings.large_error * largest + NOISE_BAND * noise, 1.0
     for r in range(points):
         share = corner / math.sqrt(corner**2 + passing[r] ** 2)

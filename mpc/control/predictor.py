@@ -15,7 +15,7 @@ from ..._native.jit import Array, Records, records
 from ..model.curves import warped
 from ..model.fitted import FittedModel
 from ..model.regressors import fast_length
-from ..settings import EARLIER, LOADS, TYPICAL_LOAD, WINDOW, Settings
+from ..settings import EARLIER, LOADS, WINDOW, Settings
 
 SIGNATURE = WINDOW + EARLIER**2  # entries
 
@@ -29,6 +29,7 @@ class Predictor(NamedTuple):
     pending_forced: Array
     gains: Array  # (outputs, LOADS, lags) what each predictor expects after a unit surprise
     spreads: Array  # (outputs, LOADS) its variance, over the regression's
+    responses: Array  # (outputs, LOADS, steps) of the output to that surprise, from its own step on
     signatures: Array  # (outputs, SIGNATURE) the innovations after a load's step, pooled
     outputs: Records
 
@@ -41,6 +42,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
         memory=int,  # lags
         deviation=float,  # of the innovations
         lasting=float,  # how far a unit innovation moves the output in the end
+        hesitation=float,  # steps for which a surprise is withheld from the plan
     )
     outputs["memory"], outputs["deviation"], outputs["lasting"] = 1, deviations, math.inf
     return Predictor(
@@ -50,6 +52,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
         pending_forced=np.zeros((count, lags)),
         gains=np.zeros((count, LOADS, lags)),
         spreads=np.ones((count, LOADS)),
+        responses=np.ones((count, LOADS, 1)),
         signatures=np.zeros((count, SIGNATURE)),
         outputs=outputs,
     )
@@ -58,7 +61,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
 def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Settings) -> Predictor:
     """rows: the recorded signals. shocks: each output's response to a unit innovation.
 
-    The signatures are left empty.
+    The signatures and the hesitation are left empty.
     """
     equations, ended = model.equations, max(len(rows) - 2, 0)
     starts = [each.start.taps[ended:] for each in equations]
@@ -79,7 +82,7 @@ def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Sett
     drivers, outputs = np.split(np.diff(latest, axis=0).T, [-len(equations)])
     made.pending_own[:] += _pending(made.own, outputs)
     made.pending_forced[:] = _pending(made.driven, drivers).sum(axis=1)
-    return made
+    return made._replace(responses=_responses(made.gains, shocks))
 
 
 def _pending(taps: Array, increments: Array) -> Array:
@@ -102,11 +105,10 @@ def _bank(own: Array, driven: Array, settings: Settings) -> tuple[Array, Array]:
     return irfft(np.exp(rfft(cepstra, size)))[:, 1 : len(own) + 1], spreads
 
 
-def typical_responses(predictor: Predictor, shocks: Array) -> Array:
-    """Of each output to an innovation, under a typical load."""
+def _responses(gains: Array, shocks: Array) -> Array:
     length = shocks.shape[1]
-    filters = (np.append(1.0, gains[TYPICAL_LOAD, : length - 1]) for gains in predictor.gains)
-    return np.array([np.convolve(*each)[:length] for each in zip(filters, shocks, strict=True)])
+    filters = np.concatenate([np.ones((*gains.shape[:2], 1)), gains[..., : length - 1]], axis=2)
+    return irfft(rfft(filters, 2 * length) * rfft(shocks, 2 * length)[:, None])[..., :length].copy()
 
 
 def load_signatures(model: FittedModel, pace: int) -> Array:

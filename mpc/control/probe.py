@@ -36,6 +36,7 @@ class Probes(NamedTuple):
     inputs: Records
     dice: Array  # (inputs, DICE) from 0 to 1
     room: Array  # (outputs,) from each to a soft limit
+    strengths: Array  # (outputs,) of the plant over the model, if it is stronger
 
 
 def empty_probes(levels: list[int], outputs: int, seed: int, settings: Settings) -> Probes:
@@ -63,9 +64,8 @@ def empty_probes(levels: list[int], outputs: int, seed: int, settings: Settings)
     # A relay turns a small probe into rare pulses. So it starts larger, and grows no faster.
     inputs["first"] = [max(DUTY / (n - 1) if n else 0, settings.first_probe) for n in levels]
     inputs["allowed"], inputs["needed"] = inputs["first"], True
-    return Probes(
-        inputs, np.random.default_rng(seed).random((len(levels), DICE)), np.zeros(outputs)
-    )
+    dice = np.random.default_rng(seed).random((len(levels), DICE))
+    return Probes(inputs, dice, np.zeros(outputs), np.ones(outputs))
 
 
 @compiled
@@ -151,7 +151,7 @@ def _begin(probes: Probes, law: Law, i: int, settings: Settings) -> None:
         probe.answers += 1
         for o in range(len(probes.room)):
             room = max(min(SOFT_ROOM * probes.room[o], settings.probe_effect), 0.0)
-            size = min(size, room / _peak(law, o, i, probe.width))
+            size = min(size, room / probes.strengths[o] / _peak(law, o, i, probe.width))
     probe.largest, probe.latest = max(probe.largest, probe.latest), size
     probe.turn, probe.left = probe.waited + probe.width, 2 * probe.width
     probe.level = min(size, 1.0) * (1 if _roll(probes, i) < 1 / 2 else -1)

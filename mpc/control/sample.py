@@ -20,7 +20,7 @@ from ..signals import (
     take_applied,
     take_readings,
 )
-from . import estimator, goals, log, planner, probe, relays, trust
+from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, trust
 from .law import Law
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
@@ -83,6 +83,7 @@ def prepare(state: State, law: Law, applied: Array) -> int:
     verdict, eager = state.trust.verdict[0], flags.probing
     if law.modelled:
         eager |= planner.earn_reach(state.planner, law, verdict.misfit < state.settings.misfit)
+        _watch_outcome(state, law)
         _prepare_plan(state, law)
     return STEPPED + INFORMATIVE * informative + EAGER * eager + CHANGED * verdict.changed
 
@@ -107,6 +108,7 @@ def adopt(state: State, law: Law, elapsed: int, stored: bool) -> None:
         flags.probing |= each.needed
         waiting |= each.needed and not each.answered
     estimator.adopt(state.estimator, law, state.log, elapsed)
+    hesitation.adopt(state.hesitation, law.predictor.responses.shape[2])
     trust.adopt(state.trust, law, math.inf if waiting else law.doubt, settings)
     if stored:
         trust.conclude(state.trust, settings)
@@ -125,10 +127,12 @@ def _begin(state: State) -> None:
             state.planner.levels[j, i] = now[i]
     for j in range(len(signals.readings)):
         now[inputs + j] = signals.readings[j]
+    for o in range(len(state.estimator.screens)):
+        state.estimator.screens[o].last = signals.readings[len(signals.d) + o]
     for sensor in state.estimator.sensors:
         memory = max(memory, sensor.memory)
     for _ in range(memory):
-        log.append(state.log, now, state.estimator.sensors, False)
+        log.append(state.log, now, state.estimator.screens, False)
     state.flags[0].started = True
 
 
@@ -167,10 +171,23 @@ def _estimate(state: State, law: Law) -> None:
     urgent = disturbances > 0 or state.trust.verdict[0].strained
     for o in range(len(sensors)):
         estimator.correct(state.estimator, law, o, readings[disturbances + o], state.settings)
+        _hesitate(state, law, o)
         urgent |= abs(sensors[o].innovation) > LARGE_INNOVATION
     state.flags[0].unabsorbed = True
     if urgent:
         _absorb(state, law)
+
+
+@portable
+def _hesitate(state: State, law: Law, o: int) -> None:
+    """What a known error of the gain explains is no surprise."""
+    sensor, wait = state.estimator.sensors[o], law.predictor.outputs[o].hesitation
+    surprise = state.estimator.errors[o, sensor.likeliest]
+    surprise -= trust.allowed_excess(state.trust, o) * sensor.new_echo
+    if wait:
+        wait += state.trust.swings[o].backoff * law.time
+    response = law.predictor.responses[o, sensor.likeliest]
+    hesitation.withhold(state.hesitation.withheld[o], surprise, response, sensor.jump, wait)
 
 
 @portable
@@ -214,11 +231,12 @@ def _command(state: State, law: Law) -> None:
         signals.command[i] = plan.levels[0, i]
     if not flags.probing:
         return
-    sensors, now, blind = state.estimator.sensors, state.estimator.now, False
-    for o in range(len(sensors)):
-        limit, y = signals.limits.outputs[o], now[len(now) - len(sensors) + o]
+    screens, now, blind = state.estimator.screens, state.estimator.now, False
+    for o in range(len(screens)):
+        limit, y = signals.limits.outputs[o], now[len(now) - len(screens) + o]
         probes.room[o] = min(limit.ceiling - y, y - limit.floor)
-        blind |= sensors[o].unread > 0
+        blind |= screens[o].unread > 0
+        probes.strengths[o] = max(abs(1 + state.trust.checks[o].gain), 1.0)
     flags.status, flags.probing = PROBING, False
     for i in range(len(signals.command)):
         flags.probing |= probe.is_active(probes, i)
@@ -242,7 +260,21 @@ def _log_step(state: State, law: Law) -> bool:
     now, sensors, flags = state.estimator.now, state.estimator.sensors, state.flags[0]
     still = log.steps_still(state.log, now, sensors)
     informative = flags.probing or not law.modelled or still < STILL_HORIZONS * law.design.horizon
-    return log.append(state.log, now, sensors, informative and flags.inputs_known)
+    return log.append(state.log, now, state.estimator.screens, informative and flags.inputs_known)
+
+
+@portable
+def _watch_outcome(state: State, law: Law) -> None:
+    """Relays make swings of their own, and so may whoever else is driving."""
+    sensors, now = state.estimator.sensors, state.estimator.now
+    probing = state.flags[0].probing
+    steady = state.flags[0].driving and state.trust.verdict[0].proved
+    steady &= len(state.relays.states) == 0
+    for goal in state.goals:
+        steady &= goal.move == 0
+    for o in range(len(sensors)):
+        y, innovation = now[len(now) - len(sensors) + o], sensors[o].innovation
+        hunting.watch(state.trust.swings, law, o, y, innovation, steady, probing, state.settings)
 
 
 @portable

@@ -16,6 +16,7 @@ from ..tuning import Tuning
 from . import estimator
 from .estimator import Estimator, empty_estimator
 from .goals import empty_goals
+from .hesitation import Hesitation, empty_hesitation
 from .law import Law, no_law
 from .log import Log, empty_log
 from .planner import Planner, empty_planner
@@ -39,6 +40,7 @@ class State(NamedTuple):
     signals: Signals
     pool: Pool
     estimator: Estimator
+    hesitation: Hesitation
     trust: Trust
     goals: Records
     planner: Planner
@@ -108,6 +110,7 @@ def empty_state(
         signals,
         Pool(np.zeros(len(signals.readings)), np.zeros(len(signals.readings)), np.zeros(inputs)),
         estimate,
+        empty_hesitation(outputs),
         trust,
         empty_goals(outputs),
         empty_planner(limits, solver, regulated, trust, settings),

@@ -23,6 +23,7 @@ from ..settings import (
     HARMLESS,
     LOUDEST,
     MOST_ALIKE,
+    REVERSED,
     SHORTEST_MEMORY,
     SLACK,
     SOONEST,
@@ -32,6 +33,7 @@ from ..settings import (
     WINDOW,
     Settings,
 )
+from .hunting import empty_swings, is_hunting, relent
 from .law import Law
 
 
@@ -41,7 +43,17 @@ class Trust(NamedTuple):
     innovations: Array  # (outputs, WINDOW)
     effects: Array  # what the inputs were to add
     checks: Records  # of the outputs
+    swings: Records  # likewise; see `hunting.py`
     verdict: Records
+
+
+class Standing(NamedTuple):
+    """Of the model in use."""
+
+    proved: bool  # it, or an earlier one, has been trusted
+    holding: bool  # it is trusted, and needs no probing
+    failing: bool  # its predictions are missing
+    reversed: bool  # the plant answers its moves the opposite way
 
 
 class _Fit(NamedTuple):
@@ -76,21 +88,35 @@ def empty_trust(outputs: int) -> Trust:
         trusted=bool,
         proved=bool,  # it has been trusted at some time
         changed=bool,  # the predictions have failed for so long that the plant must have
+        reopened=bool,  # a change is suspected, so probes are to test the model
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
-    return Trust(np.zeros((outputs, WINDOW)), np.zeros((outputs, WINDOW)), checks, verdict)
+    innovations, effects = np.zeros((2, outputs, WINDOW))
+    return Trust(innovations, effects, checks, empty_swings(outputs), verdict)
 
 
 def start_over(trust: Trust) -> None:
     """The model is of a new plant, and has yet to prove itself."""
     for part in trust.checks, trust.innovations, trust.effects:
         part[:] = 0
+    trust.verdict["reopened"], trust.swings["streak"] = False, 0
+    relent(trust.swings)
 
 
-def plant_gains(trust: Trust) -> Array:
-    """Of the plant over its model. A weaker one is left to the fit: to err there is unsafe."""
-    gains = 1 + trust.checks["gain"]
-    return np.where((gains > -STUCK) & (gains < 1), 1.0, gains)
+def reopen(trust: Trust) -> int:
+    """The model must prove itself again. Return the steps since its predictions last held."""
+    trust.verdict["reopened"], trust.checks["tested"] = True, 0
+    return int(trust.checks["since"].max())
+
+
+def standing(trust: Trust, probing: bool, settings: Settings) -> Standing:
+    verdict = trust.verdict
+    return Standing(
+        proved=verdict["proved"].item(),
+        holding=verdict["trusted"].item() and not probing,
+        failing=verdict["misfit"].item() > settings.misfit / 2,
+        reversed=1 + min(trust.checks["gain"].tolist()) < -STUCK,
+    )
 
 
 @portable
@@ -113,6 +139,8 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         state, sensor = trust.checks[o], sensors[o]
         age = _enter(trust, law, sensors, o, settings.significance)
         _judge_whiteness(trust.checks, o, clip(sensor.surprise, -LOUDEST, LOUDEST), memory)
+        if is_hunting(trust.swings, o):
+            state.missed = state.hunting = 1.0
         error = math.sqrt(state.gain**2 + state.missed**2)
         if error < settings.misfit / 2:
             state.since = state.failing = 0
@@ -123,7 +151,7 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
                 state.failing += 1
         patience = settings.persistence * law.pace
         patience *= 1 if state.gain else memory / SHORTEST_MEMORY + 1
-        verdict.changed |= state.failing > patience and abs(1 + state.gain) > STUCK
+        verdict.changed |= state.failing > patience
         if CANCELLING < state.gain < 0:  # as after a load, until more moves bear it out
             borne_out = state.gain * min(state.failing / memory, 1.0)
             error = math.sqrt(borne_out**2 + state.missed**2)
@@ -143,13 +171,13 @@ def _how_tested(trust: Trust, settings: Settings) -> float:
 
 @portable
 def needs_confirming(trust: Trust, settings: Settings) -> bool:
-    """Whether the plant has changed, and the model for it has yet to be tested.
+    """Whether the plant seems to have changed, and no model for it has passed a test yet.
 
-    Such a model rests on old rows, however sure it is. If its sign is wrong, the input stays at a
-    bound, where nothing but a probe would show that.
+    If a model's sign is wrong, the input stays at a bound, where only a probe would show that.
     """
     verdict = trust.verdict[0]
-    return verdict.proved and not verdict.trusted and _how_tested(trust, settings) < 1
+    untested = verdict.reopened or _how_tested(trust, settings) < 1
+    return verdict.proved and not verdict.trusted and untested
 
 
 @portable
@@ -159,6 +187,7 @@ def conclude(trust: Trust, settings: Settings) -> None:
     verdict.confidence = _how_tested(trust, settings) / (1 + error)
     verdict.trusted = verdict.confidence > (DISTRUSTED if verdict.trusted else TRUSTED)
     verdict.proved |= verdict.trusted
+    verdict.reopened &= not verdict.trusted
 
 
 @portable
@@ -174,6 +203,8 @@ def complaint(trust: Trust, settings: Settings) -> int:
         ):
             o = k
     gain = checks[o].gain
+    if is_hunting(trust.swings, o):
+        return about(Diagnosis.HUNTING, o)
     if abs(gain) < checks[o].missed:
         return about(Diagnosis.MISPREDICTED, o)
     if gain > 0:
@@ -229,13 +260,35 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
     # A load that comes just as the input moves is unlikely, unless the move is to cancel it.
     if by_gain.explained > by_both.explained - chance and not CANCELLING < by_gain.gain < 0:
         found, explained = by_gain, by_gain.explained
+    still_stronger = found.gain > state.gain / 2 > 0  # to drop that on weak evidence is unsafe
     if explained > chance and found.moved > significance + BEGUN * pending_effect:
         state.gain = found.gain * (1 - (chance / explained) ** 2)
-    elif min(state.gain**2, 1.0) * found.moved > significance:
+        if state.gain < -1:  # a response that only comes late can look reversed
+            lasting = _lasting_gain(innovations[-found.age :], effects[-found.age :])
+            state.gain = clip(lasting, state.gain, -1.0)
+    elif min(state.gain**2, 1.0) * found.moved > significance and not still_stronger:
         state.gain = 0.0
     else:  # or a wrong sign could hold an input at its bound, where nothing tests it
         state.gain *= 1 - 1 / WINDOW
     return found.age
+
+
+@portable
+def _lasting_gain(innovations: Array, effects: Array) -> float:
+    """As `gain`, but from the running sums, which a shift in time hardly changes."""
+    innovation = effect = products = 0.0
+    squares = 1e-9
+    for j in range(len(effects)):
+        innovation, effect = innovation + innovations[j], effect + effects[j]
+        products, squares = products + innovation * effect, squares + effect**2
+    return products / squares
+
+
+@portable
+def allowed_excess(trust: Trust, o: int) -> float:
+    """The part of `gain` that the plan allows for. It never pushes harder on a weak plant."""
+    gain = trust.checks[o].gain
+    return 0.0 if -REVERSED <= 1 + gain < 1 else gain
 
 
 @portable

@@ -1,6 +1,61 @@
-"""Decides whether a candidate replaces the model that is in use."""
+"""Compares a candidate's step responses with those of a model that has proved itself.
+
+When only a load or a fault moves the inputs, the data show the controller and not the plant
+(Forssell and Ljung, 1999). A fit to them can predict well, be sure of itself, and be wrong.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._native.jit import Array
+from ..model.curves import Curves, warped
+from ..settings import CERTAIN, QUIETEST, STRONGER, Settings
 
 
-def accepts(shows_an_effect: bool, proved: bool) -> bool:
-    """A model that has proved itself is kept, rather than one in which no input does anything."""
-    return shows_an_effect or not proved
+class Responses(NamedTuple):
+    """Of a model, between its curves."""
+
+    steps: Array  # (outputs, inputs, steps)
+    bands: Array  # their deviations
+    curves: Curves
+    ends: Array  # (2, channels) the least and the most of each signal that it was fitted to
+
+
+class Comparison(NamedTuple):
+    agrees: bool
+    surer: bool  # its bands are no wider
+    same_signs: bool  # each input still pushes the outputs the same way, on the whole
+
+
+def responses_of(steps: Array, bands: Array, curves: Curves, rows: Array) -> Responses:
+    ends = np.array([rows.min(axis=0) - QUIETEST, rows.max(axis=0) + QUIETEST])
+    return Responses(steps, bands, curves, ends)
+
+
+def compared(new: Responses, proved: Responses, settings: Settings) -> Comparison:
+    """Only where the proved model has been, since elsewhere it knows nothing of the curves.
+
+    A stronger response of the same shape agrees too: to expect too much only slows the loop.
+    """
+    length = min(new.steps.shape[2], proved.steps.shape[2])
+    steps, bands = _straightened(new, proved.ends, length)
+    old, old_bands = _straightened(proved, proved.ends, length)
+    peaks = abs(old).max(axis=(1, 2), keepdims=True) + 1e-100
+    products = (steps * old).sum(axis=2, keepdims=True)
+    strength = (products / ((old**2).sum(axis=2, keepdims=True) + 1e-100)).clip(1, STRONGER)
+    allowed = CERTAIN * old_bands + settings.agreement * peaks
+    return Comparison(
+        agrees=bool((abs(steps / strength - old) <= allowed).all()),
+        surer=bool(np.sum((bands / peaks) ** 2) <= np.sum((old_bands / peaks) ** 2)),
+        same_signs=bool(((products / peaks**2).sum(axis=0) >= 0).all()),
+    )
+
+
+def _straightened(responses: Responses, ends: Array, length: int) -> tuple[Array, Array]:
+    """The steps and the bands, with each curve replaced by its chord between these ends."""
+    low, high = warped(responses.curves, ends)
+    slopes = (high - low) / (ends[1] - ends[0])
+    outputs, inputs, _ = responses.steps.shape
+    factors = slopes[:inputs, None] / slopes[-outputs:, None, None]
+    return factors * responses.steps[..., :length], factors * responses.bands[..., :length]

@@ -2,7 +2,7 @@
 
 A history is a value. Its rows are kept as bytes, in pieces, and are never rewritten: a piece is
 kept as it was recorded, or dropped whole. What is later found out about old rows is noted beside
-them, and applied to the copy that a fit works on.
+them.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, compiled
-from ..settings import CHANGES, PIECE, PIECES, QUIET_PIECE
+from ..settings import FAULTS, FEWEST_OWN_LAGS, PIECE, PIECES, QUIET_PIECE
 
 CAPACITY = PIECE * PIECES  # rows
 PARTS = 16  # of a piece, whose means hide the noise
@@ -21,14 +21,6 @@ class Piece(NamedTuple):
     first: int  # the number of its first row, among all that were ever recorded
     data: bytes
     activity: float  # 0 until it is full
-
-
-class Change(NamedTuple):
-    """The plant changed at this row."""
-
-    row: int
-    weight: float  # that the rows before it still have
-    gains: tuple[float, ...]  # of each output from then on, over its gain before
 
 
 class History(NamedTuple):
@@ -42,7 +34,8 @@ class History(NamedTuple):
     channels: int
     outputs: int
     pieces: tuple[Piece, ...] = ()
-    changes: tuple[Change, ...] = ()
+    start: int = 0  # the row at which the plant last changed
+    faults: tuple[tuple[int, int], ...] = ()  # the first row of each, and the one after its last
     total: int = 0  # rows that it has ever had
 
     def extended(self, data: bytes) -> "History":
@@ -59,22 +52,17 @@ class History(NamedTuple):
             activity = _activity(np.frombuffer(rows), self.channels) if full else 0.0
             pieces.append(Piece(total - begun, rows, activity))
             done, total = done + len(new), total + len(new) // size
-        return History(self.inputs, self.channels, self.outputs, tuple(pieces), self.changes, total)
+        return self._replace(pieces=tuple(pieces), total=total)
 
-    def changed(self, since: int, gains: Array) -> "History":
-        """The plant changed so many rows ago, and its outputs now answer with these gains."""
-        change = Change(self.total - since, 1.0, tuple(gains.tolist()))
-        return self._replace(changes=(*self.changes, change)[-CHANGES:])
+    def with_fault(self, first: int) -> "History":
+        """The rows from this one to the latest show a passing fault, and not the plant."""
+        return self._replace(faults=(*self.faults, (first, self.total))[-FAULTS:])
 
-    def faded(self, factor: float) -> "History":
-        """The rows from before the last change count for so much less."""
-        *earlier, last = self.changes
-        return self._replace(changes=(*earlier, last._replace(weight=last.weight * factor)))
-
-    def recorded(self, memory: int) -> tuple[Array, Array, list[Change]]:
-        """The signals, their weights, and the changes with their rows counted among these.
+    def recorded(self, memory: int) -> tuple[Array, Array]:
+        """The signals and their weights, from `start` on.
 
         The first `memory` rows after a dropped piece get no weight, since their past is missing.
+        Nor do those of a fault, nor the first few after a change, when the plant was not at rest.
         """
         table = np.frombuffer(bytearray().join(each.data for each in self.pieces))
         rows, weights = np.hsplit(table.reshape(-1, self.channels + self.outputs), [self.channels])
@@ -83,32 +71,18 @@ class History(NamedTuple):
             if piece.first != expected:
                 weights[k * PIECE : k * PIECE + min(memory, PIECE)] = 0.0
             expected = piece.first + PIECE
-        changes = [each._replace(row=self._rows_before(each.row)) for each in self.changes]
-        return rows, weights, changes
-
-    def as_now(self, memory: int) -> tuple[Array, Array]:
-        """The signals and their weights, as the plant would have given them since its changes.
-
-        Rows from before a change shrink towards their last, so that no signal's span grows.
-        """
-        rows, weights, changes = self.recorded(memory)
-        for change in changes:
-            gains, stretch = np.array(change.gains), np.ones(self.channels)
-            shrink = 1 / max(abs(gains).max(), 1.0)
-            stretch[: self.inputs], stretch[-self.outputs :] = shrink, shrink * gains
-            before = rows[: max(change.row, 1)]
-            before[:] = before[-1] + stretch * (before - before[-1])
-            weights[: change.row] *= change.weight
-        return rows, weights
+        for began, ended in self.faults:
+            weights[self._rows_before(began) : self._rows_before(ended)] = 0.0
+        if first := self._rows_before(self.start):
+            weights[first : first + FEWEST_OWN_LAGS] = 0.0
+        return rows[first:], weights[first:]
 
     def _rows_before(self, row: int) -> int:
         return sum(min(max(row - each.first, 0), PIECE) for each in self.pieces)
 
 
-def history_of(
-    rows: Array, weights: Array, inputs: int, changes: tuple[Change, ...] = ()
-) -> History:
-    empty = History(inputs, rows.shape[1], weights.shape[1], changes=changes)
+def history_of(rows: Array, weights: Array, inputs: int) -> History:
+    empty = History(inputs, rows.shape[1], weights.shape[1])
     return empty.extended(np.hstack([rows, weights]).astype(float).tobytes())
 
 

@@ -96,14 +96,6 @@ class FittedModel(NamedTuple):
         columns = zip(*(each.drivers for each in self.equations), strict=True)
         return [min((term.delay for term in terms if term.seen), default=0) for terms in columns]
 
-    def amplified(self, gains: Array) -> "FittedModel":
-        """With the inputs' effect on each output multiplied."""
-        equations = []
-        for gain, equation in zip(gains, self.equations, strict=True):
-            driven = (term.times(gain) for term in equation.drivers[: self.inputs])
-            equations.append(equation._replace(drivers=(*driven, *equation.drivers[self.inputs :])))
-        return self._replace(equations=tuple(equations))
-
     def rescaled(self, factors: Array, offsets: Array) -> "FittedModel":
         """The same model, of signals that are each multiplied by a factor and then offset."""
         of_drivers, of_outputs = np.split(factors, [-len(self.equations)])

@@ -10,7 +10,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from svmpc.mpc import SvmMpc, adaptive, workers
+from svmpc.mpc import SvmMpc, workers
 from svmpc.mpc.background import Background
 from svmpc.mpc.candidate import default_setup, settled
 from svmpc.mpc.learning.history import history_of
@@ -150,10 +150,12 @@ def test_with_no_new_model_an_input_still_earns_its_whole_range(ref):
 def test_a_change_is_noted_once_while_its_models_are_refused(monkeypatch):
     mpc = SvmMpc((-1, 1), (-1, 1))
     y = settle(mpc, settle(mpc, 0.0, 0.3, 300), -0.3, 200)
-    monkeypatch.setattr(adaptive, "accepts", lambda *_: False)
+    monkeypatch.setattr(mpc.policy.keeper, "consider_successor", lambda *_: False)
+    noted = set()
     for ref in np.repeat([0.3, -0.3] * 10, 30):
         y += 0.1 * (3 * mpc.step(y, ref).item() - y)
-    assert len(mpc.policy.learner.history.changes) == 1
+        noted.add(mpc.policy.learner.changed_at)
+    assert len(noted - {None}) == 1
 
 
 def test_a_dead_first_sensor_does_not_make_it_fit_all_the_time():

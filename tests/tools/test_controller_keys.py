@@ -60,6 +60,18 @@ def test_a_stored_model_skips_probing_unless_it_is_another_plants(lab, monkeypat
         tools.run(other, fast=True)
 
 
+def test_a_sensor_that_freezes_is_named_and_then_trips_with_the_input_at_rest(lab):
+    device = {"noise": 0.003, "faults": {"stuck_at": 12}}
+    path = lab.scenario(controller=LEARNS, device=device, duration=20, safety={"no_response": 2})
+    result = tools.run(path, fast=True)
+    assert result.summary["stop_reason"] == "no-response"
+    assert "level was frozen" in result.summary["message"]
+    assert "level is frozen" in result.summary["diagnosis"]
+    frozen = result.samples[result.samples["time"] > 12.1]
+    assert frozen["time"].max() == pytest.approx(14, abs=0.1)
+    assert frozen["pump"].max() - frozen["pump"].min() < 0.05
+
+
 def test_manual_mode_holds_its_value_even_at_a_bound_that_does_nothing(lab):
     controller = LEARNS | {"mode": "Manual", "value": 1}
     path = lab.scenario(

@@ -134,9 +134,9 @@ class Child:
 @pytest.fixture(scope="module")
 def asked():
     mpc, y = SvmMpc((0, 1), (0, 1)), 0.0
-    for k in range(700):
+    for k in range(900):
         y += 0.2 * (mpc.step(y, 0.3 + k // 50 % 2 * 0.4).item() * (1 + (k > 400)) - y)
-    return mpc.policy.learner.request()
+    return mpc.policy.learner.request(mpc.policy.keeper.yardstick)
 
 
 @pytest.fixture
@@ -209,9 +209,10 @@ def test_only_the_latest_request_is_answered(rig, asked):
 
 
 def test_a_request_gives_the_same_model_after_its_journey(asked):
-    assert asked.history.changes
+    assert asked.history.start and asked.yardstick
     arrived = messages.to_request(iter(messages.from_request(asked)).__next__)
     assert learn(arrived).law == learn(asked).law
+    assert learn(arrived).comparison == learn(asked).comparison
 
 
 @given(st.lists(st.binary(max_size=200), max_size=8), st.integers(1, 300))

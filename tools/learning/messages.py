@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 
 from ...mpc.candidate import Request, Sealed
-from ...mpc.learning.history import Change, History, Piece
+from ...mpc.learning.history import History, Piece
 
 
 def from_request(request: Request) -> list[bytes]:
@@ -12,14 +12,15 @@ def from_request(request: Request) -> list[bytes]:
     history = request.history
     sizes = history.inputs, history.channels, history.outputs
     pieces = [(each.first, each.activity) for each in history.pieces]
-    facts = sizes, pieces, [*map(tuple, history.changes)], history.total, request.changed
+    facts = sizes, pieces, history.start, history.faults, history.total
     parts = [each.data for each in history.pieces]
-    return [pickle.dumps(facts), request.last.pickled, request.setup.pickled, *parts]
+    sealed = request.last, request.setup, request.yardstick or Sealed(None)
+    return [pickle.dumps(facts), *(each.pickled for each in sealed), *parts]
 
 
 def to_request(receive: Callable[[], bytes]) -> Request:
-    (inputs, channels, outputs), listed, changes, total, changed = pickle.loads(receive())
-    last, setup = Sealed(pickle.loads(receive())), Sealed(pickle.loads(receive()))
+    (inputs, channels, outputs), listed, start, faults, total = pickle.loads(receive())
+    last, setup, yardstick = (Sealed(pickle.loads(receive())) for _ in range(3))
     pieces = tuple(Piece(first, receive(), activity) for first, activity in listed)
-    history = History(inputs, channels, outputs, pieces, tuple(map(Change._make, changes)), total)
-    return Request(history, last, changed, setup)
+    history = History(inputs, channels, outputs, pieces, start, faults, total)
+    return Request(history, last, setup, yardstick if yardstick.value else None)

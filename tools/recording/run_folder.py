@@ -18,7 +18,7 @@ from ..scenario import Scenario, dump, load
 from . import csv_file
 
 VERSION = 3
-CONTROLLER = 3  # rises whenever the default controller comes to give other commands
+CONTROLLER = 4  # rises whenever the default controller comes to give other commands
 FILES = ("scenario.toml", "run.json", "samples.csv", "summary.json", "model.npz", "report.png")
 START, COMMANDS, MODELS = "start.npz", "commands.jsonl", "models.jsonl"  # only some runs have
 

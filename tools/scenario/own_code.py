@@ -98,6 +98,10 @@ class OwnController:
     def diagnosis(self) -> str:
         return str(getattr(self.own, "diagnosis", ""))
 
+    @property
+    def failed_sensor(self) -> int | None:
+        return getattr(self.own, "failed_sensor", None)
+
     def decide(self, y: Array, ref: Array, *d: Array) -> Array:
         u = self.own.decide(y, ref.copy(), *(d if self._feeds_forward else ()))
         return np.array(u, float).ravel()

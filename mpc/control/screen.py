@@ -1,0 +1,121 @@
+"""Decides whether to believe each reading, from the sensor's habits and the model's prediction.
+
+- A reading far from its prediction waits for the next to confirm it.
+- A noisy sensor never gives the same value twice. If it does, it has no new result: it is an
+  analyser between results, or it is frozen. A sensor whose steps hide its noise may well repeat.
+- A failure code jumps out of the range, and then repeats or stays far out.
+
+Whatever is not believed counts as a missing reading.
+"""
+
+from ..._native.jit import Records, portable, records
+from ..._native.vectors import finite
+from ..settings import (
+    ABSURD,
+    CONFIRMING,
+    FINE_STEPS,
+    HABIT_MEMORY,
+    LATE_RESULT,
+    LONGEST_SPIKE,
+    NOISY,
+    QUIETEST,
+    SMALLEST_SPIKE,
+    UNREST,
+    UNREST_KEPT,
+    WILDEST,
+)
+
+SOUND, FROZEN, OUT_OF_RANGE = range(3)  # what is wrong with the readings that a sensor gives
+
+
+def empty_screens(outputs: int) -> Records:
+    return records(
+        outputs,
+        last=float,  # its latest new result
+        move=float,  # how that differed from the one before
+        usual_move=float,  # the mean size of those
+        finest_move=float,  # the least that was not zero
+        turning=float,  # the share of them that reversed the one before, as noise does
+        unrest=float,  # how large the errors have just been
+        held=float,  # how far off the reading in doubt was
+        doubts=int,  # readings in a row that were held back
+        spikes=int,
+        varied=bool,  # it has not always read the same
+        unread=int,  # readings in a row that were missing, not believed or clipped
+        gap=int,  # as many came before the last good one
+        usual_gap=int,  # the shorter of the last two gaps
+        fault=int,
+    )
+
+
+@portable
+def believes(
+    screens: Records, o: int, reading: float, error: float, gate: float, horizon: int
+) -> bool:
+    """Enter a reading, which is NaN if there is none.
+
+    error: of its prediction. gate: the largest that the noise and the inputs could cause.
+    horizon: of the plan, or 0. An absurd reading that keeps changing is believed after so long.
+    """
+    screen = screens[o]
+    repeated, varied = reading == screen.last, screen.varied
+    if finite(reading):
+        screen.fault = _fault(screens, o, reading, error, horizon)
+    believed = finite(reading) and screen.fault == SOUND and _confirmed(screens, o, error, gate)
+    if finite(reading) and screen.fault == SOUND:
+        _note_habits(screens, o, reading)
+    clipped = repeated and (reading >= 1 or (reading <= -1 and varied))
+    if believed and not clipped:
+        screen.usual_gap, screen.gap = min(screen.unread, screen.gap), screen.unread
+        screen.unread = 0
+    else:
+        screen.unread += 1
+    return believed
+
+
+@portable
+def is_overdue(screens: Records, o: int) -> bool:
+    """Whether the sensor has gone without a good reading for longer than it usually does."""
+    return screens[o].unread > LONGEST_SPIKE + LATE_RESULT * screens[o].usual_gap
+
+
+@portable
+def _fault(screens: Records, o: int, reading: float, error: float, horizon: int) -> int:
+    screen = screens[o]
+    if abs(reading) > WILDEST and abs(error) > ABSURD and screen.unread < horizon:
+        screen.last, screen.doubts = reading, max(screen.doubts, 1)
+        return OUT_OF_RANGE
+    if reading != screen.last:
+        return SOUND
+    if screen.doubts and abs(reading) > 1:
+        return OUT_OF_RANGE
+    noisy = screen.turning > NOISY and screen.usual_move > FINE_STEPS * screen.finest_move
+    at_a_stop = abs(reading) >= 1 and not screen.doubts
+    return FROZEN if noisy and not at_a_stop else SOUND
+
+
+@portable
+def _confirmed(screens: Records, o: int, error: float, gate: float) -> bool:
+    screen = screens[o]
+    near = abs(error) <= gate + SMALLEST_SPIKE + UNREST * screen.unrest
+    confirmed = screen.doubts > 0 and CONFIRMING * screen.held**2 < error * screen.held
+    if not near and not confirmed and screen.doubts < LONGEST_SPIKE:
+        screen.held, screen.doubts, screen.spikes = error, screen.doubts + 1, screen.spikes + 1
+        return False
+    if confirmed:
+        screen.spikes -= 1
+    screen.doubts, screen.held = 0, 0.0
+    screen.unrest = max(abs(error), UNREST_KEPT * screen.unrest)
+    return True
+
+
+@portable
+def _note_habits(screens: Records, o: int, reading: float) -> None:
+    screen = screens[o]
+    move = reading - screen.last
+    turned = move * screen.move < 0 and abs(move) > QUIETEST
+    screen.turning += (turned - screen.turning) / HABIT_MEMORY
+    screen.usual_move += (min(abs(move), abs(screen.move)) - screen.usual_move) / HABIT_MEMORY
+    if move:
+        screen.finest_move = min(screen.finest_move or abs(move), abs(move))
+    screen.last, screen.move, screen.varied = reading, move, screen.varied or move != 0

@@ -1,0 +1,69 @@
+"""Decides whether a candidate replaces the model that is in use.
+
+While a model is young, every candidate does. Once it has stood for long enough, it becomes the
+yardstick, and a refit must agree with it. Only a surer model takes over that role, so the model
+cannot walk away in small steps.
+
+A plant that has really changed is learned afresh, from the rows since then. The old model stays in
+use until the new one is known well, and for good if it proves right after all.
+"""
+
+import math
+
+from .candidate import Candidate, Sealed
+from .control.trust import Standing
+from .learning.acceptance import Responses
+
+
+class Keeper:
+    """Times are in rows of the history."""
+
+    def __init__(self, proving: float) -> None:
+        """proving: times as long as it took to learn, for which a model must stand."""
+        self.accepted: Candidate | None = None
+        self.yardstick: Sealed[Responses] | None = None
+        self._proving = proving
+        self._began = 0  # learning the plant as it is now
+        self._binding_from = math.inf  # the yardstick
+
+    def take_stored(self, candidate: Candidate) -> None:
+        self.accepted = candidate
+        if candidate.modelled:
+            self.yardstick, self._binding_from = candidate.responses, 0
+
+    def is_binding(self, row: int) -> bool:
+        return row >= self._binding_from
+
+    def consider_refit(self, candidate: Candidate, now: int, standing: Standing) -> bool:
+        """Return whether it is accepted. While predictions fail, the latest rows are suspect."""
+        comparison, binding = candidate.comparison, self.is_binding(now)
+        agrees = comparison is not None and comparison.agrees
+        if binding and (standing.failing or not agrees):
+            return False
+        if standing.proved and not candidate.modelled:
+            return False
+        self.accepted = candidate
+        if not agrees:
+            self.yardstick, self._binding_from = None, math.inf
+        if standing.holding and not agrees:
+            self.yardstick = candidate.responses
+            self._binding_from = now + self._proving * (now - self._began)
+        elif standing.holding and binding and comparison and comparison.surer:
+            self.yardstick = candidate.responses
+        return True
+
+    def consider_successor(self, candidate: Candidate, began: int, standing: Standing) -> bool:
+        """Return whether a model of the rows from `began` on is accepted.
+
+        A model that failed while it was young has no claim to stay.
+        """
+        assert self.accepted
+        known = candidate.modelled and self.accepted.seen <= candidate.known
+        comparison = candidate.comparison
+        signs_fit = not comparison or comparison.same_signs or standing.reversed
+        earned = standing.failing and known and signs_fit
+        if not (earned if self.is_binding(began) else candidate.modelled):
+            return False
+        self.accepted, self._began = candidate, began
+        self.yardstick, self._binding_from = None, math.inf
+        return True

@@ -1,0 +1,177 @@
+"""A loop that has been learned meets a trouble, and comes out of it with a good model."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+from svmpc.mpc import SvmMpc
+from svmpc.mpc.control.hesitation import apparent_dead_times, withhold
+
+from benchmarks import lives
+from benchmarks.awkward_plants import Path
+from benchmarks.hazards import Rig
+
+TANK = Path(1.5, (25, 3), 4)
+
+
+class Plant(Rig):
+    """It rests with its input and its output at 50, and has been learned."""
+
+    def __init__(self, seed=0, noise=0.1, step=0.0):
+        super().__init__(seed, TANK, u=50, y=50, noise=noise)
+        self.mpc, self.step, self.reading = SvmMpc((0, 100), (0, 100), 50, seed), step, 50.0
+        self.mpc.output_names, self.said = ("level",), set()
+        for ref in 50, 60, 42, 55, 50:
+            self.live(ref, 250)
+        self.said.clear()
+
+    def live(self, ref, samples, valve=lambda u: u, sensor=lambda y, last: y):
+        y, u = np.empty((2, samples))
+        for k in range(samples):
+            y[k] = self.y + self.system.y[0]
+            reading = y[k] + self.random.normal(0, self.noise)
+            reading = self.step * round(reading / self.step) if self.step else reading
+            self.reading = sensor(reading, self.reading)
+            (u[k],) = self.mpc.step(self.reading, ref)
+            self.said.add(self.mpc.diagnosis)
+            self.apply(np.array([valve(u[k])]))
+        return y, u
+
+    def says(self, words):
+        return any(words in sentence for sentence in self.said)
+
+    @property
+    def gain(self):
+        design = self.mpc.policy.law.value.design
+        return design.steps[0, 0, design.horizon - 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("position", [48, 25, 70])
+def test_a_failed_actuator_is_waited_out(position, seed):
+    plant = Plant(seed)
+    plant.live(50, 700, valve=lambda u: position)
+    y, _ = plant.live(50, 400)
+    assert abs(y[200:] - 50).max() < 1
+    assert plant.gain == pytest.approx(1.5, rel=0.2)
+
+
+@pytest.mark.parametrize("gain", [-1, 0.3, 4])
+def test_a_plant_that_really_changes_is_followed(gain):
+    plant = Plant()
+    for ref in [55, 45] * 4:
+        y, _ = plant.live(ref, 300, valve=lambda u: 50 + gain * (u - 50))
+    assert abs(y[150:] - 45).max() < 0.5 and plant.mpc.trusted
+    assert plant.gain == pytest.approx(1.5 * gain, rel=0.25)
+
+
+@pytest.mark.parametrize("step", [0, 0.5])
+@pytest.mark.parametrize("code", [850, -127, 105])
+def test_a_failure_code_is_neither_acted_on_nor_learned(code, step):
+    plant = Plant(step=step)
+    _, u = plant.live(50, 300, sensor=lambda y, last: code)
+    assert abs(u - 50).max() < 3
+    assert plant.mpc.failed_sensor == 0 and plant.says("level is far out of range")
+    y, _ = plant.live(60, 200)
+    assert plant.mpc.failed_sensor is None and y.max() < 62 and abs(y[100:] - 60).max() < 1
+
+
+def test_an_absurd_reading_is_ignored_for_a_while_even_if_it_is_noisy():
+    plant = Plant()
+    _, u = plant.live(50, 25, sensor=lambda y, last: y + 800)
+    assert abs(u - 50).max() < 3
+    _, u = plant.live(50, 300, sensor=lambda y, last: y + 800)
+    assert u[-1] == 0
+
+
+def test_a_frozen_sensor_is_named_and_winds_nothing_up():
+    plant = Plant()
+    y, _ = plant.live(55, 1500, sensor=lambda y, last: last)
+    assert abs(y[100:] - 55).max() < 1
+    assert plant.mpc.failed_sensor == 0 and "level is frozen" in plant.mpc.diagnosis
+
+
+@pytest.mark.parametrize(("noise", "step"), [(0, 0), (0, 0.5), (0.02, 0.1), (0.1, 0.1), (0.1, 0.3)])
+def test_a_steady_sensor_is_not_called_frozen(noise, step):
+    plant = Plant(noise=noise, step=step)
+    for ref in 50, 200, 50:  # the second is out of reach, so the input stands still too
+        plant.live(ref, 1000)
+        assert plant.mpc.failed_sensor is None
+    assert not plant.says("frozen")
+
+
+@pytest.mark.parametrize("between", [lambda last: last, lambda last: np.nan], ids=["held", "NaN"])
+def test_results_that_become_seldom_are_controlled_at_their_own_rate(between):
+    plant, count = Plant(), iter(range(10**6))
+    for ref in 50, 58, 44, 52:
+        plant.said.clear()
+        y, _ = plant.live(ref, 300, sensor=lambda y, last: between(last) if next(count) % 15 else y)
+        assert abs(y[150:] - ref).max() < 0.5
+    assert not plant.says("reading") and not plant.says("Readings")
+
+
+def test_a_loop_that_hunts_says_so_and_backs_off_until_it_is_quiet():
+    plant = Plant(noise=0.02)
+    lagging = {"sensor": lambda y, last: last + (y - last) / 25}
+    y, _ = plant.live(60, 1500, **lagging)
+    assert plant.says("level is hunting")
+    assert np.ptp(y[-500:]) < 0.5
+
+
+@pytest.mark.parametrize("delay", [3, 5])
+def test_a_frozen_model_has_a_margin_for_another_dead_time(delay):
+    plant = Plant(noise=0.01)
+    plant.mpc.policy.learning, plant.system.wiring[0, 2] = False, delay
+    y, _ = plant.live(55, 400)
+    assert y.max() < 55 + 0.3 * 5 and abs(y[200:] - 55).max() < 0.1
+
+
+def test_an_output_with_no_weight_has_no_set_point():
+    paths = Path(1, (30,), 3), Path(1.2, (8,), 1, output=1)
+    rig = Rig(0, *paths, u=50, y=50)
+    mpc = SvmMpc((0, 100), [(0, 100)] * 2, 50, weights=[1, 0])
+    for ref in 50, 55, 45, 80:
+        y, u = rig.control(mpc, [ref, 0], 300)
+    assert abs(y[100:, 0] - 80).max() < 0.3 and u[100:].std() < 1
+
+
+@pytest.mark.parametrize(("delay", "lag"), [(0, 5), (3, 300), (20, 10), (40, 1)])
+def test_the_apparent_dead_time_of_a_lag_is_its_dead_time(delay, lag):
+    step = -np.expm1(-np.maximum(np.arange(1, 400) - delay, 0) / lag)
+    (found,) = apparent_dead_times(-step[None, None], np.ones((1, 1), bool))
+    assert found == pytest.approx(delay + 0.5, abs=0.6)
+
+
+def test_a_surprise_is_withheld_as_by_a_first_order_filter():
+    surprises, course, told = np.random.default_rng(0).normal(size=50), np.zeros(9), []
+    for total, surprise in zip(surprises.cumsum(), surprises, strict=True):
+        withhold(course, surprise, np.ones(8), 0.0, 3.0)
+        told.append(total - course[5])
+    assert told == pytest.approx(lfilter([0.25], [1, -0.75], surprises.cumsum()))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(1, 40), st.booleans(), st.sampled_from([0, 1, 30, 300]))
+def test_no_pattern_of_results_raises(seed, every, held, lag):
+    rig, mpc, reading = Rig(seed, Path(0.8, (lag + 0.1,), 2)), SvmMpc((0, 100), (20, 100)), 20.0
+    for k in range(1200):
+        fresh = round(20 + rig.system.y[0] + rig.random.normal(0, 0.05), seed % 3)
+        reading = fresh if k % every == 0 else reading if held else np.nan
+        u = mpc.step(reading, 50)
+        assert 0 <= u[0] <= 100
+        rig.apply(u)
+
+
+@pytest.mark.parametrize(
+    ("decay", "size", "hunts"), [(1, 0.02, True), (1, 0.009, False), (0.99, 0.3, False)]
+)
+def test_hunting_is_swings_of_a_hundredth_of_the_range_that_do_not_shrink(decay, size, hunts):
+    t = np.arange(600)
+    assert lives.hunts(size * decay**t * np.sin(t / 10)).any() == hunts
+
+
+def test_few_lives_are_harmed():
+    scores = [lives.score(seed) for seed in range(1000, 1020)]
+    assert not any(each.exception for each in scores)
+    assert sum(each.harm > 1 for each in scores) <= 1
