@@ -1,8 +1,8 @@
 """A search for lives in which the default controller is much worse than a plain PI.
 
 Each life is a random plant, which is learned and then meets one to three troubles.
-`python -m benchmarks.lives SEED [TROUBLES]` draws the picture of one. Only public names of svmpc are
-used, so the Python of an older release can run this too.
+`python -m benchmarks.lives SEED [TROUBLES]` draws the picture of one. Only public names of svmpc
+are used, so the Python of an older release can run this too.
 """
 
 import sys
@@ -43,7 +43,7 @@ class Score(NamedTuple):
 
 
 def harm(life, record, under_pi):
-    """The worst late error, over twice the PI's in that hold or a neighbour plus 1% of the range."""
+    """The worst late error, over twice the PI's in that hold or a neighbour plus `SETTLED`."""
     theirs = np.pad(late_errors(life, under_pi), 1, "edge")
     allowed = 2 * np.max([theirs[:-2], theirs[1:-1], theirs[2:]], axis=0) + SETTLED
     return (late_errors(life, record) / allowed)[LEARNING:].max()

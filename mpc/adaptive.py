@@ -24,15 +24,17 @@ from .control.estimator import foresee
 from .control.forecast import forecast
 from .control.law import LAW, Law, no_law, response_time
 from .control.log import rows_since
-from .control.planner import planned_inputs
+from .control.planner import dearness, planned_inputs
 from .control.relays import allowed_levels
 from .control.sample import CHANGED, EAGER, INFORMATIVE
+from .control.screen import is_overdue
 from .control.state import STATUSES, State, empty_state
 from .keeper import Keeper
 from .learner import Learner
 from .learning.fit import Known
 from .learning.history import History
-from .limits import Limits, each
+from .limits import Limits, directions, each
+from .margins import LoopMargins, loop_margins
 from .model.fitted import FittedModel
 from .policy import Policy
 from .relay import Relay
@@ -140,6 +142,7 @@ class Adaptive(Policy):
     def _ask(self) -> None:
         self._copy_rows()
         self._mark_probes()
+        self.state.trust.verdict["kept"] = self.keeper.is_binding(self._rows_copied)
         self._arrived, self._rows_at_request = None, self._rows_copied
         self.worker.begin(self.learner.request(self.keeper.yardstick))
 
@@ -185,9 +188,10 @@ class Adaptive(Policy):
         dead_time = (tuning.dead_time or 0) // self.stride
         weights = each("weights", tuning.weights, 1.0, len(outputs))
         smoothness = each("smoothness", tuning.smoothness, 1.0, inputs)
+        direction = directions(tuning.direction, len(outputs), inputs)
         return Setup(
             Known(inputs, noise, dead_time, tuning.window, tuning.epsilon),
-            Preferences(weights / weights.max(), smoothness, tuning.horizon),
+            Preferences(weights / weights.max(), smoothness, tuning.horizon, direction),
             self.state.settings,
         )
 
@@ -238,7 +242,9 @@ class Adaptive(Policy):
     def failed_sensor(self) -> int | None:
         if not any(self._faults.tolist()):
             return None
-        return int(np.where(self._faults, self.state.estimator.screens["unread"], -1).argmax())
+        screens = self.state.estimator.screens
+        failed = [o for o, fault in enumerate(self._faults) if fault and is_overdue(screens, o)]
+        return max(failed, key=screens["unread"].item, default=None)
 
     @property
     def diagnosis(self) -> int:
@@ -254,6 +260,15 @@ class Adaptive(Policy):
             row[:count] = pending[o, :count]
         ahead, path, band = forecast(self.state, law, coming)
         return ahead * self.stride, path, band
+
+    def margins(self) -> LoopMargins | None:
+        state, law, model = self.state, self.law.value, self.model
+        if not (model and self.modelled):
+            return None
+        waits = [sample.wait_for(state, law, o) for o in range(len(model.equations))]
+        dear = [dearness(law, state.trust, i, state.settings) for i in range(model.inputs)]
+        found = loop_margins(model, law, np.array(waits), np.array(dear))
+        return found and found._replace(delay=found.delay * self.stride)
 
     def planned(self) -> Array | None:
         clock = self.state.clock[0]

@@ -17,6 +17,7 @@ from .classic.policy import Classic
 from .diagnosis import sentence
 from .learned import TWIN, Model
 from .limits import checked_limits, checked_relays
+from .margins import LoopMargins
 from .policy import Policy
 from .tuning import Tuning
 
@@ -180,6 +181,14 @@ class SvmMpc:
     def settings(self) -> dict[str, Any]:
         """The noise, dead times, response time and spikes that it has measured, in samples."""
         return self.policy.settings()
+
+    @property
+    def margins(self) -> LoopMargins | None:
+        """Of the present loop, with `delay` in samples. Working them out takes milliseconds.
+
+        None with no model, for an unstable plant, and for `classic`.
+        """
+        return self.policy.margins()
 
     def forecast(self) -> tuple[Array, Array, Array] | None:
         """`path` and `band` together."""

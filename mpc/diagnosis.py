@@ -29,6 +29,7 @@ class Diagnosis(IntEnum):
     FROZEN = 20
     ABSURD = 21
     HUNTING = 22
+    CONTRARY = 23
 
 
 _KINDS = max(Diagnosis) + 1
@@ -41,6 +42,7 @@ _SENTENCES = {
     Diagnosis.FROZEN: "The reading of {output} is frozen, so it is ignored: check the sensor.",
     Diagnosis.ABSURD: "The reading of {output} is far out of range, so it is ignored: check it.",
     Diagnosis.HUNTING: "The loop of {output} is hunting, so it slows down: check valve and sensor.",
+    Diagnosis.CONTRARY: "The effect of {input} goes against `direction`, so it is only probed.",
     Diagnosis.UNTESTED: "The model has yet to prove itself on the coming moves.",
     Diagnosis.FINE: "The model's predictions are holding.",
     Diagnosis.REVERSED: "The plant moves {output} the opposite way to the model: check the wiring.",

@@ -1,8 +1,8 @@
 """Decides whether a candidate replaces the model that is in use.
 
-While a model is young, every candidate does. Once it has stood for long enough, it becomes the
-yardstick, and a refit must agree with it. Only a surer model takes over that role, so the model
-cannot walk away in small steps.
+Until a model has been trusted, every candidate does. That model becomes the yardstick, whose signs
+a refit must keep. Once it has stood for long enough it is binding, and a refit must agree with it.
+Only a surer model then takes over that role, so the model cannot walk away in small steps.
 
 A plant that has really changed is learned afresh, from the rows since then. The old model stays in
 use until the new one is known well, and for good if it proves right after all.
@@ -40,12 +40,12 @@ class Keeper:
         agrees = comparison is not None and comparison.agrees
         if binding and (standing.failing or not agrees):
             return False
-        if standing.proved and not candidate.modelled:
+        if standing.proved and not (candidate.modelled and _signs_fit(candidate, standing)):
             return False
         self.accepted = candidate
         if not agrees:
-            self.yardstick, self._binding_from = None, math.inf
-        if standing.holding and not agrees:
+            self._binding_from = math.inf
+        if standing.holding and self._binding_from == math.inf:
             self.yardstick = candidate.responses
             self._binding_from = now + self._proving * (now - self._began)
         elif standing.holding and binding and comparison and comparison.surer:
@@ -55,15 +55,18 @@ class Keeper:
     def consider_successor(self, candidate: Candidate, began: int, standing: Standing) -> bool:
         """Return whether a model of the rows from `began` on is accepted.
 
-        A model that failed while it was young has no claim to stay.
+        A model that failed while it was young has no claim to stay, but for its signs.
         """
         assert self.accepted
         known = candidate.modelled and self.accepted.seen <= candidate.known
-        comparison = candidate.comparison
-        signs_fit = not comparison or comparison.same_signs or standing.reversed
-        earned = standing.failing and known and signs_fit
-        if not (earned if self.is_binding(began) else candidate.modelled):
+        earned = (standing.failing and known) if self.is_binding(began) else candidate.modelled
+        if not (earned and _signs_fit(candidate, standing)):
             return False
         self.accepted, self._began = candidate, began
         self.yardstick, self._binding_from = None, math.inf
         return True
+
+
+def _signs_fit(candidate: Candidate, standing: Standing) -> bool:
+    """A fit to a failed actuator can have either sign. Only the plant's own answer reverses one."""
+    return not candidate.comparison or candidate.comparison.same_signs or standing.reversed

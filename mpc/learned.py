@@ -22,7 +22,9 @@ from .analysis.reduction import least_squares
 from .analysis.twin import Twin, alone, unpacked
 from .candidate import default_setup, settled
 from .classic.policy import Classic
+from .control.law import law_for
 from .limits import checked_limits
+from .margins import LoopMargins, loop_margins
 from .model.fitted import FittedModel, Term
 
 if TYPE_CHECKING:
@@ -196,6 +198,17 @@ class Model:
     ) -> "StateSpace":
         """A discrete system for changes about that `point`. Disturbances follow the inputs."""
         return linear.state_space(self._in_units(self.point(u, d, y)), self.period or 1)
+
+    def margins(self) -> LoopMargins | None:
+        """Of the default controller, if it runs this model with no tuning. See `SvmMpc.margins`."""
+        if not (self._fitted and self._fitted.seen.any()):
+            return None
+        history, stride = storage.history_in(self._stored)
+        _, preferences, settings = default_setup(history)
+        law = law_for(self._fitted, history.recorded(0)[0], preferences, settings)
+        waits = settings.hesitation * law.predictor.outputs["delay"]
+        found = loop_margins(self._fitted, law, waits, np.ones(self._counts[0]))
+        return found and found._replace(delay=found.delay * stride * (self.period or 1))
 
     def suggest_pid(self, at: Point | None = None) -> Suggestion:
         """Raises ValueError, with the reason, if there is none."""

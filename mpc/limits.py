@@ -57,6 +57,20 @@ def entries(name: str, given: Any, count: int, depth: int) -> list[Any]:
     return listed
 
 
+def directions(given: Any, outputs: int, inputs: int) -> Array:
+    """(outputs, inputs) of 1, −1, and 0 for a sign that is not known. A row may stand alone."""
+    wrong = f"direction must hold 1, -1 or None, in {outputs} row(s) of {inputs}, not {given}"
+    if given is None:
+        return np.zeros((outputs, inputs))
+    try:
+        signs = np.nan_to_num(np.array(given, float, ndmin=2))
+    except (TypeError, ValueError):
+        raise ValueError(wrong) from None
+    if signs.shape != (outputs, inputs) or not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError(wrong)
+    return signs
+
+
 def starting_inputs(bounds: Array, u0: ArrayLike | None) -> Array:
     """By default, inputs start as near to zero as their bounds allow."""
     start = each("u0", u0, np.clip(0.0, *bounds.T), len(bounds))

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._native.jit import Array
 from .limits import Limits
+from .margins import LoopMargins
 from .signals import empty_signals
 
 
@@ -89,6 +90,9 @@ class Policy(ABC):
     @abstractmethod
     def restore(self, stored: Mapping[str, Any]) -> None:
         """Go on from what was `stored`."""
+
+    def margins(self) -> LoopMargins | None:
+        return None
 
     def settings(self) -> dict[str, Any]:
         return {}

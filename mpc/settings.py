@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
     # The margin
     hesitation: float = 0.5  # apparent dead times, for which a surprise is withheld from the plan
+    mistiming: float = 0.75  # likewise, by which the effect of a move may come early or late
     backoff: float = 0.25  # response times, by which that first grows when the loop hunts
     # The cost of a move
     caution: float = 2.0  # times the variance that it adds to the closed loop's error
@@ -90,6 +91,8 @@ ABSURD = 2.0  # from its prediction: a reading beyond `WILDEST` that is so far o
 HABIT_MEMORY = 100  # results, over which a sensor's habits are taken
 NOISY = 0.4  # the share of its moves that reverse, above which it is noisy; white noise has 2/3
 FINE_STEPS = 8  # times its finest move, which a noisy sensor's usual move must exceed too
+PUNCTUAL = 4  # results in a row that show a sensor to have a cycle,
+LEAST_RESULT = 1.5  # each of which moved by more than so many of its finest moves
 LATE_RESULT = 2  # times the usual gap between results, after which one is overdue
 
 # The history
@@ -165,7 +168,7 @@ SUREST = 1e-3  # the least relative error, when an input's reach is earned
 UNMODELLED = 0.03  # of a step response: an error that no posterior knows of, in a forecast's band
 
 # The plan
-ITERATIONS, GOOD_ENOUGH = 3, 1e-6  # from the last plan; the share of the cost worth a step
+ITERATIONS, GOOD_ENOUGH = 8, 1e-6  # from the last plan; the share of the cost worth a step
 PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 STEADY_MOVES, STEADY_SHARE = 2, 0.5  # a set point ramps after so many moves that are so alike
 NEAR = 0.01  # an error beyond this and the noise may be called out of reach,

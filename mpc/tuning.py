@@ -25,6 +25,10 @@ class Tuning:
     Attributes:
         weights: Of each output's squared error, measured in its range. They say which outputs
             matter when not all can be reached.
+        direction: The sign of each output's lasting gain to each input: a row for each output, of
+            1, -1 or None. An input whose model says otherwise is only probed.
+        hold_set_points: Heed the coming rows of `ref` only as far as the dead time, and along a
+            ramp, so that no output leaves a set point before its time.
         smoothness: A factor on the penalty for moving each input. Above 1 gives less wear, and
             slower tracking.
         window: The most samples that the SVM holds, each of which pools a stretch of the data.
@@ -42,6 +46,8 @@ class Tuning:
     """
 
     weights: Sequence[float] | None = None
+    direction: Sequence[Sequence[int | None]] | int | None = None
+    hold_set_points: bool = False
     smoothness: float | Sequence[float] = 1.0
     window: int = 200
     horizon: int = 28

@@ -47,6 +47,7 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         for name, error in summary["mean_abs_error"].items()
     ]
     real, count = summary["granted"] is not None, summary["samples"]
+    margins = summary.get("margins")  # a served run has none
     rows = {
         "stopped": summary["message"],
         "safe values": _way_out(summary),
@@ -57,6 +58,7 @@ def print_run(summary: dict[str, Any], units: dict[str, str]) -> None:
         "verdict": _verdict(summary),
         "confidence": summary["confidence"] and f"{summary['confidence']:.2f}",
         "diagnosis": summary["diagnosis"],
+        "margins": margins and margins_in_words(margins, "s"),
         "missed deadlines": summary["missed_deadlines"] if real else None,
         "silences": _silences(summary.get("silences")),
         "survived": _counted(summary["troubles"]) or None,
@@ -128,3 +130,10 @@ def describe_granted(granted: dict[str, Any]) -> str:
     fifo = "SCHED_FIFO" if granted["sched_fifo"] else "no SCHED_FIFO"
     cpu = "not pinned" if granted["cpu"] is None else f"pinned to CPU {granted['cpu']}"
     return f"{fifo}, {cpu}, memory {'' if granted['memory_locked'] else 'not '}locked"
+
+
+def margins_in_words(margins: dict[str, float | None], time_unit: str) -> str:
+    """Of the default controller's loop. One that is None is unlimited, and is left out."""
+    units = {"phase": " degrees", "delay": f" {time_unit}"}
+    limited = {key: x for key, x in margins.items() if x is not None}
+    return ", ".join(f"{key} {number(x)}{units.get(key, '')}" for key, x in limited.items())

@@ -14,6 +14,7 @@ import numpy as np
 from ..._native.jit import Array, compiled
 from ..._native.vectors import clip
 from .linear import strengths
+from .nyquist import gain_margin, phase_margin
 from .path import Complex, Path
 from .process import Linear, Paths, advance, at_rest
 
@@ -80,14 +81,8 @@ class Loops:
         return gains if self._sensitivities(gains)[1] else None
 
     def margins(self, gains: Array) -> list[Margins]:
-        found = []
-        for loop in (1 / self._sensitivities(gains)[0][0] - 1).T:
-            turned = _crossings(loop[1:], loop.imag[1:]).real
-            sizes = -np.append(turned, loop[-1].real)
-            gain = 1 / sizes[(sizes > 0) & (sizes < 1)].max(initial=1e-300)
-            phases = 180 - abs(np.angle(_crossings(loop, np.log(abs(loop) + 1e-300)), deg=True))
-            found.append(Margins(gain if gain < 1e9 else math.inf, phases.min(initial=math.inf)))
-        return found
+        loops = (1 / self._sensitivities(gains)[0][0] - 1).T
+        return [Margins(gain_margin(loop), phase_margin(loop)) for loop in loops]
 
     def _sensitivities(self, gains: Array) -> tuple[Complex, bool]:
         """(models, frequencies, loops), and whether all are stable, by Nyquist's criterion."""
@@ -133,12 +128,6 @@ def _rule(path: Path) -> tuple[float, float, float]:
         slope, delay = path.gain / lag * (-1 if traits.unstable else 1), delay + 0.1 * lag
     kp = 0.5 / (slope * delay)
     return kp, kp / min(lag, 8 * delay), kp * min(lag, delay) / 3
-
-
-def _crossings(loop: Complex, signal: Array) -> Complex:
-    """The loop's values where the signal passes zero."""
-    k = np.flatnonzero(signal[:-1] * signal[1:] < 0)
-    return loop[k] * (loop[k + 1] / loop[k]) ** (signal[k] / (signal[k] - signal[k + 1]))
 
 
 @compiled

@@ -36,6 +36,7 @@ class Preferences(NamedTuple):
     weights: Array  # of the outputs
     smoothness: Array | float  # of the inputs
     horizon: int  # the least, after the dead time
+    direction: Array | float = 0.0  # (outputs, inputs) the sign of each gain; 0 if it is not stated
 
 
 class Design(NamedTuple):
@@ -60,6 +61,7 @@ def no_design(inputs: int, outputs: int) -> Design:
     facts = records(
         inputs,
         seen=bool,  # it has shown an effect
+        contrary=bool,  # that goes against a stated direction
         time=int,  # until that is plain
         known=int,  # how far ahead it is known
         penalty=float,  # of a unit move
@@ -122,6 +124,8 @@ def design_for(
     first = np.where(seen, delays, length).min(axis=1) % length
     grid = _grid(steps, sure, first, times.max(), preferences, settings)
     horizon, effects = int(grid.ends.max()), _effects_of_moves(steps, grid)
+    along = preferences.direction * steps[..., horizon - 1]
+    facts["contrary"] = (seen & (along < -bands[..., horizon - 1])).any(axis=0)
     strength = importance @ steps[:, np.arange(inputs), times - 1] ** 2
     floor = settings.quiet * noise + settings.gentle**2 * strength * times**2 + 1e-12
     loop = _Loop(response, typical, importance, grid, effects, facts["seen"])

@@ -23,6 +23,9 @@ def diagnose(state: State, law: Law, learner: int) -> int:
             return about(Diagnosis.FROZEN, o)
         if is_overdue(sensors, o) and sensors[o].fault == OUT_OF_RANGE:
             return about(Diagnosis.ABSURD, o)
+    for i in range(len(probes.inputs)):
+        if law.design.inputs[i].contrary:
+            return about(Diagnosis.CONTRARY, i)
     code = complaint(state.trust, state.settings)
     if code:
         return code

@@ -19,7 +19,7 @@ from ..model.curves import slope, unwarp, warp
 from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
 from .law import Law
 from .log import Log, recent
-from .screen import SOUND, believes, empty_screens
+from .screen import SOUND, believes, empty_screens, is_overdue
 
 
 class Estimator(NamedTuple):
@@ -34,6 +34,7 @@ class Estimator(NamedTuple):
     expected: Array  # (outputs,)
     sensors: Records  # of the outputs
     screens: Records  # likewise
+    gaps: Records  # of each output's predictors in turn
 
 
 def empty_estimator(drivers: int, outputs: int) -> Estimator:
@@ -43,18 +44,27 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         deviation=float,
         lasting=float,
         gap=int,  # steps with no sound reading, since the last that was believed
-        gap_sum=float,  # of the response to a surprise, over those steps
-        gap_squares=float,
+        gap_effect=float,  # of the inputs, over those steps
+        gap_load=float,  # and of the loads that the mixture expected
         jump=float,  # the part of the latest reading's error that only moves the level
         likeliest=int,  # predictor of the bank
         innovation=float,  # of the regression, in its deviations
         effect=float,  # what the inputs added to its prediction, likewise
+        mistimed=float,  # the variance that an error in its timing could lately cause, likewise
         pending_effect=float,  # the sum of the squares of what they are still to add, likewise
         surprise=float,  # the error of the whole estimator, in its own deviations
+        forced=float,  # what the inputs were to add in the latest step
         behind=int,  # 1 while a reading is not yet absorbed
         change=float,  # that it showed, through the output's curve
         new_echo=float,  # the inputs' effect on it, beyond what `echo` had
         unit=float,  # `deviation`, through the curve
+    )
+    gaps = records(
+        outputs * LOADS,
+        lead=float,  # by how much it has expected more than the mixture, since the last reading
+        total=float,  # of its response to a surprise, over those steps
+        squares=float,
+        spread=float,  # of its latest error, over the regression's
     )
     chances = np.zeros((outputs, LOADS))
     chances[:, 0] = 1.0
@@ -62,7 +72,7 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
     loads, errors = np.full((outputs, LOADS, LONGEST + 1), 0.0), np.zeros((outputs, LOADS))
     now, expected = np.zeros(drivers + outputs), np.zeros(outputs)
     pending, screens = (own, forced, echo, loads, coming), empty_screens(outputs)
-    return Estimator(*pending, chances, errors, now, expected, sensors, screens)
+    return Estimator(*pending, chances, errors, now, expected, sensors, screens, gaps)
 
 
 @portable
@@ -123,57 +133,83 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     if not (abs(expected) < WILDEST or abs(expected) < abs(last)):
         expected = last
     steepness = slope(curves, channel, last)
-    gate = settings.spike * sensor.deviation + abs(forced) / steepness
+    effect = sensor.gap_effect + forced
+    gate = settings.spike * sensor.deviation + abs(effect) / steepness
     used = believes(estimator.screens, o, reading, reading - expected, gate, law.design.horizon)
     estimator.expected[o], estimator.now[channel] = expected, reading if used else expected
     change = warp(curves, channel, estimator.now[channel]) - before
-    held_back = finite(reading) and not used and estimator.screens[o].fault == SOUND
-    earlier = 0.0 if held_back else _earlier_share(estimator, law, o, used)
-    sensor.jump = earlier * (change - own - forced - load)
-    change -= sensor.jump
-    innovation, unit = change - own - forced, sensor.deviation * steepness
-    sensor.behind, sensor.change, sensor.unit = 1, change, unit
+    unit, error = sensor.deviation * steepness, change - own - forced - load
+    sensor.behind, sensor.unit, sensor.jump, sensor.surprise = 1, unit, 0.0, 0.0
     sensor.new_echo = forced - estimator.echo[o, 0] if used else 0.0
+    timing = settings.mistiming * law.predictor.outputs[o].delay * (forced - sensor.forced) / unit
+    sensor.mistimed = max(timing**2, sensor.mistimed * (1 - 1 / max(law.time, 2)))
+    sensor.forced = forced
     if used:
-        _weigh_bank(estimator, law, o, innovation)
-    sensor.likeliest = _likeliest(chances)
-    unit = math.inf if estimator.screens[o].unread else unit
-    sensor.innovation, sensor.effect = innovation / unit, forced / unit
-    spread = law.predictor.spreads[o, sensor.likeliest]
-    sensor.surprise = (innovation - load) / unit / math.sqrt(spread)
+        _weigh_bank(estimator, law, o, error, load)
+    elif not finite(reading) or estimator.screens[o].fault != SOUND:  # and not merely held back
+        _widen_gap(estimator, law, o, load)
+    sensor.change = change - sensor.jump
+    if estimator.screens[o].unread:
+        unit, sensor.surprise = math.inf, 0.0
+    sensor.innovation, sensor.effect = (error + load + sensor.gap_load) / unit, effect / unit
+    if sensor.gap and not is_overdue(estimator.screens, o):
+        sensor.gap_effect, sensor.gap_load = effect, sensor.gap_load + load
+    else:
+        sensor.gap_effect = sensor.gap_load = 0.0
 
 
 @portable
-def _earlier_share(estimator: Estimator, law: Law, o: int, believed: bool) -> float:
-    """Of a reading's error, the share that is not to count as a surprise of this step.
-
-    After a gap, the error is the sum of many steps' surprises, each times its response h so far.
-    The likeliest such surprises add up to Σh / Σh² of it. To take all of it for one step's would
-    make the output seem to move far too fast.
-    """
-    sensor = estimator.sensors[o]
-    responses = law.predictor.responses[o, sensor.likeliest]
-    response = responses[min(sensor.gap, len(responses) - 1)] if sensor.gap else 1.0
-    sums, squares = sensor.gap_sum + response, sensor.gap_squares + response**2
-    if believed:
-        sensor.gap, sensor.gap_sum, sensor.gap_squares = 0, 0.0, 0.0
-        return 1 - clip(sums / squares, 0.0, 1.0)
-    sensor.gap, sensor.gap_sum, sensor.gap_squares = sensor.gap + 1, sums, squares
-    return 0.0
-
-
-@portable
-def _weigh_bank(estimator: Estimator, law: Law, o: int, innovation: float) -> None:
-    """By Student's t, so that no likelihood is ever zero."""
-    chances, unit, total = estimator.chances[o], estimator.sensors[o].unit, 0.0
+def _widen_gap(estimator: Estimator, law: Law, o: int, load: float) -> None:
+    """Enter a step with no reading, in which the mixture expected so much of a load."""
+    sensor, responses = estimator.sensors[o], law.predictor.responses[o]
+    sensor.gap += 1
+    age = min(sensor.gap, responses.shape[1] - 1)
     for q in range(LOADS):
-        error = estimator.errors[o, q] = innovation - estimator.loads[o, q, 0]
-        spread = law.predictor.spreads[o, q]
-        tail = 1 + (error / unit) ** 2 / (TAILS * spread)
+        gap, response = estimator.gaps[o * LOADS + q], responses[q, age]
+        gap.lead += estimator.loads[o, q, 0] - load
+        gap.total += response
+        gap.squares += response**2
+
+
+@portable
+def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: float) -> None:
+    """Enter the mixture's error. Predictors are judged by Student's t, so no likelihood is 0.
+
+    An error that a mistimed move could explain says little about loads. To take it for one would
+    make the loop ring.
+    """
+    sensor, chances, total = estimator.sensors[o], estimator.chances[o], 0.0
+    quietest = 1 + estimator.gaps[o * LOADS].squares
+    for q in range(LOADS):
+        gap = estimator.gaps[o * LOADS + q]
+        missed = error + load - estimator.loads[o, q, 0] - gap.lead
+        share = _fresh_share(gap.total, gap.squares, law.predictor.responses[o, q, -1])
+        spread = law.predictor.spreads[o, q] * (1 + gap.squares) / quietest
+        gap.spread, spread = spread, spread + sensor.mistimed
+        tail = 1 + (missed / sensor.unit) ** 2 / (TAILS * spread)
         chances[q] *= 1 / (tail ** (TAILS // 2) * math.sqrt(tail * spread)) + 1e-200
+        estimator.errors[o, q] = share * missed
+        sensor.jump += chances[q] * ((1 - share) * missed + gap.lead)
         total += chances[q]
+        gap.lead = gap.total = gap.squares = 0.0
     for q in range(LOADS):
         chances[q] /= total
+    sensor.gap, sensor.jump, sensor.likeliest = 0, sensor.jump / total, _likeliest(chances)
+    spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
+    sensor.surprise = error / sensor.unit / math.sqrt(spread)
+
+
+@portable
+def _fresh_share(total: float, squares: float, final: float) -> float:
+    """Of an error, the share that counts as a surprise of this step. The rest only moves the level.
+
+    After a gap, an error is the sum of many steps' surprises, each times its response h so far.
+    The likeliest such surprises add up to Σh / Σh² of it. They are stood in for by one fresh
+    surprise that has as much still to come, given the `final` value of h.
+    """
+    if not squares or final == 1:
+        return 1.0
+    return clip((final * (1 + total) / (1 + squares) - 1) / (final - 1), 0.0, 1.0)
 
 
 @portable

@@ -48,6 +48,17 @@ def follow_set_points(goals: Records, ref: Array) -> bool:
 
 
 @portable
+def hold_set_point(ref: Array, law: Law, o: int, stride: int) -> None:
+    """Hide each change of an output's set point until it is a dead time away, or its ramp is."""
+    last = min((law.design.ahead[o, 0] - 1) * stride + 1, len(ref) - 1)
+    slope = ref[last, o] - ref[max(last - 1, 0), o]
+    while last + 1 < len(ref) and (ref[last + 1, o] - ref[last, o]) * slope > 0:
+        last += 1
+    for row in range(last + 1, len(ref)):
+        ref[row, o] = ref[last, o]
+
+
+@portable
 def set_goals(state: "State", law: Law, o: int, rows: int) -> None:
     """Given so many rows of set points."""
     gain, channel = 1 + allowed_excess(state.trust, o), len(law.curves.nodes) - len(state.goals) + o
@@ -114,9 +125,10 @@ def _set_corridor(state: "State", law: Law, o: int, channel: int, rows: int, fac
     goal, limit, cost = state.goals[o], state.signals.limits.outputs[o], state.planner.problem.cost
     curves, ahead, now = law.curves, law.design.ahead[o], float(state.estimator.now[channel])
     present, share, detour = warp(curves, channel, now), 1 - law.margin, state.settings.detour
-    floor, ceiling = limit.floor + law.noise[o], limit.ceiling - law.noise[o]
-    low = warp(curves, channel, max(now + share * (floor - now), -FAR)) - present
-    high = warp(curves, channel, min(now + share * (ceiling - now), FAR)) - present
+    floor, ceiling = max(limit.floor + law.noise[o], -FAR), min(limit.ceiling - law.noise[o], FAR)
+    start = cost.free[o * POINTS] / factor  # from the estimate, or the inputs would chase the noise
+    low = start + share * (warp(curves, channel, floor) - present - start)
+    high = start + share * (warp(curves, channel, ceiling) - present - start)
 
     goal.origin = now if goal.move else goal.origin
     first = (state.signals.ref[0, o] - limit.centre) / limit.half
@@ -126,14 +138,12 @@ def _set_corridor(state: "State", law: Law, o: int, channel: int, rows: int, fac
     end = cost.values[(o + 1) * POINTS - 1] / factor  # is for the weights to settle, and no detour
     lowest, highest = min(lowest - present, end, 0.0), max(highest - present, end, 0.0)
 
-    nearest, moving = ahead[0], law.design.starts[-1] + ahead[0]
+    moving = law.design.starts[-1] + ahead[0]
     if not law.design.weights[(o + 1) * POINTS - 1]:  # with no set point, nothing is a detour
         moving = 0
-    pace = 1 / max(ahead[-1] - nearest, 1)
     lows, highs = cost.low[o * POINTS :], cost.high[o * POINTS :]
     for g in range(POINTS):
-        back = (ahead[g] - nearest) * pace  # the share of the way back from beyond a limit
-        bottom, top = min(low, back * low), max(high, back * high)
+        bottom, top = low, high
         if ahead[g] <= moving:
             bottom, top = max(bottom, min(lowest, top)), min(top, max(highest, bottom))
         lows[g], highs[g] = min(factor * bottom, factor * top), max(factor * bottom, factor * top)

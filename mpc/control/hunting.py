@@ -69,16 +69,17 @@ def watch(
     if (y > swing.farthest) == swing.rising:
         swing.farthest = y
     elif abs(y - swing.farthest) > harmless:
-        _turn(swings, o, y)
+        _turn(swings, o, y, law.design.ahead[o, 0])
         if is_hunting(swings, o):
             swing.backoff = min(2 * swing.backoff + settings.backoff, MOST_BACKOFF)
 
 
 @portable
-def _turn(swings: Records, o: int, y: float) -> None:
+def _turn(swings: Records, o: int, y: float, shortest: int) -> None:
+    """No loop swings in less than its dead time, though a noisy sensor does."""
     swing = swings[o]
     size = abs(swing.farthest - swing.turned)
-    counts = swing.unforeseen and size > SHRINKING * swing.last_size
+    counts = swing.unforeseen and swing.age >= shortest and size > SHRINKING * swing.last_size
     swing.streak = swing.streak + 1 if counts else 1
     swing.last_size, swing.last_age = size, swing.age
     swing.turned, swing.farthest = swing.farthest, y

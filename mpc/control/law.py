@@ -74,8 +74,7 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
     noise = (preferences.weights * variances).max()
     design = design_for(response, seen, delays, typical, noise, preferences, settings)
     if foresight == LONGEST:  # an unstable plant gains no margin by waiting
-        dead_times = apparent_dead_times(design.steps[..., : design.horizon], seen)
-        predictor.outputs["hesitation"] = settings.hesitation * dead_times
+        predictor.outputs["delay"] = apparent_dead_times(design.steps[..., : design.horizon], seen)
     answered = design.inputs[design.inputs["seen"]]
     doubt, time = answered["doubt"].max(), answered["time"].max()
     pace, delay = WINDOW_TIMES * time // WINDOW + 1, design.ahead[:, 0].max()

@@ -119,8 +119,9 @@ def start_from(planner: Planner, law: Law, limits: Records, now: Array, stride: 
         facts, rate = design.inputs[i], limits[i].rate * stride
         base = planner.bases[i] = clip(now[i] - planner.added[i], -1.0, 1.0)
         present, steepness = warp(curves, i, now[i]), slope(curves, i, now[i])
-        least = clip(planner.reach[i].least, -1.0, base) if facts.seen else base
-        most = clip(planner.reach[i].most, base, 1.0) if facts.seen else base
+        usable = facts.seen and not facts.contrary
+        least = clip(planner.reach[i].least, -1.0, base) if usable else base
+        most = clip(planner.reach[i].most, base, 1.0) if usable else base
         for j in range(MOVES):
             v, start = j * inputs + i, design.starts[j]
             low, high = max(least, base - rate * (start + 1)), min(most, base + rate * (start + 1))
@@ -224,24 +225,31 @@ def _reweigh(cost: Cost, law: Law, trust: Trust, settings: Settings) -> None:
     """Weigh the last plan's large errors by their size, and not their square (a Huber cost).
 
     An error that stays is left out, so that the weights still settle a conflict between outputs.
-    Moves cost more while the loop hunts, and while it has backed off.
     """
-    checks = trust.checks
-    usual, passing, points = law.design.weights, cost.scratch, POINTS * len(checks)
-    largest = noise = hunting = 0.0
-    for o in range(len(checks)):
+    outputs = len(trust.checks)
+    usual, passing, points = law.design.weights, cost.scratch, POINTS * outputs
+    largest = noise = 0.0
+    for o in range(outputs):
         lasting = error(cost, (o + 1) * POINTS - 1)
         for r in range(o * POINTS, (o + 1) * POINTS):
             passing[r] = error(cost, r) - lasting
             largest = max(largest, abs(passing[r]) if usual[r] else 0.0)
         noise = max(noise, law.noise[o])
-        hunting = max(
-            hunting, checks[o].hunting ** 2 + BACKOFF_CAUTION * trust.swings[o].backoff ** 2
-        )
     corner, least = settings.large_error * largest + NOISE_BAND * noise, 1.0
     for r in range(points):
         share = corner / math.sqrt(corner**2 + passing[r] ** 2)
         cost.weight[r], least = usual[r] * share, min(least, share)
-    for r in range(points, len(usual)):
-        sensitivity = law.design.inputs[(r - points) % len(law.design.inputs)].sensitivity
-        cost.weight[r] = usual[r] * least * (1 + settings.hunting_caution * sensitivity * hunting)
+    for i in range(len(law.design.inputs)):
+        factor = least * dearness(law, trust, i, settings)
+        for r in range(points + i, len(usual), len(law.design.inputs)):
+            cost.weight[r] = usual[r] * factor
+
+
+@portable
+def dearness(law: Law, trust: Trust, i: int, settings: Settings) -> float:
+    """Moves of an input cost so many times more while the loop hunts, or has backed off."""
+    variance = 0.0
+    for o in range(len(trust.checks)):
+        backoff = trust.swings[o].backoff
+        variance = max(variance, trust.checks[o].hunting ** 2 + BACKOFF_CAUTION * backoff**2)
+    return 1 + settings.hunting_caution * law.design.inputs[i].sensitivity * variance

@@ -42,7 +42,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
         memory=int,  # lags
         deviation=float,  # of the innovations
         lasting=float,  # how far a unit innovation moves the output in the end
-        hesitation=float,  # steps for which a surprise is withheld from the plan
+        delay=float,  # its apparent dead time; 0 if the plant is unstable
     )
     outputs["memory"], outputs["deviation"], outputs["lasting"] = 1, deviations, math.inf
     return Predictor(
@@ -61,7 +61,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
 def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Settings) -> Predictor:
     """rows: the recorded signals. shocks: each output's response to a unit innovation.
 
-    The signatures and the hesitation are left empty.
+    The signatures and the apparent dead times are left empty.
     """
     equations, ended = model.equations, max(len(rows) - 2, 0)
     starts = [each.start.taps[ended:] for each in equations]

@@ -114,7 +114,8 @@ def adopt(
     probe.allowed = min(ANSWERED_LEAP * tried, 1.0)
     impatience = probe.answers / PATIENCE
     short = (facts.known < KNOWN_TIMES * facts.time or confirm) and impatience < 1
-    probe.needed = short or searching or facts.doubt > settings.enough**2 * (1 + impatience)
+    unsure = facts.doubt > settings.enough**2 * (1 + impatience)
+    probe.needed = short or searching or unsure or facts.contrary
 
 
 @portable

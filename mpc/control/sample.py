@@ -106,7 +106,7 @@ def adopt(state: State, law: Law, elapsed: int, stored: bool) -> None:
         if not flags.learns:
             each.needed, each.creep = False, 0.0
         flags.probing |= each.needed
-        waiting |= each.needed and not each.answered
+        waiting |= (each.needed and not each.answered) or law.design.inputs[i].contrary
     estimator.adopt(state.estimator, law, state.log, elapsed)
     hesitation.adopt(state.hesitation, law.predictor.responses.shape[2])
     trust.adopt(state.trust, law, math.inf if waiting else law.doubt, settings)
@@ -181,13 +181,20 @@ def _estimate(state: State, law: Law) -> None:
 @portable
 def _hesitate(state: State, law: Law, o: int) -> None:
     """What a known error of the gain explains is no surprise."""
-    sensor, wait = state.estimator.sensors[o], law.predictor.outputs[o].hesitation
+    sensor = state.estimator.sensors[o]
     surprise = state.estimator.errors[o, sensor.likeliest]
     surprise -= trust.allowed_excess(state.trust, o) * sensor.new_echo
-    if wait:
-        wait += state.trust.swings[o].backoff * law.time
+    wait = wait_for(state, law, o)
     response = law.predictor.responses[o, sensor.likeliest]
     hesitation.withhold(state.hesitation.withheld[o], surprise, response, sensor.jump, wait)
+
+
+@portable
+def wait_for(state: State, law: Law, o: int) -> float:
+    """The steps for which an output's surprises are withheld. An unstable plant cannot wait."""
+    delay, gap = law.predictor.outputs[o].delay, state.estimator.screens[o].usual_gap
+    backoff = state.trust.swings[o].backoff * law.time
+    return state.settings.hesitation * delay + gap + backoff if delay else 0.0
 
 
 @portable
@@ -210,6 +217,8 @@ def _plan(state: State, law: Law, rows: int) -> None:
         flags.status = PROBING if flags.probing else FAILED
         return
     for o in range(len(state.goals)):
+        if flags.holds_set_points:
+            goals.hold_set_point(state.signals.ref[:rows], law, o, state.clock[0].stride)
         goals.set_goals(state, law, o, rows)
     if not flags.prepared:
         planner.start_from(plan, law, state.signals.limits.inputs, now, state.clock[0].stride)
@@ -235,7 +244,7 @@ def _command(state: State, law: Law) -> None:
     for o in range(len(screens)):
         limit, y = signals.limits.outputs[o], now[len(now) - len(screens) + o]
         probes.room[o] = min(limit.ceiling - y, y - limit.floor)
-        blind |= screens[o].unread > 0
+        blind |= screens[o].unread > screens[o].usual_gap
         probes.strengths[o] = max(abs(1 + state.trust.checks[o].gain), 1.0)
     flags.status, flags.probing = PROBING, False
     for i in range(len(signals.command)):

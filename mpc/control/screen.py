@@ -1,8 +1,9 @@
 """Decides whether to believe each reading, from the sensor's habits and the model's prediction.
 
-- A reading far from its prediction waits for the next to confirm it.
+- A reading far from its prediction waits for the next to confirm it, if that is soon to come.
 - A noisy sensor never gives the same value twice. If it does, it has no new result: it is an
   analyser between results, or it is frozen. A sensor whose steps hide its noise may well repeat.
+- Nor has a sensor whose value changes only on a regular cycle, until that comes round.
 - A failure code jumps out of the range, and then repeats or stays far out.
 
 Whatever is not believed counts as a missing reading.
@@ -16,8 +17,10 @@ from ..settings import (
     FINE_STEPS,
     HABIT_MEMORY,
     LATE_RESULT,
+    LEAST_RESULT,
     LONGEST_SPIKE,
     NOISY,
+    PUNCTUAL,
     QUIETEST,
     SMALLEST_SPIKE,
     UNREST,
@@ -44,6 +47,9 @@ def empty_screens(outputs: int) -> Records:
         unread=int,  # readings in a row that were missing, not believed or clipped
         gap=int,  # as many came before the last good one
         usual_gap=int,  # the shorter of the last two gaps
+        since=int,  # steps since its latest new result
+        cycle=int,  # steps between the two before
+        punctual=int,  # new results in a row that came after as many, or a multiple
         fault=int,
     )
 
@@ -59,6 +65,7 @@ def believes(
     """
     screen = screens[o]
     repeated, varied = reading == screen.last, screen.varied
+    screen.since += 1
     if finite(reading):
         screen.fault = _fault(screens, o, reading, error, horizon)
     believed = finite(reading) and screen.fault == SOUND and _confirmed(screens, o, error, gate)
@@ -76,7 +83,9 @@ def believes(
 @portable
 def is_overdue(screens: Records, o: int) -> bool:
     """Whether the sensor has gone without a good reading for longer than it usually does."""
-    return screens[o].unread > LONGEST_SPIKE + LATE_RESULT * screens[o].usual_gap
+    screen = screens[o]
+    usual = max(screen.usual_gap, screen.cycle if screen.punctual >= PUNCTUAL else 0)
+    return screen.unread > LONGEST_SPIKE + LATE_RESULT * usual
 
 
 @portable
@@ -91,7 +100,8 @@ def _fault(screens: Records, o: int, reading: float, error: float, horizon: int)
         return OUT_OF_RANGE
     noisy = screen.turning > NOISY and screen.usual_move > FINE_STEPS * screen.finest_move
     at_a_stop = abs(reading) >= 1 and not screen.doubts
-    return FROZEN if noisy and not at_a_stop else SOUND
+    early = screen.punctual >= PUNCTUAL and screen.since % screen.cycle != 0
+    return FROZEN if early or (noisy and not at_a_stop) else SOUND
 
 
 @portable
@@ -99,7 +109,7 @@ def _confirmed(screens: Records, o: int, error: float, gate: float) -> bool:
     screen = screens[o]
     near = abs(error) <= gate + SMALLEST_SPIKE + UNREST * screen.unrest
     confirmed = screen.doubts > 0 and CONFIRMING * screen.held**2 < error * screen.held
-    if not near and not confirmed and screen.doubts < LONGEST_SPIKE:
+    if not near and not confirmed and screen.doubts + screen.usual_gap < LONGEST_SPIKE:
         screen.held, screen.doubts, screen.spikes = error, screen.doubts + 1, screen.spikes + 1
         return False
     if confirmed:
@@ -117,5 +127,17 @@ def _note_habits(screens: Records, o: int, reading: float) -> None:
     screen.turning += (turned - screen.turning) / HABIT_MEMORY
     screen.usual_move += (min(abs(move), abs(screen.move)) - screen.usual_move) / HABIT_MEMORY
     if move:
+        _note_cycle(screens, o, abs(move) > LEAST_RESULT * screen.finest_move)
         screen.finest_move = min(screen.finest_move or abs(move), abs(move))
     screen.last, screen.move, screen.varied = reading, move, screen.varied or move != 0
+
+
+@portable
+def _note_cycle(screens: Records, o: int, telling: bool) -> None:
+    """A result has come. It is not `telling` if it may be a step of a sensor on a steady ramp."""
+    screen = screens[o]
+    if screen.cycle > 1 and screen.since % screen.cycle == 0:
+        screen.punctual += telling
+    else:
+        screen.cycle, screen.punctual = screen.since, 0
+    screen.since = 0

@@ -8,7 +8,7 @@ from ..._native.jit import Array, Records, records
 from ..._native.routines import Routine
 from ..._native.vectors import finite
 from ...optim import optimiser
-from ..limits import each
+from ..limits import directions, each
 from ..relay import Relay
 from ..settings import GOOD_ENOUGH, ITERATIONS, MOVES, PLAN_LIFE, Settings
 from ..signals import Signals
@@ -90,6 +90,7 @@ def empty_state(
         status=int,
         unreachable=int,  # the output that the status is about
         learns=bool,
+        holds_set_points=bool,
         driving=bool,  # the commands are being applied, so probing makes sense
         started=bool,
         probing=bool,
@@ -99,13 +100,14 @@ def empty_state(
     )
     for name in ("driving", "probing", "inputs_known"):
         flags[name] = True
-    flags["learns"] = learns
+    flags["learns"], flags["holds_set_points"] = learns, tuning.hold_set_points
     solver = optimiser(
         tuning.optimiser, MOVES * inputs, ITERATIONS, tuning.line_search, GOOD_ENOUGH
     )
     regulated = int(np.count_nonzero(each("weights", tuning.weights, 1.0, outputs)))
     levels = [len(relays[i].levels) if i in relays else 0 for i in range(inputs)]
-    estimate, trust = empty_estimator(inputs + disturbances, outputs), empty_trust(outputs)
+    directed = directions(tuning.direction, outputs, inputs).any(axis=1)
+    estimate, trust = empty_estimator(inputs + disturbances, outputs), empty_trust(directed)
     return State(
         signals,
         Pool(np.zeros(len(signals.readings)), np.zeros(len(signals.readings)), np.zeros(inputs)),

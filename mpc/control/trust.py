@@ -14,6 +14,7 @@ import numpy as np
 from ..._native.jit import Array, Records, portable, records
 from ..._native.vectors import clip, dot
 from ..diagnosis import Diagnosis, about
+from ..model.fitted import Flags
 from ..settings import (
     BEGUN,
     CANCELLING,
@@ -44,6 +45,7 @@ class Trust(NamedTuple):
     effects: Array  # what the inputs were to add
     checks: Records  # of the outputs
     swings: Records  # likewise; see `hunting.py`
+    directed: Flags  # likewise: the user has stated a sign of its gains
     verdict: Records
 
 
@@ -63,7 +65,8 @@ class _Fit(NamedTuple):
     age: int
 
 
-def empty_trust(outputs: int) -> Trust:
+def empty_trust(directed: Flags) -> Trust:
+    outputs = len(directed)
     checks = records(
         outputs,
         pooled=int,  # steps in the newest entry
@@ -78,8 +81,8 @@ def empty_trust(outputs: int) -> Trust:
         missed=float,  # the correlation that they amount to
         hunting=float,  # and the part of it that swings, where a load's would stay
         tested=float,  # the effect's square, summed since the plant was last new
-        since=int,  # steps since the predictions last held
-        failing=int,  # those of them in which they failed on a move
+        since=int,  # steps since the predictions began to fail
+        failing=float,  # those in which they failed on a move, less those in which they held
     )
     verdict = records(
         doubt=float,  # the relative variance that the model itself admits to
@@ -89,10 +92,11 @@ def empty_trust(outputs: int) -> Trust:
         proved=bool,  # it has been trusted at some time
         changed=bool,  # the predictions have failed for so long that the plant must have
         reopened=bool,  # a change is suspected, so probes are to test the model
+        kept=bool,  # refits must agree with the model, so they cannot follow a weaker plant
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
-    return Trust(innovations, effects, checks, empty_swings(outputs), verdict)
+    return Trust(innovations, effects, checks, empty_swings(outputs), np.array(directed), verdict)
 
 
 def start_over(trust: Trust) -> None:
@@ -105,7 +109,7 @@ def start_over(trust: Trust) -> None:
 
 def reopen(trust: Trust) -> int:
     """The model must prove itself again. Return the steps since its predictions last held."""
-    trust.verdict["reopened"], trust.checks["tested"] = True, 0
+    trust.verdict["reopened"], trust.checks["tested"], trust.checks["failing"] = True, 0, 0
     return int(trust.checks["since"].max())
 
 
@@ -142,16 +146,22 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         if is_hunting(trust.swings, o):
             state.missed = state.hunting = 1.0
         error = math.sqrt(state.gain**2 + state.missed**2)
-        if error < settings.misfit / 2:
-            state.since = state.failing = 0
+        moving = abs(sensor.effect) * math.sqrt(law.pace) > 1
+        holding = error < settings.misfit / 2
+        wrong = (state.gain**2 + state.hunting**2) / settings.misfit**2
+        if moving and holding:
+            state.failing = max(state.failing - 1, 0.0)
+        elif moving and wrong > 1:
+            state.failing += 1
+        elif moving and verdict.kept and state.gain < -settings.misfit / 2:
+            state.failing += wrong
+        if holding and not state.failing:
+            state.since = 0
         else:
             state.since = state.since + 1 if state.since else max(age, 1)
-            moving = abs(sensor.effect) * math.sqrt(law.pace) > 1
-            if moving and state.gain**2 + state.hunting**2 > settings.misfit**2:
-                state.failing += 1
         patience = settings.persistence * law.pace
         patience *= 1 if state.gain else memory / SHORTEST_MEMORY + 1
-        verdict.changed |= state.failing > patience
+        verdict.changed |= state.failing > patience and not holding
         if CANCELLING < state.gain < 0:  # as after a load, until more moves bear it out
             borne_out = state.gain * min(state.failing / memory, 1.0)
             error = math.sqrt(borne_out**2 + state.missed**2)
@@ -256,6 +266,9 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
         by_both = fit if fit.explained > by_both.explained else by_both
     unexplained = dot(innovations, innovations) - by_both.explained
     chance = significance + max(unexplained - WINDOW, 0.0) * SLACK
+    if by_both.explained - by_load > chance and by_both.gain > 0:
+        recent = innovations[-by_both.age :]
+        by_load = max(by_load, _explained_by_two_loads(recent, law.predictor.signatures[o]))
     found, explained = by_both, by_both.explained - by_load
     # A load that comes just as the input moves is unlikely, unless the move is to cancel it.
     if by_gain.explained > by_both.explained - chance and not CANCELLING < by_gain.gain < 0:
@@ -274,6 +287,19 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
 
 
 @portable
+def _explained_by_two_loads(innovations: Array, load: Array) -> float:
+    """A load that came and went looks like one that stayed, and that a strong plant cancelled."""
+    count, best = len(innovations), 0.0
+    ll, le = dot(load[:count], load) + 1e-100, dot(innovations, load)
+    for lasted in range(1, count):
+        later = load[: count - lasted]
+        lx = dot(later, load[lasted:])
+        xx, xe = dot(later, later) - lx**2 / ll, dot(later, innovations[lasted:]) - lx * le / ll
+        best = max(best, xe**2 / (xx + 1e-100))
+    return le**2 / ll + best
+
+
+@portable
 def _lasting_gain(innovations: Array, effects: Array) -> float:
     """As `gain`, but from the running sums, which a shift in time hardly changes."""
     innovation = effect = products = 0.0
@@ -288,7 +314,8 @@ def _lasting_gain(innovations: Array, effects: Array) -> float:
 def allowed_excess(trust: Trust, o: int) -> float:
     """The part of `gain` that the plan allows for. It never pushes harder on a weak plant."""
     gain = trust.checks[o].gain
-    return 0.0 if -REVERSED <= 1 + gain < 1 else gain
+    turns = 1 + gain < -REVERSED and not trust.directed[o]
+    return gain if gain > 0 or turns else 0.0
 
 
 @portable

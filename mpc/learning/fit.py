@@ -23,7 +23,7 @@ from ..settings import (
     QUIETEST,
     Settings,
 )
-from . import kernel
+from . import kernel, seldom
 from .regression import Data, longest_lag, regress, robust_weights
 
 MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
@@ -49,15 +49,15 @@ class Progress(NamedTuple):
     memory: int = 0  # steps, for which that model remembers
 
 
-def sensor_noise(y: Array, read: Array, stated: float, settings: Settings) -> tuple[float, float]:
+def sensor_noise(y: Array, span: float, stated: float, settings: Settings) -> tuple[float, float]:
     """The deviation that the readings are taken to have, and the variance that they hide."""
-    steps = np.diff(y[read > 0][-NOISE_WINDOW:])
+    steps = np.diff(y[-NOISE_WINDOW:])
     if len(steps) < 2:
         return max(stated, QUIETEST), max(stated, QUIETEST) ** 2
     bends, moves = abs(np.diff(steps)), abs(steps[steps != 0])
     shown = np.partition(bends, len(bends) // 2)[len(bends) // 2] / MEDIAN_BEND
     quantised = 0 < len(moves) < QUANTISED * len(steps) and moves.min() < COARSEST_STEP
-    least = max(settings.least_noise * min(np.ptp(y), 2.0), QUIETEST)
+    least = max(settings.least_noise * min(span, 2.0), QUIETEST)
     noise = stated or max(shown, QUANTUM_NOISE * moves.min() if quantised else 0.0, least)
     return noise, max(noise**2 - shown**2, least**2)
 
@@ -75,16 +75,20 @@ def fit_model(
     equations, noises, sets = [], [], []
     for o, read in enumerate(weights.T):
         channel, old = drivers + o, last.model.equations[o] if last.model else None
-        noise, unseen = sensor_noise(rows[:, channel], read, known.noise[o], settings)
-        _, slopes = signals[channel]
+        (values, slopes), interval = signals[channel], seldom.interval_of(read)
+        own = running_sum(seldom.bridged(values, read)) if interval > 1 else sums[channel]
+        read = seldom.thinned(read, interval)
+        results = rows[read > read.max() / 2, channel]
+        noise, unseen = sensor_noise(results, np.ptp(rows[:, channel]), known.noise[o], settings)
         data = Data(
-            [sums[channel], *sums[:drivers], start],
+            [seldom.summed(each, interval) for each in (own, *sums[:drivers], start)],
             read / slopes**2,
             max(read.sum(), 1.0),
             noise,
             unseen,
             known.dead_time,
             own_lags,
+            interval,
         )
         if old and any(term.seen for term in old.drivers):
             data = data._replace(weights=robust_weights(old, data, settings))

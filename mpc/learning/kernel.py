@@ -27,6 +27,7 @@ from ..settings import (
     STEEPEST,
     Settings,
 )
+from . import seldom
 from .prior import chain_precision
 from .regression import CHUNK, TARGET, Data, correlations, regressors, residuals
 
@@ -98,7 +99,8 @@ def _effects_on_residual(
     rows = np.zeros((len(effects) * MODES + 1, len(error)))
     rows[-1] = error
     for c, term in [*enumerate(equation.drivers), (channel, equation.own)]:
-        for sums, row in zip(effects[c][0], rows[c * MODES :], strict=False):
+        modes = seldom.summed(effects[c][0], data.interval)
+        for sums, row in zip(modes, rows[c * MODES :], strict=False):
             add_filtered(row, sums, term.edges, term.coefficients)
             if term is equation.own:
                 add_filtered(row, sums, TARGET, np.array([-1.0]))

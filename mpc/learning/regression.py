@@ -51,6 +51,7 @@ class Data(NamedTuple):
     unseen_noise: float  # the variance of white noise that the readings are taken to hide
     dead_time: int  # the least
     own_lags: int  # the most. More would make a quiet plant's predictor ever slower
+    interval: int  # rows between the output's results: see `seldom.py`
 
 
 class _Layout(NamedTuple):
@@ -172,20 +173,23 @@ def _reordered(matrix: Array, order: Lags) -> Array:
 
 def _layouts(last: Equation | None, data: Data, settings: Settings) -> list[_Layout]:
     layouts, errors, rows = [], None, len(data.weights)
+    earliests = [data.interval - 1, *[data.dead_time] * (len(data.sums) - 2), 0]
     for k, correlation in enumerate(correlations(len(data.sums), settings)):
         driven, old = 0 < k < len(data.sums) - 1, last.terms[k] if last else None
-        delay, reach = data.dead_time if driven else 0, longest_lag(rows)
+        earliest = earliests[k]
+        delay, reach = earliest, longest_lag(rows)
         if old and old.seen:
-            delay, reach = old.delay, min(reach, GROWTH * len(old.taps) + GROWTH_LAGS)
+            delay = old.delay if driven else earliest
+            reach = min(reach, GROWTH * len(old.taps) + GROWTH_LAGS)
         elif last and driven and rows > LATE_ROWS:
             if errors is None:
                 errors = residuals(last, data) * np.sign(data.weights)
             delay = max(delay, _late_response(errors, data.sums[k]))
-        reach = max(reach, delay + FEWEST_AHEAD) if k else min(reach, data.own_lags)
+        reach = max(reach, delay + FEWEST_AHEAD) if k else delay + min(reach, data.own_lags)
         edges = edges_around(delay, reach, settings.spacing ** (1 if driven else 2))
         lags = edges[1:-1]
         scale = np.interp(lags, old.edges[1:-1], old.scale) if old else FIRST_SCALE / lags
-        onsets = (data.dead_time, LONGEST) if driven else (0, 0)
+        onsets = earliest, LONGEST if driven else earliest
         layouts.append(_Layout(edges, scale, delay, onsets, correlation))
     return layouts
 

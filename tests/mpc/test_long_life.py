@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 from svmpc.mpc import SvmMpc
 from svmpc.mpc.control.hesitation import apparent_dead_times, withhold
+from svmpc.mpc.learning import seldom
 
 from benchmarks import lives
 from benchmarks.awkward_plants import Path
@@ -57,7 +58,7 @@ def test_a_failed_actuator_is_waited_out(position, seed):
     assert plant.gain == pytest.approx(1.5, rel=0.2)
 
 
-@pytest.mark.parametrize("gain", [-1, 0.3, 4])
+@pytest.mark.parametrize("gain", [-1, 0.3, 0.55, 4])
 def test_a_plant_that_really_changes_is_followed(gain):
     plant = Plant()
     for ref in [55, 45] * 4:
@@ -111,6 +112,52 @@ def test_results_that_become_seldom_are_controlled_at_their_own_rate(between):
     assert not plant.says("reading") and not plant.says("Readings")
 
 
+@pytest.mark.parametrize("held", [True, False], ids=["held", "NaN"])
+@pytest.mark.parametrize("every", [(12, 12), (1, 25)], ids=["alike", "apart"])
+def test_seldom_results_are_learned_from_the_start_each_at_its_own_rate(every, held):
+    gains = np.array([[1.2, 0.3], [-0.2, 0.9]])
+    paths = [Path(k, (30,), 4, 0, (1,), *at) for at, k in np.ndenumerate(gains)]
+    rig, reading = Rig(0, *paths, u=50, y=50), np.zeros(2)
+    mpc = SvmMpc([(0, 100)] * 2, [(0, 100)] * 2, 50)
+    for ref in [50, 50], [50, 50], [58, 45], [44, 43], [55, 57]:
+        for k in range(600):
+            fresh = 50 + rig.system.y + rig.random.normal(0, 0.1, 2)
+            reading = np.where(k % np.array(every) == 0, fresh, reading if held else np.nan)
+            rig.apply(mpc.step(reading, ref))
+            assert mpc.failed_sensor is None
+    assert 50 + rig.system.y == pytest.approx(ref, abs=0.4)
+    found = [[each.gain for each in row] for row in mpc.model.traits()]
+    assert np.array(found) == pytest.approx(gains, abs=0.1)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(1, 40), st.integers(0, 999))
+def test_sums_over_an_interval_give_the_change_between_two_results(interval, seed):
+    y, read = np.random.default_rng(seed).normal(size=300), np.zeros(300)
+    read[::interval] = 1
+    assert seldom.interval_of(read) == interval
+    changes = np.diff(seldom.summed(seldom.bridged(y, read), interval))
+    assert changes[interval - 1 :: interval] == pytest.approx(np.diff(y[::interval]))
+
+
+def test_an_outage_is_not_taken_for_the_interval_between_results():
+    read = np.repeat([1.0, 0.0, 1.0], [50, 400, 1])
+    assert seldom.interval_of(read) == 1
+
+
+def test_a_brief_load_is_not_taken_for_a_stronger_plant():
+    rig = Rig(0, Path(14, (1200, 12), 2), y=20, noise=0.3)
+    mpc = SvmMpc((0, 100), (20, 1200))
+    for ref in np.minimum(900, 20 + 0.3 * np.arange(4500)):
+        rig.control(mpc, ref, 1)
+    lost, y = 0.0, []
+    for k in range(800):  # a door is open for 15 samples, and the kiln then makes up the heat
+        lost += 8 * (k < 15) - lost / 1200
+        rig.y = 20 - lost
+        y.append(rig.control(mpc, 900, 1)[0].item())
+    assert min(y) < 800 and max(y) < 910
+
+
 def test_a_loop_that_hunts_says_so_and_backs_off_until_it_is_quiet():
     plant = Plant(noise=0.02)
     lagging = {"sensor": lambda y, last: last + (y - last) / 25}
@@ -134,6 +181,21 @@ def test_an_output_with_no_weight_has_no_set_point():
     for ref in 50, 55, 45, 80:
         y, u = rig.control(mpc, [ref, 0], 300)
     assert abs(y[100:, 0] - 80).max() < 0.3 and u[100:].std() < 1
+
+
+def test_the_limit_of_an_output_with_no_weight_holds_against_a_growing_load():
+    paths = Path(1, (30,), 3), Path(1.2, (8,), 1, output=1)
+    rig = Rig(0, *paths, u=50, y=np.array([50.0, 50.0]), noise=0.1)
+    mpc = SvmMpc((0, 100), [(0, 100)] * 2, 50, weights=[1, 0], soft_limits=[(0, 100), (0, 70)])
+    for ref in 50, 55, 45, 55:
+        rig.control(mpc, [ref, 0], 300)
+    rows = []
+    for k in range(1000):
+        rig.y[1] = 50 + max(k - 400, 0) / 50
+        rows.append(np.hstack(rig.control(mpc, [85, 0], 1))[0])
+    _, limited, u = np.transpose(rows)
+    assert limited[100:].min() > 69 and limited.max() < 71
+    assert np.diff(u[100:]).std() < 0.3
 
 
 @pytest.mark.parametrize(("delay", "lag"), [(0, 5), (3, 300), (20, 10), (40, 1)])

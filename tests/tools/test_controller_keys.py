@@ -1,6 +1,7 @@
 """A scenario's settings reach the controller, and its faults the simulation."""
 
 import dataclasses
+import json
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,31 @@ LEARNS = {"kind": "svm-mpc", "kp": None, "ki": None}
 
 def test_every_field_of_tuning_has_a_key(lab):
     keys = {"smoothness": 2, "window": 50, "horizon": 9, "stride": 2, "noise": [0.01]}
-    keys |= {"epsilon": 0.02, "optimiser": "box", "line_search": "golden-section"}
+    keys |= {"epsilon": 0.02, "optimiser": "box", "line_search": "golden-section", "direction": 1}
     path = lab.scenario(controller=LEARNS | keys | {"dead_time": 0.06}, outputs={"weight": 3})
     stated = build.tuning(tools.load(path))
     assert stated == keys | {"dead_time": 3, "weights": [3]}
-    assert set(stated) == {each.name for each in dataclasses.fields(Tuning)}
+    by_preview = {"hold_set_points"}
+    assert set(stated) | by_preview == {each.name for each in dataclasses.fields(Tuning)}
     assert lab.svmpc("run", path, "--fast")[0] == 0
+
+
+@pytest.mark.parametrize(("preview", "leaves_early"), [(None, False), (False, False), (True, True)])
+def test_a_set_point_is_held_until_its_time_unless_preview_is_asked_for(lab, preview, leaves_early):
+    outputs = {"setpoint": [[0, 0.5], [4, 0.3], [8, 0.5], [12, 0.2]]}
+    path = lab.scenario(controller=LEARNS | {"preview": preview}, outputs=outputs, duration=13)
+    samples = tools.run(path, fast=True).samples
+    soak = samples["level"][(samples["time"] > 11) & (samples["time"] < 12)]
+    assert (abs(soak - 0.5).max() > 0.01) == leaves_early
+
+
+def test_the_summary_and_inspect_show_the_same_margins(lab):
+    status, printed, _ = lab.svmpc("run", lab.scenario(controller=LEARNS, duration=8), "--fast")
+    (folder,) = Path("runs").iterdir()
+    margins = json.loads((folder / "summary.json").read_text())["margins"]
+    assert status == 0 and f"phase {margins['phase']:.3g} degrees" in printed
+    inspected = json.loads(lab.svmpc("inspect", folder, "--json")[1])["margins"]
+    assert inspected == pytest.approx(margins, rel=0.1) and margins["gain"] > 1
 
 
 @pytest.mark.parametrize(
@@ -28,6 +48,7 @@ def test_every_field_of_tuning_has_a_key(lab):
     [
         ({"controller": LEARNS | {"window": 3}}, "controller: window must be"),
         ({"controller": LEARNS | {"optimiser": "best"}}, "controller: optimiser must be one of"),
+        ({"controller": LEARNS | {"direction": [[1, 1]]}}, "controller: direction must hold"),
         ({"controller": LEARNS | {"noise": [1, 2]}}, "controller.noise: needs 1"),
         ({"controller": LEARNS | {"mode": "auto"}}, "must be automatic, shadow, manual or listen"),
         ({"controller": LEARNS | {"take_over": True}}, 'needs mode = "shadow"'),
@@ -67,9 +88,9 @@ def test_a_sensor_that_freezes_is_named_and_then_trips_with_the_input_at_rest(la
     assert result.summary["stop_reason"] == "no-response"
     assert "level was frozen" in result.summary["message"]
     assert "level is frozen" in result.summary["diagnosis"]
-    frozen = result.samples[result.samples["time"] > 12.1]
-    assert frozen["time"].max() == pytest.approx(14, abs=0.1)
-    assert frozen["pump"].max() - frozen["pump"].min() < 0.05
+    time, pump = result.samples["time"], result.samples["pump"]
+    assert time[-1] == pytest.approx(14, abs=0.1)
+    assert np.ptp(pump[time > 12.1][:-1]) < 0.05  # the last row has the safe value
 
 
 def test_manual_mode_holds_its_value_even_at_a_bound_that_does_nothing(lab):

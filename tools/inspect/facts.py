@@ -11,7 +11,7 @@ from ...mpc import Model
 from ...mpc.analysis.path import Traits
 from ...mpc.learned import Point
 from ..errors import ScenarioError, require
-from ..printing import columns_table, facts_table, number, show
+from ..printing import columns_table, facts_table, margins_in_words, number, show
 
 MISSED = 0.01  # of its range, by which an output may miss the value that was asked for
 
@@ -78,6 +78,7 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
         keys = "kp", "ki", "kd", "gain_margin", "phase_margin"
         columns = zip(keys, (*gains, *np.transpose(margins)), strict=True)
         pid = {key: [float(x) if x < math.inf else None for x in each] for key, each in columns}
+    own = model.margins()
     return {
         "version": 1,
         "inputs": model.inputs,
@@ -91,6 +92,7 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
             for key in Traits._fields
         },
         "relative_gain": None if relative is None else by_name(relative.tolist()),
+        "margins": own and {key: x if x < math.inf else None for key, x in own._asdict().items()},
         "pid": pid,
         "warnings": warnings,
         "file": None,
@@ -135,8 +137,9 @@ def print_facts(found: dict[str, Any], units: dict[str, str]) -> None:
             notes[pair] = ", ".join(remarks(traits, unit)) or None
     headings = ["gain", f"dead time\n({unit})", f"response\n({unit})"]
     point = (f"{name} {x:.5g} {units.get(name, '')}".strip() for name, x in found["at"].items())
+    margins = found["margins"] and margins_in_words(found["margins"], unit)
     show(
-        facts_table({"at": ", ".join(point), "picture": found["file"]}),
+        facts_table({"at": ", ".join(point), "margins": margins, "picture": found["file"]}),
         columns_table("", [*headings, "relative\ngain"] if relative else headings, rows),
         *(["", facts_table(notes)] if any(notes.values()) else []),
     )

@@ -31,6 +31,7 @@ Found = list[float | None] | None  # where each input stood, if the run starts f
 _LOCKSTEP_WATCHDOG = 5.0  # s; under the virtual clock, a period says nothing about real time
 _TRIP_MARGIN = 0.01  # of an output's range
 _TUNING = (
+    "direction",
     "smoothness",
     "window",
     "horizon",
@@ -114,7 +115,7 @@ def _sensors(readings: Sequence[Reading]) -> list[rt.Output]:
 
 
 def references(scenario: Scenario, lookahead: int) -> rt.References:
-    rows = max(lookahead, 1) if scenario.controller.preview else 1
+    rows = 1 if scenario.controller.preview is False else max(lookahead, 1)
     return rt.References([each.steps for each in scenario.outputs], scenario.period, rows)
 
 
@@ -188,6 +189,7 @@ def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
                 u_cost=[each.cost for each in scenario.inputs],
                 zones=[each.zone for each in scenario.outputs],
                 learn=table.learn,
+                hold_set_points=not table.preview,
             )
     except ValueError as error:
         raise ScenarioError(f"controller: {error}") from error

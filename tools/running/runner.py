@@ -22,7 +22,7 @@ from .compiling import compile_once
 from .result import Result, conclude
 from .spare import spare_loop
 from .start import found_inputs, hold_warning
-from .summary import settings_of, summarise
+from .summary import measured_by, summarise
 from .wiring import Link, as_found, clock_for, connected, opened, pass_on
 
 Say = Callable[[str], object]
@@ -184,7 +184,7 @@ def execute(
         if learner and learner.restarts:
             summary["troubles"]["learner_restarts"] = learner.restarts
         summary["recording"] = recorder.finish() if recorder else {"dropped": 0, "error": None}
-        summary["settings"] = settings_of(controller)
+        summary |= measured_by(controller, scenario.period)
         result = Result(
             scenario, title, summary, folder, loop.timing, controller, outcome.error, rows
         )

@@ -65,10 +65,14 @@ def exit_status(summary: dict[str, Any]) -> int:
     return int(not well or bool(summary["failed_requirements"]))
 
 
-def settings_of(controller: rt.Controller) -> dict[str, Any] | None:
+def measured_by(controller: rt.Controller, period: float) -> dict[str, Any]:
     """What svmpc's own controller has measured, as it will read back from JSON."""
     from ...mpc import Handover, SvmMpc
 
     learner = controller.controller if isinstance(controller, Handover) else controller
-    settings = learner.settings if isinstance(learner, SvmMpc) else None
-    return json.loads(msgspec.json.encode(settings, enc_hook=lambda number: number.tolist()))
+    if not isinstance(learner, SvmMpc):
+        return {"settings": None, "margins": None}
+    found = learner.margins
+    margins = found and found._replace(delay=found.delay * period)._asdict()
+    measured = {"settings": learner.settings, "margins": margins}
+    return json.loads(msgspec.json.encode(measured, enc_hook=lambda number: number.tolist()))

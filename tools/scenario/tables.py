@@ -377,12 +377,14 @@ class Classic(Table):
 
 
 class Controller(Table):
-    """`svm-mpc` needs none of these. The keys from `smoothness` to `line_search` are those of
+    """`svm-mpc` needs none of these. The keys from `direction` to `line_search` are those of
     [`Tuning`](python.md#the-controller), and the other kinds ignore them.
 
     Keys:
         kind: Or `classic`, `pid`, `manual`, or `python`, which is the default if `class` is given.
-        preview: Act ahead of scheduled set points.
+        preview: `true` leaves a set point early, to be nearer to the next, and `false` shows the
+            controller only the present one. Default: `svm-mpc` looks ahead by the dead time, and
+            along ramps; the other kinds are shown all that they ask for.
         kp: Of a PID: a number, or one for each loop. Output i drives input i. With `svm-mpc` and
             `classic`, this PID is the fallback.
         ki: Likewise, per second.
@@ -394,6 +396,8 @@ class Controller(Table):
         take_over: `shadow` turns into `automatic` once the model is ready.
         model: A stored model to start from.
         learn: `false` runs that model unchanged.
+        direction: The sign of each output's gain to each input: a row for each output, of 1, -1,
+            or 0 where it is not known. A single loop needs only the number.
         smoothness: A factor on the penalty for moving the inputs. Default: 1.
         window: The most samples that the SVM holds. Default: 200.
         horizon: The fewest steps that a plan looks ahead, after the dead time. Default: 28.
@@ -408,7 +412,7 @@ class Controller(Table):
     """
 
     kind: ControllerKind = "svm-mpc"
-    preview: bool = True
+    preview: bool | None = None
     kp: Numbers | None = None
     ki: Numbers | None = None
     kd: Numbers | None = None
@@ -418,6 +422,7 @@ class Controller(Table):
     take_over: bool = False
     model: Text | None = None
     learn: bool = True
+    direction: int | list[list[int]] | None = None
     smoothness: NonNegative | None = None
     window: Count | None = None
     horizon: Count | None = None
