@@ -96,7 +96,7 @@ def empty_trust(directed: Flags) -> Trust:
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
-    return Trust(innovations, effects, checks, empty_swings(outputs), np.array(directed), verdict)
+    return Trust(innovations, effects, checks, empty_swings(outputs), directed, verdict)
 
 
 def start_over(trust: Trust) -> None:
