@@ -1,8 +1,8 @@
 """Decides whether a candidate replaces the model that is in use.
 
-Until a model has been trusted, every candidate does. That model becomes the yardstick, whose signs
-a refit must keep. Once it has stood for long enough it is binding, and a refit must agree with it.
-Only a surer model then takes over that role, so the model cannot walk away in small steps.
+While a model is young, every candidate does. A trusted one becomes the yardstick. Once it has
+stood for long enough it is binding, and a refit must agree with it. Only a surer model then takes
+over that role, so the model cannot walk away in small steps.
 
 A plant that has really changed is learned afresh, from the rows since then. The old model stays in
 use until the new one is known well, and for good if it proves right after all.
@@ -40,12 +40,12 @@ class Keeper:
         agrees = comparison is not None and comparison.agrees
         if binding and (standing.failing or not agrees):
             return False
-        if standing.proved and not (candidate.modelled and _signs_fit(candidate, standing)):
+        if standing.proved and not candidate.modelled:
             return False
         self.accepted = candidate
         if not agrees:
-            self._binding_from = math.inf
-        if standing.holding and self._binding_from == math.inf:
+            self.yardstick, self._binding_from = None, math.inf
+        if standing.holding and not agrees:
             self.yardstick = candidate.responses
             self._binding_from = now + self._proving * (now - self._began)
         elif standing.holding and binding and comparison and comparison.surer:
@@ -55,18 +55,26 @@ class Keeper:
     def consider_successor(self, candidate: Candidate, began: int, standing: Standing) -> bool:
         """Return whether a model of the rows from `began` on is accepted.
 
-        A model that failed while it was young has no claim to stay, but for its signs.
+        A model that failed while it was young has little claim to stay.
         """
-        assert self.accepted
-        known = candidate.modelled and self.accepted.seen <= candidate.known
-        earned = (standing.failing and known) if self.is_binding(began) else candidate.modelled
-        if not (earned and _signs_fit(candidate, standing)):
+        if self.is_binding(began):
+            earned = self._is_known(candidate) and _signs_fit(candidate, standing)
+            if not (earned and standing.failing):
+                return False
+        elif not self._is_plausible(candidate, standing):
             return False
         self.accepted, self._began = candidate, began
         self.yardstick, self._binding_from = None, math.inf
         return True
 
+    def _is_plausible(self, candidate: Candidate, standing: Standing) -> bool:
+        """A fit to a failed actuator can have either sign, but is seldom sure of it."""
+        return candidate.modelled and (_signs_fit(candidate, standing) or self._is_known(candidate))
+
+    def _is_known(self, candidate: Candidate) -> bool:
+        assert self.accepted
+        return candidate.modelled and self.accepted.seen <= candidate.known
+
 
 def _signs_fit(candidate: Candidate, standing: Standing) -> bool:
-    """A fit to a failed actuator can have either sign. Only the plant's own answer reverses one."""
     return not candidate.comparison or candidate.comparison.same_signs or standing.reversed

@@ -217,6 +217,7 @@ MOST_ALIKE = 0.97  # the largest correlation of successive errors that is believ
 CHANCE = 5.0  # squared correlations of white noise stay below this, over the steps in them
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
 SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
+UNCONFIRMED = 3  # response times with no move, after which a stronger gain is no longer believed
 BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
 STUCK = 0.15  # of the model's gain: with less, of either sign, the actuator has failed
 REVERSED = 0.5  # likewise: with so much of the opposite sign, the plan turns round at once

@@ -28,7 +28,8 @@ def phase_margin(loop: Complex) -> float:
 def delay_margin(loop: Complex, frequencies: Array) -> float:
     """The samples by which the dead time may grow. frequencies: in radians for each sample."""
     lags = np.angle(_at_unit_gain(loop, loop)) + math.pi
-    return float((lags / _at_unit_gain(frequencies.astype(np.complex128), loop).real).min(initial=math.inf))
+    crossovers = _at_unit_gain(frequencies.astype(np.complex128), loop).real
+    return float((lags / crossovers).min(initial=math.inf))
 
 
 def _at_unit_gain(values: Complex, loop: Complex) -> Complex:

@@ -54,6 +54,7 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         pending_effect=float,  # the sum of the squares of what they are still to add, likewise
         surprise=float,  # the error of the whole estimator, in its own deviations
         forced=float,  # what the inputs were to add in the latest step
+        idle=int,  # steps since any input or disturbance moved
         behind=int,  # 1 while a reading is not yet absorbed
         change=float,  # that it showed, through the output's curve
         new_echo=float,  # the inputs' effect on it, beyond what `echo` had
@@ -113,11 +114,14 @@ def _recall(estimator: Estimator, law: Law, log: Log, o: int, rows: int) -> None
 @portable
 def move(estimator: Estimator, law: Law, channel: int, value: float) -> None:
     """An input or a disturbance takes a new value."""
+    if value == estimator.now[channel]:
+        return
     change = warp(law.curves, channel, value) - warp(law.curves, channel, estimator.now[channel])
     estimator.now[channel] = value
-    for o in range(len(estimator.sensors) if change else 0):
+    for o in range(len(estimator.sensors)):
         pending = estimator.forced[o, : estimator.sensors[o].memory]
         add_scaled(pending, change, law.predictor.driven[o, channel])
+        estimator.sensors[o].idle = 0
 
 
 @portable
@@ -249,7 +253,7 @@ def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> None:
         _shift(estimator.loads[o, q], memory, estimator.errors[o, q], gains[q])
         estimator.errors[o, q] = 0.0
     sensor.pending_effect = dot(forced[:memory], forced) / sensor.unit**2
-    sensor.behind, sensor.change = 0, 0.0
+    sensor.behind, sensor.change, sensor.idle = 0, 0.0, sensor.idle + 1
     _interact(estimator, o, settings.switching)
 
 

@@ -12,7 +12,7 @@ import math
 
 from ..._native.jit import Array, compiled, portable
 from ..._native.vectors import clip, finite
-from ..settings import LARGE_INNOVATION, MOVES, STILL_HORIZONS
+from ..settings import LARGE_INNOVATION, MOVES, STILL_HORIZONS, TYPICAL_LOAD
 from ..signals import (
     NO_MODEL,
     give_command,
@@ -83,6 +83,8 @@ def prepare(state: State, law: Law, applied: Array) -> int:
     verdict, eager = state.trust.verdict[0], flags.probing
     if law.modelled:
         eager |= planner.earn_reach(state.planner, law, verdict.misfit < state.settings.misfit)
+        for sensor in state.estimator.sensors:  # a young model's surprises may be its own fault
+            eager |= sensor.likeliest > TYPICAL_LOAD and not verdict.kept
         _watch_outcome(state, law)
         _prepare_plan(state, law)
     return STEPPED + INFORMATIVE * informative + EAGER * eager + CHANGED * verdict.changed

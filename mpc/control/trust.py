@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, Records, portable, records
-from ..._native.vectors import clip, dot
+from ..._native.vectors import clip, dot, fill
 from ..diagnosis import Diagnosis, about
 from ..model.fitted import Flags
 from ..settings import (
@@ -31,6 +31,7 @@ from ..settings import (
     STUCK,
     TESTED,
     TRUSTED,
+    UNCONFIRMED,
     WINDOW,
     Settings,
 )
@@ -234,6 +235,9 @@ def _enter(trust: Trust, law: Law, sensors: Records, o: int, significance: float
         state.pooled, state.tested = 0, state.tested + min(effects[-1] ** 2, LOUDEST**2)
         if state.gain or dot(innovations, innovations) > WINDOW + significance:
             age = law.pace * _judge_gain(trust, law, o, significance, sensor.pending_effect)
+        if state.gain > 0 and sensor.idle > UNCONFIRMED * law.time:
+            state.gain = 0.0  # a load that came and went looks the same, and is likelier
+            fill(innovations, 0.0)
         for k in range(WINDOW - 1):
             innovations[k] = innovations[k + 1]
         for k in range(WINDOW - 1):
@@ -266,9 +270,6 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
         by_both = fit if fit.explained > by_both.explained else by_both
     unexplained = dot(innovations, innovations) - by_both.explained
     chance = significance + max(unexplained - WINDOW, 0.0) * SLACK
-    if by_both.explained - by_load > chance and by_both.gain > 0:
-        recent = innovations[-by_both.age :]
-        by_load = max(by_load, _explained_by_two_loads(recent, law.predictor.signatures[o]))
     found, explained = by_both, by_both.explained - by_load
     # A load that comes just as the input moves is unlikely, unless the move is to cancel it.
     if by_gain.explained > by_both.explained - chance and not CANCELLING < by_gain.gain < 0:
@@ -284,19 +285,6 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
     else:  # or a wrong sign could hold an input at its bound, where nothing tests it
         state.gain *= 1 - 1 / WINDOW
     return found.age
-
-
-@portable
-def _explained_by_two_loads(innovations: Array, load: Array) -> float:
-    """A load that came and went looks like one that stayed, and that a strong plant cancelled."""
-    count, best = len(innovations), 0.0
-    ll, le = dot(load[:count], load) + 1e-100, dot(innovations, load)
-    for lasted in range(1, count):
-        later = load[: count - lasted]
-        lx = dot(later, load[lasted:])
-        xx, xe = dot(later, later) - lx**2 / ll, dot(later, innovations[lasted:]) - lx * le / ll
-        best = max(best, xe**2 / (xx + 1e-100))
-    return le**2 / ll + best
 
 
 @portable
