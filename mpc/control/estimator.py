@@ -189,7 +189,7 @@ def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: floa
         missed = error + load - estimator.loads[o, q, 0] - gap.lead
         share = _fresh_share(gap.total, gap.squares, law.predictor.responses[o, q, -1])
         spread = law.predictor.spreads[o, q] * (1 + gap.squares) / quietest
-        gap.spread, spread = spread, spread + sensor.mistimed
+        gap.spread = spread = spread + sensor.mistimed
         tail = 1 + (missed / sensor.unit) ** 2 / (TAILS * spread)
         chances[q] *= 1 / (tail ** (TAILS // 2) * math.sqrt(tail * spread)) + 1e-200
         estimator.errors[o, q] = share * missed

@@ -166,3 +166,8 @@ def test_a_channel_may_be_called_confidence(lab):
     result = tools.run(lab.scenario(outputs={"name": "confidence"}), fast=True, out="run")
     assert result.samples["confidence"][-1] > 0.3
     assert np.isnan(result.samples["controller_confidence"]).all()
+
+
+def test_the_demo_keeps_its_trust_through_every_step():
+    samples = tools.run("flexible-joint", fast=True).samples
+    assert samples["confidence"][samples["time"] > 3].min() > 0.5

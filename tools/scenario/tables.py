@@ -422,7 +422,7 @@ class Controller(Table):
     take_over: bool = False
     model: Text | None = None
     learn: bool = True
-    direction: int | list[list[int]] | None = None
+    direction: int | list[int | list[int]] | None = None
     smoothness: NonNegative | None = None
     window: Count | None = None
     horizon: Count | None = None
