@@ -20,7 +20,7 @@ from .digests import Digest, Part, of_folders, parts_of, table
 
 _DASHES = ("-", "--", ":")  # for more runs than there are colours
 _BAR_COLUMNS = 4
-_SAID = 6  # diagnoses
+_SAID = "C0", "C1", "C4", "C5", "C6", "C7"  # diagnoses; green is kept for the one that all is well
 _SHADES = {"listen": "C9", "manual": "C7", "shadow": "C8", "automatic": "C2"}
 _PASSED = {True: "C2", False: "C3"}
 _ROW = 0.24  # inches, in a table
@@ -158,14 +158,20 @@ def _mark_checks(run: Digest, axes: Axes, signal: str | None) -> None:
 
 def _confidence(run: Digest, axes: Axes) -> None:
     """Behind the curve, a colour for each of the diagnoses that held longest."""
+    from ...mpc import diagnosis
+
     time, spans = run.curves["time"], {}
     ends = [*(start for start, _ in run.diagnoses[1:]), time[-1]]
     for (start, sentence), end in zip(run.diagnoses, ends, strict=True):
         spans.setdefault(sentence, []).append((start, end - start))
-    longest = sorted(spans, key=lambda each: -sum(length for _, length in spans[each]))[:_SAID]
-    for k, sentence in enumerate(each for each in spans if each in longest):
+    longest = sorted(spans, key=lambda each: -sum(length for _, length in spans[each]))[
+        : len(_SAID)
+    ]
+    fine, others = diagnosis.sentence(diagnosis.Diagnosis.FINE, (), ()), iter(_SAID)
+    for sentence in (each for each in spans if each in longest):
+        color = _PASSED[True] if sentence == fine else next(others)
         axes.broken_barh(
-            spans[sentence], (0, 1), color=f"C{k}", alpha=0.3, linewidth=0, label=sentence
+            spans[sentence], (0, 1), color=color, alpha=0.3, linewidth=0, label=sentence
         )
     axes.plot(time, run.curves[run.scenario.layout.confidence], "k")
     axes.set(ylabel="confidence", ylim=(-0.03, 1.03))
