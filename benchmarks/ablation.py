@@ -25,6 +25,7 @@ OFF = {
     "the test of the gain": {"significance": 1e12},
     "starting over": {"persistence": 1e12},
     "hesitation": {"hesitation": 0.0},
+    "mistiming": {"mistiming": 0.0},
     "backing off": {"backoff": 0.0},
     "keeping a good model": {"proving": 1e12},
     "robust weights": {"outlier": 1e6},
