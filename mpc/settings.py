@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     switching: float = 0.003  # the chance, in each sample, that the load changes its variance
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
     # The margin
-    hesitation: float = 0.5  # apparent dead times, for which a surprise is withheld from the plan
+    hesitation: float = 0.6  # apparent dead times, for which a surprise is withheld from the plan
     mistiming: float = 0.75  # likewise, by which the effect of a move may come early or late
     backoff: float = 0.25  # response times, by which that first grows when the loop hunts
     # The cost of a move
@@ -59,6 +59,7 @@ class Settings(NamedTuple):
     # Trust
     misfit: float = 0.6  # the relative error at which trust is lost
     significance: float = 18.0  # the χ² from which such an error is no chance
+    excused: float = 0.25  # of the variance that a mistimed move could cause: it costs no trust
     persistence: float = 45.0  # samples with that error, after which the plant has changed
     # Keeping a good model
     proving: float = 3.0  # times as long as it took to learn: then refits must agree with it
@@ -217,7 +218,7 @@ MOST_ALIKE = 0.97  # the largest correlation of successive errors that is believ
 CHANCE = 5.0  # squared correlations of white noise stay below this, over the steps in them
 CANCELLING = -1.3  # from here to 0, a gain is what cancelling a load would look like
 SLACK = 1.5  # times what neither explains, by which a gain must explain more than a load
-UNCONFIRMED = 3  # response times with no move, after which a stronger gain is no longer believed
+UNCONFIRMED = 32  # entries with no move, after which a stronger gain is no longer believed
 BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
 STUCK = 0.15  # of the model's gain: with less, of either sign, the actuator has failed
 REVERSED = 0.5  # likewise: with so much of the opposite sign, the plan turns round at once

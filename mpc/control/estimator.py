@@ -150,6 +150,8 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     sensor.forced = forced
     if used:
         _weigh_bank(estimator, law, o, error, load)
+        spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
+        sensor.surprise = error / unit / math.sqrt(spread + settings.excused * sensor.mistimed)
     elif not finite(reading) or estimator.screens[o].fault != SOUND:  # and not merely held back
         _widen_gap(estimator, law, o, load)
     sensor.change = change - sensor.jump
@@ -189,7 +191,7 @@ def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: floa
         missed = error + load - estimator.loads[o, q, 0] - gap.lead
         share = _fresh_share(gap.total, gap.squares, law.predictor.responses[o, q, -1])
         spread = law.predictor.spreads[o, q] * (1 + gap.squares) / quietest
-        gap.spread = spread = spread + sensor.mistimed
+        gap.spread, spread = spread, spread + sensor.mistimed
         tail = 1 + (missed / sensor.unit) ** 2 / (TAILS * spread)
         chances[q] *= 1 / (tail ** (TAILS // 2) * math.sqrt(tail * spread)) + 1e-200
         estimator.errors[o, q] = share * missed
@@ -199,8 +201,6 @@ def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: floa
     for q in range(LOADS):
         chances[q] /= total
     sensor.gap, sensor.jump, sensor.likeliest = 0, sensor.jump / total, _likeliest(chances)
-    spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
-    sensor.surprise = error / sensor.unit / math.sqrt(spread)
 
 
 @portable

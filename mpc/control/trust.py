@@ -110,7 +110,7 @@ def start_over(trust: Trust) -> None:
 
 def reopen(trust: Trust) -> int:
     """The model must prove itself again. Return the steps since its predictions last held."""
-    trust.verdict["reopened"], trust.checks["tested"], trust.checks["failing"] = True, 0, 0
+    trust.verdict["reopened"], trust.checks["tested"] = True, 0
     return int(trust.checks["since"].max())
 
 
@@ -235,7 +235,7 @@ def _enter(trust: Trust, law: Law, sensors: Records, o: int, significance: float
         state.pooled, state.tested = 0, state.tested + min(effects[-1] ** 2, LOUDEST**2)
         if state.gain or dot(innovations, innovations) > WINDOW + significance:
             age = law.pace * _judge_gain(trust, law, o, significance, sensor.pending_effect)
-        if state.gain > 0 and sensor.idle > UNCONFIRMED * law.time:
+        if state.gain > 0 and sensor.idle > UNCONFIRMED * law.pace:
             state.gain = 0.0  # a load that came and went looks the same, and is likelier
             fill(innovations, 0.0)
         for k in range(WINDOW - 1):
