@@ -86,13 +86,14 @@ def _ask(undo: ExitStack, priority: int, cpu: int | None) -> Granted:
     libc.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))  # ns; by default a sleep lasts 50 µs longer
     undo.callback(libc.prctl, _PR_SET_TIMERSLACK, ctypes.c_ulong(0))  # 0 restores the default
     fifo = prioritise(0, priority, undo)
-    # Without priority, pinning would only keep the loop from moving to an idle core.
-    wanted, pinned = libc.sched_getcpu() if fifo and cpu is None else cpu, None
-    if wanted is not None:
+    # Linux leaves a FIFO task on its core unless another such task is running there. Pinned, it
+    # would wait for that one while other cores are idle, so it is pinned only on request.
+    pinned = None
+    if cpu is not None:
         undo.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
         with suppress(OSError):
-            os.sched_setaffinity(0, {wanted})
-            pinned = wanted
+            os.sched_setaffinity(0, {cpu})
+            pinned = cpu
     locked = libc.mlockall(_MCL_CURRENT | _MCL_ONFAULT) == 0
     if locked:
         undo.callback(libc.munlockall)

@@ -90,8 +90,12 @@ def test_privileges_are_reported_truly_and_given_back(monkeypatch, refused):
         policy, cpus, collecting = state()
     assert state() == before
     assert (granted.sched_fifo, collecting) == (policy == os.SCHED_FIFO, False)
-    assert cpus == ({granted.cpu} if granted.sched_fifo else before[1])
+    assert (granted.cpu, cpus) == (None, before[1])  # or another loop on its core could starve it
     assert (granted.clock(1e-3).spin > 0) == granted.sched_fifo
+    core = max(before[1])
+    with rt.real_time(cpu=core) as granted:
+        assert (granted.cpu, os.sched_getaffinity(0)) == (core, {core})
+    assert state() == before
 
 
 def test_the_ring_keeps_order_and_counts_what_it_drops(tmp_path):

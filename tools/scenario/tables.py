@@ -475,7 +475,7 @@ class Timing(Table):
     Keys:
         deadline: From the tick to the end of the write. Default: the period.
         priority: Under SCHED_FIFO; 0 for none.
-        cpu: The core to pin the loop to. Default: under SCHED_FIFO, the one that it is on.
+        cpu: A core to pin the loop to. Give each real-time process a core of its own.
         early_read: On a `serial` or `zmq` device that can, take each reading with the write before
             it. That halves the exchanges, but the controller and the trips see readings that are up
             to a period old.
