@@ -239,7 +239,7 @@ def _command(state: State, law: Law) -> None:
     """The plan's first move, with any probe on top."""
     flags, signals, probes, plan = state.flags[0], state.signals, state.probes, state.planner
     for i in range(len(signals.command)):
-        signals.command[i] = plan.levels[0, i]
+        signals.command[i], plan.added[i] = plan.levels[0, i], 0.0
     if not flags.probing:
         return
     screens, now, blind = state.estimator.screens, state.estimator.now, False

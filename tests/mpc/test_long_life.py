@@ -174,6 +174,16 @@ def test_a_frozen_model_has_a_margin_for_another_dead_time(delay):
     assert y.max() < 55 + 0.3 * 5 and abs(y[200:] - 55).max() < 0.1
 
 
+@pytest.mark.parametrize("noise", [0.02, 0.3])
+@pytest.mark.parametrize("du_max", [0.2, 1, 3])
+def test_a_probe_that_a_rate_limit_cut_short_leaves_nothing_behind(du_max, noise):
+    rig = Rig(0, TANK, u=50, y=50, noise=noise)
+    mpc = SvmMpc((0, 100), (0, 100), 50, du_max=du_max)
+    for ref in 50, 58, 42, 55, 45:
+        y, _ = rig.control(mpc, ref, 400)
+    assert abs(y[300:] - 45).max() < 0.5
+
+
 def test_an_output_with_no_weight_has_no_set_point():
     paths = Path(1, (30,), 3), Path(1.2, (8,), 1, output=1)
     rig = Rig(0, *paths, u=50, y=50)
