@@ -159,6 +159,7 @@ LEAST_SWING, SWING_BAND = 0.015, 5.0  # of such a swing, beyond so many deviatio
 USUAL_MEMORY = 100  # response times, in which that deviation may grow
 PROBE_SWING = 0.15  # and beyond this, while doublets are moving it
 INPUT_SWING = 0.4  # the least that counts
+DISTURBED = 0.05  # a measured disturbance that moves by more than this excuses a swing
 SWINGS, SHRINKING = 3, 0.6  # in a row make hunting, if each is above this share of the last
 SLOWEST_SWING = 4  # response times; a swing may also last twice as long as the one before
 ALARM = 2  # swings, of two response times or more, for which a loop must be quiet again

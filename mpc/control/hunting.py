@@ -1,9 +1,9 @@
 """Watches the outcome. A loop that hunts backs off until it is quiet, whatever the cause.
 
-A signal hunts if, under steady set points, it makes several swings in a row that hardly shrink.
-An output's swings must be larger than its noise and its usual loads explain (Harris, 1989), and an
-input's must cover much of its range. Each further swing doubles the backoff, which slows the answer
-to surprises and makes moves dearer.
+A signal hunts if, under steady set points and disturbances, it makes several swings in a row that
+hardly shrink. An output's swings must be larger than its noise and its usual loads explain (Harris,
+1989), and an input's must cover much of its range. Each further swing doubles the backoff, which
+slows the answer to surprises and makes moves dearer.
 
 Hunting usually begins with a move that the plant answers late, so that backs the loop off a little
 at once. Only moves that go as predicted wear a backoff off: a quiet hold proves nothing.
@@ -17,6 +17,7 @@ from numpy.fft import irfft, rfft
 from ..._native.jit import Array, Records, portable, records
 from ..settings import (
     ALARM,
+    DISTURBED,
     INPUT_SWING,
     LEAST_SWING,
     MOST_BACKOFF,
@@ -41,11 +42,13 @@ class Hunting(NamedTuple):
     smoothed: Array  # (outputs,)
     usual: Array  # the least `unavoidable` of late, since a refit may take hunting for loads
     backoffs: Array  # in response times
+    disturbances: Array  # where each was when it last moved
 
 
-def empty_hunting(inputs: int, outputs: int) -> Hunting:
+def empty_hunting(inputs: int, disturbances: int, outputs: int) -> Hunting:
     smoothed, backoffs = np.zeros((2, outputs))
-    return Hunting(_swings(outputs), _swings(inputs), smoothed, np.full(outputs, np.inf), backoffs)
+    usual, resting = np.full(outputs, np.inf), np.zeros(disturbances)
+    return Hunting(_swings(outputs), _swings(inputs), smoothed, usual, backoffs, resting)
 
 
 def _swings(count: int) -> Records:
@@ -55,7 +58,7 @@ def _swings(count: int) -> Records:
         turned=float,  # where the present swing began
         farthest=float,  # that it has gone
         age=int,  # steps since it was noticed
-        excused=bool,  # a set point or a person had a part in it
+        excused=bool,  # a set point, a disturbance or a person had a part in it
         last_size=float,  # of the last swing that was not excused
         last_age=int,
         streak=int,  # such swings in a row
@@ -87,6 +90,16 @@ def is_hunting(hunting: Hunting, o: int) -> bool:
     for swing in hunting.inputs:
         found |= swing.alarm > 0
     return found
+
+
+@portable
+def is_disturbed(hunting: Hunting, disturbances: Array) -> bool:
+    """Enter a step. Return whether a measured disturbance has moved."""
+    moved = False
+    for j in range(len(hunting.disturbances)):
+        if abs(disturbances[j] - hunting.disturbances[j]) > DISTURBED:
+            hunting.disturbances[j], moved = disturbances[j], True
+    return moved
 
 
 @portable

@@ -283,6 +283,7 @@ def _watch_outcome(state: State, law: Law) -> None:
     if not verdict.proved:
         return
     steady = state.flags[0].driving and len(state.relays.states) == 0
+    steady &= not hunting.is_disturbed(watch, now[len(watch.inputs) :])
     for goal in state.goals:
         steady &= goal.move == 0
     for o in range(len(sensors)):

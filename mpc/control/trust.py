@@ -66,7 +66,7 @@ class _Fit(NamedTuple):
     age: int
 
 
-def empty_trust(inputs: int, directed: Flags) -> Trust:
+def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
     outputs = len(directed)
     checks = records(
         outputs,
@@ -97,7 +97,8 @@ def empty_trust(inputs: int, directed: Flags) -> Trust:
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
-    return Trust(innovations, effects, checks, empty_hunting(inputs, outputs), directed, verdict)
+    hunting = empty_hunting(inputs, disturbances, outputs)
+    return Trust(innovations, effects, checks, hunting, directed, verdict)
 
 
 def start_over(trust: Trust) -> None:

@@ -185,6 +185,17 @@ def test_a_model_that_was_learned_from_a_fault_gives_way_to_the_last_good_one(se
     assert score.troubles == ("out_of_reach",) and score.harm < 1
 
 
+def test_swings_that_a_measured_disturbance_causes_are_not_hunting():
+    rig = Rig(0, TANK, Path(1, (10,), input=1), u=50, y=50)
+    mpc, said = SvmMpc((0, 100), (0, 100), 50, d_range=(30, 70)), set()
+    for k in range(2000):
+        d = 50 + 10 * np.tanh(5 * np.sin(k / 15))
+        u = mpc.step(50 + rig.system.y + rig.random.normal(0, 0.05), 50, d)
+        rig.apply(np.append(u, d))
+        said.add(mpc.diagnosis)
+    assert mpc.trusted and not any("hunting" in sentence for sentence in said)
+
+
 def test_a_quiet_hold_wears_no_backoff_off_but_good_moves_do():
     plant = Plant(noise=0.02)
     backoffs = plant.mpc.policy.state.trust.hunting.backoffs
@@ -198,7 +209,7 @@ def test_a_quiet_hold_wears_no_backoff_off_but_good_moves_do():
 
 @pytest.mark.parametrize(("decay", "hunts"), [(1, True), (0.9, False)])
 def test_the_watch_counts_only_swings_that_do_not_shrink(decay, hunts):
-    watch, t = hunting.empty_hunting(1, 1), np.arange(200)
+    watch, t = hunting.empty_hunting(1, 0, 1), np.arange(200)
     for y in 0.1 * decay**t * np.sin(t / 3):
         hunting.watch_output(watch, 0, y, 0.02, 10, True, DEFAULT)
     assert hunting.is_hunting(watch, 0) == hunts == (watch.backoffs[0] > DEFAULT.backoff)
