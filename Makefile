@@ -8,7 +8,7 @@ demo: $(VENV)/.demo
 	$(BIN)/svmpc run flexible-joint
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from functools import cache, partial, update_wrapper
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -25,8 +25,6 @@ from .references import Reference, image_of, outline, type_of
 Array = NDArray[np.float64]
 Records = Any  # a structured array; one of length 1 holds scalars that compiled code may change
 Kinds = tuple[Callable[[], Any], ...]  # such as int, float and `vector`
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T", bound=type)
 
 COMPILED_FOLDERS = "_native", "optim", "svm", "mpc", "plants"
 
@@ -37,13 +35,13 @@ INLINED = _ENTRY | {"forceinline": True}
 _methods: dict[str, list[type]] = {}  # the classes that have a method of each name
 
 
-def portable(function: F) -> F:
+def portable[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` into compiled callers. Called from Python, it stays plain Python."""
     register_jitable(**INLINED)(function)
     return function
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` for Python callers too."""
     return cast(F, cached(function, **INLINED))
 
@@ -82,7 +80,7 @@ def can_cache(function: Any) -> bool:
     return True
 
 
-def with_methods(named_tuple: T) -> T:
+def with_methods[T: type](named_tuple: T) -> T:
     """Let compiled code call the methods of a named tuple, as Python code does.
 
     Methods of one name must have the same parameters in all such tuples. A tuple that compiled code

@@ -5,17 +5,15 @@ copied, or sent to another process, and used there with no parsing.
 """
 
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .jit import is_compiling
 from .references import WORD, Outline, image_class, is_array, is_tuple, outline, width, words_of
 
-T = TypeVar("T")
 
-
-class Packed(Generic[T]):
+class Packed[T]:
     """What `pack` made of a tuple with this outline.
 
     Give compiled code its `argument`. Python code reads its `value`. Neither may change it.

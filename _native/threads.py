@@ -3,12 +3,9 @@ busy machine a product waits milliseconds for them."""
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 @cache
@@ -16,7 +13,7 @@ def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def one_thread(function: Callable[P, T]) -> Callable[P, T]:
+def one_thread[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Like `threadpool_limits(1)` around each call, in about a microsecond."""
 
     @wraps(function)

@@ -25,7 +25,9 @@ def serve(pipe):
         server.set_endpoint("opc.tcp://127.0.0.1:0")
         server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
         for i in range(1, 2 * MOST + 1):
-            node = await server.nodes.objects.add_variable(ua.NodeId(i, 1), f"n{i}", 0.0)
+            node = await server.nodes.objects.add_variable_with_id(
+                ua.NodeId(i, 1), ua.QualifiedName(f"n{i}"), ua.Variant(0.0)
+            )
             await node.set_writable()
         await server.start()
         pipe.send(f"opc.tcp://127.0.0.1:{server.bserver.port}")
@@ -36,7 +38,10 @@ def serve(pipe):
 
 async def bare(client, written, read, commands):
     """Within a running loop, which is asyncua at its fastest."""
-    written, read = ([client.get_node(each.id) for each in nodes] for nodes in (written, read))
+    written, read = (
+        [client.get_node(ua.NodeId.from_string(each.id)) for each in nodes]
+        for nodes in (written, read)
+    )
     taken = []
     for (u,) in commands:
         start = time.perf_counter()

@@ -38,7 +38,9 @@ def moved(constants, steps):
             return value * factor / (1 - value + value * factor)
         return 1 + (value - 1) * factor if name in RATIOS else value * factor
 
-    return settings.Settings(*map(move, constants._fields, constants, np.exp(steps).tolist()))
+    return settings.Settings(
+        *map(move, constants._fields, constants, np.exp(steps).tolist(), strict=True)
+    )
 
 
 def excess(value, limit):

@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from contextlib import suppress
 from time import perf_counter
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from .device import Device, DeviceError, Identity
 from .wire.serial_link import Port
@@ -15,23 +15,20 @@ _QUOTED = 60  # bytes
 _QUICK_ANSWER = 0.25  # s for the answer of a device that is up already
 
 
-class _Closable(Protocol):
+class Closable(Protocol):
     def close(self) -> None: ...
-
-
-L = TypeVar("L", bound=_Closable)
 
 
 class SilenceError(DeviceError):
     """A greeting got no answer, or only the `stray` bytes."""
 
-    def __init__(self, device: "ConnectedDevice", advice: str, stray: bytes = b"") -> None:
+    def __init__(self, device: ConnectedDevice, advice: str, stray: bytes = b"") -> None:
         heard = f", only {repr(stray[:_QUOTED])[1:]}" if stray else ""
         silence = f"no answer from {device.address} in {device.patience:g} s"
         super().__init__("link", f"{silence}{heard}: {advice}")
 
 
-class ConnectedDevice(Device, Generic[L]):
+class ConnectedDevice[L: Closable](Device):
     """Only a stop reopens a lost link. Deadlines are times on `perf_counter`."""
 
     patience = 5.0  # s allowed for opening; an Arduino boots in about 2 s

@@ -11,14 +11,12 @@ from collections.abc import Callable
 from concurrent.futures import Executor, wait
 from queue import Empty, SimpleQueue
 from time import perf_counter, sleep
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
 BREATH = 2e-4  # s, for which it keeps the lock at most
 GIVE_WAY = 1e-6  # s. Any sleep is long enough for a waiting thread to take the lock
 
 
-class Background(Generic[T]):
+class Background[T]:
     """It starts with so many `seconds`. If `patience` goes by with no more, it runs to its end."""
 
     def __init__(

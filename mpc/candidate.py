@@ -5,7 +5,7 @@ The same request always gives the same candidate, whenever and wherever it is wo
 
 import pickle
 from functools import cache, cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,8 @@ from .model.fitted import FittedModel
 from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
-T = TypeVar("T")
 
-
-class Sealed(Generic[T]):
+class Sealed[T]:
     """A value that a real-time loop can receive and pass on, without the time to unpickle it."""
 
     def __init__(self, value: T) -> None:

@@ -195,7 +195,7 @@ class Model:
 
     def linearise(
         self, u: ArrayLike | None = None, d: ArrayLike | None = None, y: ArrayLike | None = None
-    ) -> "StateSpace":
+    ) -> StateSpace:
         """A discrete system for changes about that `point`. Disturbances follow the inputs."""
         return linear.state_space(self._in_units(self.point(u, d, y)), self.period or 1)
 
@@ -241,7 +241,7 @@ class Model:
 
     def _in_units(self, at: Point | None) -> list[list[Path]]:
         rows = zip(self._paths(at or self.point()), self._units, strict=True)
-        return [[*map(Path.scaled, row, units)] for row, units in rows]
+        return [[*map(Path.scaled, row, units, strict=True)] for row, units in rows]
 
     @property
     def _units(self) -> Array:

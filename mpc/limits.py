@@ -64,7 +64,7 @@ def directions(given: Any, outputs: int, inputs: int) -> Array:
         return np.zeros((outputs, inputs))
     try:
         signs = np.nan_to_num(np.array(given, float, ndmin=2))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(wrong) from None
     if signs.shape != (outputs, inputs) or not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(wrong)

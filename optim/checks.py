@@ -39,7 +39,7 @@ def read_bounds(bounds: Any, size: int) -> tuple[Array, Array]:
             np.broadcast_to(np.where(np.equal(side, None), default, side), size).astype(float)  # pyright: ignore
             for side, default in zip(sides, (-np.inf, np.inf), strict=True)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"bounds must be one (low, high) pair, or {size} such pairs") from None
     for i in np.flatnonzero(~((low <= high) & (low < np.inf) & (high > -np.inf)))[:1]:
         fault = "are crossed" if low[i] > high[i] else "hold NaN or leave no finite value"

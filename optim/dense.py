@@ -123,7 +123,7 @@ def _run(function: Function, settings: BoxSettings) -> tuple[Result, Array]:
 
 
 @lru_cache(KEPT)
-def _idle_workspaces(*kind: object) -> list["_Workspace"]:
+def _idle_workspaces(*kind: object) -> list[_Workspace]:
     """To make one takes as long as a small search. A nested search needs one of its own."""
     return []
 

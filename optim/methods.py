@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,8 +20,6 @@ from .function import Function, times_matrix
 from .problem import Optimiser, Stop
 from .quadratic import minimise_quadratic, quadratic, split_gradient
 from .trust_region import BoxSettings, box_solver
-
-Settings = TypeVar("Settings", BoxSettings, DescentSettings)
 
 MAX_DENSE = 5000  # variables, for a rule that keeps a square matrix
 RESTARTS = 5  # of Quacan, from a recomputed gradient
@@ -209,7 +207,9 @@ def _function(fun: Callable[..., Any], x0: Any, options: dict[str, Any]) -> Func
     return Function(fun, x0, options.pop("args", ()), jac, hess, hessp, pairs, callback)
 
 
-def _settings(settings: Settings, options: dict[str, Any]) -> Settings:
+def _settings[Settings: (BoxSettings, DescentSettings)](
+    settings: Settings, options: dict[str, Any]
+) -> Settings:
     options.pop("disp", None)
     for given in sorted(options, key=lambda name: name != "tol"):  # `tol` yields to the others
         name, value = _SCIPY_NAMES.get(given, given), options[given]

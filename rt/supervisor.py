@@ -38,7 +38,7 @@ class Supervisor:
         self._memory = math.exp(-period / limits.missed_window)
         self._limit_rates(self._bounds)
 
-    def without_trips(self) -> "Supervisor":
+    def without_trips(self) -> Supervisor:
         """A new one with the same channels, for a loop that can do no harm."""
         never = Thresholds.never()
         return Supervisor(self.inputs, self.outputs, self.period, never, self.disturbances)

@@ -51,7 +51,7 @@ class Window:
         self._batch_ridge = 0.0
         self.reserve(size or min(FIRST_SLOTS, self.limit))
 
-    def emptied(self, machines: int) -> "Window":
+    def emptied(self, machines: int) -> Window:
         """A new window like this one, with room for its samples."""
         window = Window(self.kernel, len(self.points), self.size, machines)
         window.reserve(len(self.order))

@@ -20,7 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.fixture
-def svmpc_run(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Callable[..., "Result"]]:
+def svmpc_run(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Callable[..., Result]]:
     """Run a scenario, with the keywords of `svmpc.tools.run`, and return its result."""
     from tempfile import gettempdir
 
@@ -32,7 +32,7 @@ def svmpc_run(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Callab
     hardware = FileLock(Path(gettempdir(), "svmpc-pytest.lock"), mode=0o666)
     held, numbers = ExitStack(), count(1)
 
-    def run_scenario(scenario: "Source", **options: Any) -> "Result":
+    def run_scenario(scenario: Source, **options: Any) -> Result:
         __tracebackhide__ = True
         if isinstance(scenario, str | Path) and (request.path.parent / scenario).is_file():
             scenario = request.path.parent / scenario

@@ -4,19 +4,16 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 
 from ...plants import Signal
 from ..clock import uptime
-from ..connected import ConnectedDevice, L, SilenceError
+from ..connected import Closable, ConnectedDevice, SilenceError
 from ..device import Array, DeviceError, Identity, checked_safe, finite_inputs, finite_or_nan
 
-T = TypeVar("T")
 
-
-class Driver(ConnectedDevice[L]):
+class Driver[L: Closable](ConnectedDevice[L]):
     """Each input's `rest` is its safe value until `arm`, so that a new process can stop it too.
 
     A subclass raises TimeoutError at the deadline, and another OSError if the link is gone.
@@ -95,7 +92,7 @@ class Driver(ConnectedDevice[L]):
     def _try_stop(self, deadline: float) -> bool:
         return bool(self._attempt(lambda: self._go_safe(self._safe, deadline) or True))
 
-    def _attempt(self, exchange: Callable[[], T]) -> T | None:
+    def _attempt[T](self, exchange: Callable[[], T]) -> T | None:
         if not self._connected:
             raise DeviceError("link", f"{self.address} is not open")
         try:

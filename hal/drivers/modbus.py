@@ -1,26 +1,26 @@
 """A PLC or an I/O module, over Modbus TCP or RTU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
 
-from pymodbus.pdu import ModbusPDU, bit_message, register_message
+from pymodbus.pdu import ModbusPdu, data_message
 
 from ...plants import Signal
 from ..connected import SilenceError
 from ..device import DeviceError
 from ..wire.serial_link import Port
 from .driver import Driver, time_left
-from .modbus_master import Master, Rtu, RtuMaster, Tcp, TcpMaster
+from .modbus_master import REQUEST, Master, Rtu, RtuMaster, Tcp, TcpMaster
 from .modbus_writes import Actuator, Span
 from .registers import BITS, Bank, Register, Words, Writes, check_map
 
-_READS = {
-    "holding": register_message.ReadHoldingRegistersRequest,
-    "input": register_message.ReadInputRegistersRequest,
-    "coil": bit_message.ReadCoilsRequest,
-    "discrete": bit_message.ReadDiscreteInputsRequest,
+_READS: dict[Bank, Callable[..., ModbusPdu]] = {
+    "holding": data_message.PDUreadHoldingRegisters,
+    "input": data_message.PDUreadInputRegisters,
+    "coil": data_message.PDUreadCoils,
+    "discrete": data_message.PDUreadDiscreteInputs,
 }
 _LONGEST = 123  # registers in a write; a read may have two more
 _GREETING = 1.0  # s for each attempt
@@ -184,7 +184,7 @@ class ModbusDevice(Driver[Master]):
             raise DeviceError("protocol", f"{self.address} sent the wrong number of registers")
         return {(table, at): word for at, word in zip(addresses, words, strict=True)}
 
-    def _fences(self) -> list[ModbusPDU]:
+    def _fences(self) -> list[ModbusPdu]:
         """The scenario's own reads, and in case their answers all look alike, a longer one."""
         table, first = self._blocks[0]
         longer = table, range(first.start, first.stop + (8 if table in BITS else 1))
@@ -195,8 +195,8 @@ def _decoded(registers: Sequence[Register], words: Words) -> list[float]:
     return [x.decode([words[x.table, at] for at in x.addresses]) for x in registers]
 
 
-def _reading(table: Bank, addresses: range) -> ModbusPDU:
-    return _READS[table](address=addresses.start, count=len(addresses))
+def _reading(table: Bank, addresses: range) -> ModbusPdu:
+    return _READS[table](**REQUEST, address=addresses.start, count=len(addresses))
 
 
 def _neighbours(actuators: Sequence[Actuator]) -> list[list[Actuator]]:

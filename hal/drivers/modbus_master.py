@@ -15,16 +15,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from select import select
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymodbus import ModbusException
-from pymodbus.framer import FramerRTU, FramerSocket
-from pymodbus.pdu import DecodePDU, ModbusPDU
+from pymodbus.framer.base import FramerRTU, FramerSocket
+from pymodbus.pdu import ModbusPdu, PDUexception
 
 from ..device import DeviceError
 from ..wire.serial_link import Port
 from .driver import time_left
 
+REQUEST: dict[str, Any] = {"is_request": True, "dev_id": 0}  # a master fills in the id
 ILLEGAL_FUNCTION = 1
 _REFUSALS = {  # by exception code
     ILLEGAL_FUNCTION: "illegal function. Check its `table`, and the device's `writes`",
@@ -60,7 +61,7 @@ def frame_gap(baud: int) -> float:
 
 
 class RefusalError(DeviceError):
-    def __init__(self, address: str, request: ModbusPDU, code: int) -> None:
+    def __init__(self, address: str, request: ModbusPdu, code: int) -> None:
         reason = _REFUSALS.get(code, f"exception {code}")
         super().__init__("protocol", f"{address} refused register {request.address}: {reason}")
         self.code = code
@@ -106,12 +107,12 @@ class Master(ABC):
     def connect(self, deadline: float) -> None: ...
 
     @abstractmethod
-    def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU: ...
+    def _exchange(self, request: ModbusPdu, deadline: float, urgent: bool) -> ModbusPdu: ...
 
-    def ask(self, request: ModbusPDU, deadline: float, urgent: bool = False) -> ModbusPDU:
+    def ask(self, request: ModbusPdu, deadline: float, urgent: bool = False) -> ModbusPdu:
         """An `urgent` request is sent even if its answer could not be trusted."""
         answer = self._exchange(request, deadline, urgent)
-        if not answer.function_code & _EXCEPTION:
+        if not isinstance(answer, PDUexception):
             return answer
         if answer.exception_code in _PASSING:
             raise TimeoutError
@@ -128,12 +129,12 @@ class Master(ABC):
         self._buffer = b""
         self._line.close()
 
-    def _send(self, request: ModbusPDU) -> None:
+    def _send(self, request: ModbusPdu) -> None:
         request.dev_id = self._id
         self._line.send(self._framer.buildFrame(request))
         self._active_at = perf_counter()
 
-    def _next_frame(self, deadline: float) -> ModbusPDU:
+    def _next_frame(self, deadline: float) -> ModbusPdu:
         while True:
             try:
                 used, answer = self._framer.handleFrame(self._buffer, 0, 0)  # 0: from any id
@@ -159,13 +160,13 @@ class TcpMaster(Master):
     def __init__(self, where: Tcp, device_id: int, counts: Counter[str]) -> None:
         super().__init__(device_id, counts)
         self.address, self._where = f"{where.host}:{where.port}", where
-        self._framer, self._number, self._dropped = FramerSocket(DecodePDU(False)), 0, False
+        self._framer, self._number, self._dropped = FramerSocket(False, None), 0, False
 
     def connect(self, deadline: float) -> None:
         self._line = line = _Socket(self._where, time_left(deadline))
         self._where, self._dropped = line.peer, False  # looking a name up has no deadline
 
-    def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU:
+    def _exchange(self, request: ModbusPdu, deadline: float, urgent: bool) -> ModbusPdu:
         request.transaction_id = self._number = self._number % 65535 + 1
         for _ in range(2):  # a close shows only in use, and every request is safe to repeat
             self.rest(deadline)
@@ -182,7 +183,7 @@ class TcpMaster(Master):
                 self._dropped = True
         raise TimeoutError
 
-    def _answer(self, request: ModbusPDU, deadline: float) -> ModbusPDU:
+    def _answer(self, request: ModbusPdu, deadline: float) -> ModbusPdu:
         wanted = request.function_code, self._id, request.transaction_id
         while True:
             answer = self._next_frame(deadline)
@@ -206,14 +207,14 @@ class RtuMaster(Master):
     """
 
     def __init__(
-        self, where: Rtu, device_id: int, counts: Counter[str], fences: Sequence[ModbusPDU]
+        self, where: Rtu, device_id: int, counts: Counter[str], fences: Sequence[ModbusPdu]
     ) -> None:
         super().__init__(device_id, counts)
         self.address, self._where, self._fences = where.port, where, fences
         self.advice = "check `device_id`, `baud`, `parity` and the wiring"
         if where.parity != "E":
             self.advice += '. Modbus devices default to parity = "even"'
-        self._framer = FramerRTU(DecodePDU(False))
+        self._framer = FramerRTU(False, None)
         self._gap = frame_gap(where.baud)
         self._owed: list[_Owed] = []
 
@@ -221,7 +222,7 @@ class RtuMaster(Master):
         port, baud, parity, stop_bits = self._where
         self._line = self.port = Port(port, baud, self._counts, parity=parity, stopbits=stop_bits)
 
-    def _exchange(self, request: ModbusPDU, deadline: float, urgent: bool) -> ModbusPDU:
+    def _exchange(self, request: ModbusPdu, deadline: float, urgent: bool) -> ModbusPdu:
         if urgent and self._doubt_until(request):
             self._send_and_wait(request, deadline)
         while until := self._doubt_until(request):
@@ -236,19 +237,19 @@ class RtuMaster(Master):
                 return answer
             self._counts["late"] += 1
 
-    def _doubt_until(self, request: ModbusPDU) -> float:
+    def _doubt_until(self, request: ModbusPdu) -> float:
         """Until when an older answer could pass for this request's, or 0."""
         self._owed = [each for each in self._owed if each.until > perf_counter()]
         return max((x.until for x in self._owed if x[:2] == _look(request)), default=0.0)
 
-    def _send_and_wait(self, request: ModbusPDU, deadline: float) -> None:
+    def _send_and_wait(self, request: ModbusPdu, deadline: float) -> None:
         """Send, and wait for an answer that may be its own."""
         self._post(request, deadline)
         fitting = _look(request), (request.function_code, None)
         while _look(self._settle(deadline)) not in fitting and self._owed:
             self._counts["late"] += 1
 
-    def _post(self, request: ModbusPDU, deadline: float) -> None:
+    def _post(self, request: ModbusPdu, deadline: float) -> None:
         self.rest(deadline)
         while self._line.read(0.0):
             self._counts["late"] += 1
@@ -259,7 +260,7 @@ class RtuMaster(Master):
         self._send(request)
         self._owed.append(_Owed(*_look(request), max(deadline, self._active_at) + _FORGOTTEN))
 
-    def _settle(self, deadline: float) -> ModbusPDU:
+    def _settle(self, deadline: float) -> ModbusPdu:
         """The next answer to any request that is owed one."""
         while True:
             answer = self._next_frame(deadline)
@@ -271,17 +272,17 @@ class RtuMaster(Master):
             self._counts["late"] += 1
 
 
-def _function(frame: ModbusPDU) -> int:
+def _function(frame: ModbusPdu) -> int:
     return frame.function_code & ~_EXCEPTION
 
 
-def _look(frame: ModbusPDU) -> tuple[int, int | None]:
+def _look(frame: ModbusPdu) -> tuple[int, int | None]:
     """What a request and its answer have in common. A refusal shows only its function."""
     function = _function(frame)
     if frame.function_code & _EXCEPTION:
         return function, None
     if function in _BIT_READS:
-        return function, math.ceil((len(frame.bits) or frame.count) / 8)
+        return function, math.ceil(frame.count / 8)
     if function in _WORD_READS:
-        return function, len(frame.registers) or frame.count
+        return function, frame.count
     return function, frame.address

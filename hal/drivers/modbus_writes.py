@@ -5,19 +5,25 @@ Nothing but a write can tell, so the first command tries one, then the other, an
 is confirmed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
 
-from pymodbus.pdu import ModbusPDU, bit_message, register_message
+from pymodbus.pdu import ModbusPdu, data_message
 
 from ...plants import Signal
 from ..device import DeviceError
 from .driver import time_left
-from .modbus_master import ILLEGAL_FUNCTION, Master, RefusalError
+from .modbus_master import ILLEGAL_FUNCTION, REQUEST, Master, RefusalError
 from .registers import Bank, Register, Words, Writes
 
 Actuator = tuple[Signal, Register]
+_WRITES: dict[tuple[Bank, bool], Callable[..., ModbusPdu]] = {  # by table, and whether single
+    ("coil", True): data_message.PDUwriteSingleCoil,
+    ("coil", False): data_message.PDUwriteMultipleCoils,
+    ("holding", True): data_message.PDUwriteSingleRegister,
+    ("holding", False): data_message.PDUwriteMultipleRegisters,
+}
 
 
 class Span:
@@ -57,7 +63,7 @@ class Span:
                 self._proved, self.torn = True, {}
                 return
 
-    def stop(self, words: Words, share: float, deadline: float) -> list["Span"]:
+    def stop(self, words: Words, share: float, deadline: float) -> list[Span]:
         """Write in the proved way, or else in both. Return what is left to stop.
 
         It waits for answers for `share` seconds in all, so that other spans get their turn.
@@ -76,13 +82,13 @@ class Span:
             return [self]
         return self._pieces(self._proved and not refused)  # one must not keep its neighbours on
 
-    def within(self, words: Words) -> list["Span"]:
+    def within(self, words: Words) -> list[Span]:
         """Itself, or those of its actuators that `words` has values for."""
         if all((self._table, at) in words for at in self._addresses):
             return [self]
         return [x for x in self._pieces(self._proved) if (x._table, x._addresses[0]) in words]
 
-    def _pieces(self, proved: bool) -> list["Span"]:
+    def _pieces(self, proved: bool) -> list[Span]:
         pieces = [Span(self._master, [each], None, self._held) for each in self._actuators]
         for each in pieces:
             each._single, each._proved = self._single, proved
@@ -118,10 +124,8 @@ class Span:
         if self._single:
             self._held[self._table, address] = values[0]
 
-    def _request(self, address: int, values: list[int]) -> ModbusPDU:
+    def _request(self, address: int, values: list[int]) -> ModbusPdu:
+        kind = _WRITES[self._table, self._single]
         if self._table == "coil":
-            one, several = bit_message.WriteSingleCoilRequest, bit_message.WriteMultipleCoilsRequest
-            return (one if self._single else several)(address=address, bits=[*map(bool, values)])
-        if self._single:
-            return register_message.WriteSingleRegisterRequest(address=address, registers=values)
-        return register_message.WriteMultipleRegistersRequest(address=address, registers=values)
+            return kind(**REQUEST, address=address, bits=[*map(bool, values)])
+        return kind(**REQUEST, address=address, registers=values)

@@ -103,10 +103,12 @@ class OpcuaDevice(Driver[Session]):
         ]
 
     def _read(self, deadline: float) -> list[float]:
-        return list(map(_number, self._sensors, self._fetch(self._readings, deadline)))
+        return list(map(_number, self._sensors, self._fetch(self._readings, deadline), strict=True))
 
     def _read_inputs(self, deadline: float) -> list[float]:
-        return list(map(_number, self._actuators, self._fetch(self._standing, deadline)))
+        return list(
+            map(_number, self._actuators, self._fetch(self._standing, deadline), strict=True)
+        )
 
     def _write(self, u: list[float], deadline: float) -> list[float]:
         raws = self._encoded(u)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from asyncua import ua
 from asyncua.client.client import Client
@@ -26,8 +26,6 @@ from cryptography.hazmat.primitives import serialization
 from ..device import DeviceError
 from .driver import time_left
 from .opcua_nodes import Security
-
-T = TypeVar("T")
 
 USER, PASSWORD, KEY_PASSWORD = (f"SVMPC_OPCUA_{x}" for x in ("USER", "PASSWORD", "KEY_PASSWORD"))
 _POLICIES = {
@@ -51,7 +49,7 @@ logging.getLogger("asyncua").addHandler(logging.NullHandler())
 def node_id(text: str) -> ua.NodeId:
     try:
         made = ua.NodeId.from_string(text)
-    except (ua.UaError, ValueError):
+    except ua.UaError, ValueError:
         made = None
     if made is None or isinstance(made, ua.ExpandedNodeId):
         raise ValueError(f"{text!r} is no node id: write one as ns=2;s=NAME or ns=2;i=NUMBER")
@@ -110,7 +108,7 @@ class Session:
             self._complete(ended)
         self._loop.close()
 
-    def _run(self, work: Coroutine[Any, Any, T], deadline: float) -> T:
+    def _run[T](self, work: Coroutine[Any, Any, T], deadline: float) -> T:
         loop, self._answering = self._loop, False
         task = loop.create_task(work)
         timer = loop.call_later(deadline - perf_counter(), task.cancel)
@@ -125,7 +123,7 @@ class Session:
         self._answering = True
         return answer
 
-    def _complete(self, work: Awaitable[T]) -> T:
+    def _complete[T](self, work: Awaitable[T]) -> T:
         """Also inside another event loop, such as a notebook's, which waits meanwhile."""
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
@@ -134,7 +132,7 @@ class Session:
         finally:
             asyncio._set_running_loop(outer)
 
-    async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def _ask[T](self, request: Callable[[Client], Awaitable[T]]) -> T:
         for _ in range(2):  # a loss shows only in use, and every request is safe to repeat
             try:
                 if not (client := self._client):
@@ -149,7 +147,7 @@ class Session:
                     raise DeviceError(
                         "protocol", f"{self._url} refused a request: {status.name}"
                     ) from None
-            except (OSError, ua.UaError):
+            except OSError, ua.UaError:
                 pass
             self._drop()
         raise TimeoutError
@@ -209,7 +207,7 @@ class _Keys:
             pem = b"-----BEGIN" in data
             load = serialization.load_pem_private_key if pem else serialization.load_der_private_key
             self._key: Any = load(data, password)
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             reason = f"cannot be read as a private key. If it has a password, set {KEY_PASSWORD}"
             raise ValueError(f"{security.private_key} {reason}") from None
         if self._key.public_key() != self._ours.public_key():
@@ -217,7 +215,7 @@ class _Keys:
         try:
             names = self._ours.extensions.get_extension_for_class(x509.SubjectAlternativeName)
             self._uri = names.value.get_values_for_type(x509.UniformResourceIdentifier)[0]
-        except (x509.ExtensionNotFound, IndexError):
+        except x509.ExtensionNotFound, IndexError:
             raise ValueError(f"{security.certificate} has no URI in its subjectAltName") from None
 
     def secure(self, client: Client) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from scipy.signal import StateSpace
 
 
-def state_space(paths: Paths, period: float) -> "StateSpace":
+def state_space(paths: Paths, period: float) -> StateSpace:
     """Each input's past comes first in the state, and then each path in observer form."""
     from scipy.signal import StateSpace
 
@@ -39,7 +39,7 @@ def state_space(paths: Paths, period: float) -> "StateSpace":
 def strengths(paths: Paths) -> Array:
     """The gains; for an output that integrates, the rates."""
 
-    def of(row: "list[Path]") -> list[float]:
+    def of(row: list[Path]) -> list[float]:
         ramps = any(path.integrates for path in row)
         return [path.rate if ramps else path.gain for path in row]
 

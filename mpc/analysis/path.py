@@ -74,7 +74,7 @@ class Path(NamedTuple):
         times = np.linspace(self.delay, 2 * self.duration, FINE)
         return float(times[self.step(times) * (self.rate or self.gain) < 0].max(initial=self.delay))
 
-    def scaled(self, gain: float, time: float = 1.0, later: float = 0.0) -> "Path":
+    def scaled(self, gain: float, time: float = 1.0, later: float = 0.0) -> Path:
         """With `time` samples for each present one, and then so many more of dead time."""
         poles = np.where(self.poles == INTEGRATOR, INTEGRATOR, self.poles / time)
         return Path(poles, self.residues * gain / time, max(self.delay * time + later, 0.0))

@@ -115,12 +115,12 @@ class Process(NamedTuple):
                 plant.modes["x"][plant.modes["output"] == o] += state * modes[-1]
         return run
 
-    def stretched(self, time: float, later: float = 0.0) -> "Process":
+    def stretched(self, time: float, later: float = 0.0) -> Process:
         """As `Path.scaled`."""
         paths = [[path.scaled(1.0, time, later) for path in row] for row in self.paths]
         return self._replace(paths=paths, drift=self.drift / time)
 
-    def unpooled(self, stride: int) -> "Process":
+    def unpooled(self, stride: int) -> Process:
         """In samples, if it is in rows that pool so many. Their readings' mean lags the last."""
         return self.stretched(stride, (1 - stride) / 2)
 
@@ -128,7 +128,7 @@ class Process(NamedTuple):
         rows = zip(
             self.paths, slope_ratios(self.curves, np.append(drivers, y), len(y)), strict=True
         )
-        return [[*map(Path.scaled, row, ratios)] for row, ratios in rows]
+        return [[*map(Path.scaled, row, ratios, strict=True)] for row, ratios in rows]
 
 
 def slope_ratios(curves: Curves, point: Array, outputs: int) -> Array:

@@ -57,7 +57,7 @@ class Twin(NamedTuple):
         down, up = (self.rest(drivers, y)[0](np.tile(x, (LONGEST * stride, 1))) for x in ends)
         return (up - down) / np.ptp(ends[:, j])
 
-    def finer(self, times: int) -> "Twin":
+    def finer(self, times: int) -> Twin:
         """With so many samples for each present one."""
         members = [
             each._replace(stride=each.stride * times)

@@ -19,7 +19,7 @@ def beyond(value: float, low: float, high: float) -> float:
 
 
 @portable
-def error(cost: "Cost", r: int) -> float:
+def error(cost: Cost, r: int) -> float:
     """Of a row, at the latest x."""
     return beyond(cost.values[r] - cost.goal[r], -cost.slack[r], cost.slack[r])
 

@@ -122,7 +122,7 @@ def design_for(
     facts["seen"], facts["time"], facts["known"] = seen.any(axis=0), times, _last(sure).max(axis=0)
 
     first = np.where(seen, delays, length).min(axis=1) % length
-    grid = _grid(steps, sure, first, times.max(), preferences, settings)
+    grid = _grid(steps, sure, first, int(times.max()), preferences, settings)
     horizon, effects = int(grid.ends.max()), _effects_of_moves(steps, grid)
     along = preferences.direction * steps[..., horizon - 1]
     facts["contrary"] = (seen & (along < -bands[..., horizon - 1])).any(axis=0)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._native.jit import Array
+from ..model.regressors import Lags
 from ..narx.history import History, gather
 
 ROWS = 400
@@ -39,11 +40,11 @@ def survey(
     pushes = np.arange((depth - 1) * drivers).reshape(-1, drivers)
     targets, lags = np.split(np.arange(pushes.size, len(used)), [outputs])
 
-    def chosen(delays: Array, order: int) -> Array:
+    def chosen(delays: Lags, order: int) -> Lags:
         taps = pushes[0] + drivers * (delays[..., None, :] + np.arange(order)[:, None])
         return taps.reshape(*delays.shape[:-1], -1)
 
-    def misfit(taps: Array) -> Array:
+    def misfit(taps: Lags) -> Array:
         rest = np.broadcast_to(np.append(lags, targets), (len(taps), len(lags) + outputs))
         index = np.hstack([taps, rest])
         factors = np.linalg.cholesky(gram[index[:, :, None], index[:, None, :]])

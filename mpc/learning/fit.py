@@ -110,7 +110,7 @@ def fit_curves(
     """Better curves for the next fit, and the number of their support vectors."""
     columns, outputs = np.ascontiguousarray(rows.T), len(model.equations)
     bases = [kernel.basis(model.curves, c, x, settings) for c, x in enumerate(columns)]
-    effects = [*map(kernel.sensitivities, bases, columns)]
+    effects = [*map(kernel.sensitivities, bases, columns, strict=True)]
     count = min(known.window, len(rows) // POOLED_ROWS + EXTRA_SAMPLES) // outputs
     pooled, tubes = [], []
     for o, (equation, data) in enumerate(zip(model.equations, sets, strict=True)):

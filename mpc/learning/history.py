@@ -38,7 +38,7 @@ class History(NamedTuple):
     faults: tuple[tuple[int, int], ...] = ()  # the first row of each, and the one after its last
     total: int = 0  # rows that it has ever had
 
-    def extended(self, data: bytes) -> "History":
+    def extended(self, data: bytes) -> History:
         """With these rows, given as their floats' bytes. How they come divided does not matter."""
         pieces, total, size = list(self.pieces), self.total, FLOAT * (self.channels + self.outputs)
         done = 0
@@ -54,7 +54,7 @@ class History(NamedTuple):
             done, total = done + len(new), total + len(new) // size
         return self._replace(pieces=tuple(pieces), total=total)
 
-    def with_fault(self, first: int) -> "History":
+    def with_fault(self, first: int) -> History:
         """The rows from this one to the latest show a passing fault, and not the plant."""
         return self._replace(faults=(*self.faults, (first, self.total))[-FAULTS:])
 

@@ -53,7 +53,7 @@ def unpacked(stored: Mapping[str, Any], inputs: int, drivers: int, outputs: int)
         read("evidence", float, count).tolist(),
         read("seen", bool, count).tolist(),
     )
-    terms = iter(map(_term, *fields))
+    terms = iter(map(_term, *fields, strict=True))
     variances, noise = read("variances", float, outputs), read("noise", float, outputs)
     _require(variances.min() > 0 and noise.min() > 0, "noise")
     equations = tuple(

@@ -44,7 +44,7 @@ class Term(NamedTuple):
     seen: bool
     taps: Array
 
-    def times(self, factor: float) -> "Term":
+    def times(self, factor: float) -> Term:
         names = "coefficients", "errors", "scale", "taps"
         term = self._replace(**{name: factor * getattr(self, name) for name in names})
         return term._replace(scale=abs(term.scale))
@@ -96,14 +96,14 @@ class FittedModel(NamedTuple):
         columns = zip(*(each.drivers for each in self.equations), strict=True)
         return [min((term.delay for term in terms if term.seen), default=0) for terms in columns]
 
-    def rescaled(self, factors: Array, offsets: Array) -> "FittedModel":
+    def rescaled(self, factors: Array, offsets: Array) -> FittedModel:
         """The same model, of signals that are each multiplied by a factor and then offset."""
         of_drivers, of_outputs = np.split(factors, [-len(self.equations)])
         nodes = self.curves.nodes * factors[:, None] + offsets[:, None]
         values = self.curves.values * factors[:, None]
         equations = []
         for factor, equation in zip(of_outputs.tolist(), self.equations, strict=True):
-            drivers = tuple(map(Term.times, equation.drivers, factor / of_drivers))
+            drivers = tuple(map(Term.times, equation.drivers, factor / of_drivers, strict=True))
             start, variance = equation.start.times(factor), equation.variance * factor * factor
             equations.append(Equation(equation.own, drivers, start, variance))
         curves, noise = Curves(nodes, values), self.noise * of_outputs

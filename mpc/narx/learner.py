@@ -196,7 +196,7 @@ class Learner:
             records(**clocks, depth=int, free=int, increments=bool, modelled=bool),
         )
         samples.gram.fill(0.0)  # the first touch of a page is slow: have it now
-        duals = map(empty_dual, samples.gram, samples.theta)
+        duals = map(empty_dual, samples.gram, samples.theta, strict=True)
         self.machines, self.model, self._loss = [Machine(dual) for dual in duals], model, loss
         for machine in self.machines:
             machine.dual.factor.fill(0.0)

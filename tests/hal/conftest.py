@@ -225,7 +225,9 @@ class UaPlc:
         for name in ("u", "y", *self.TYPES):
             kind = ua.VariantType[name if name in self.TYPES else "Double"]
             zero = ua.Variant("" if name == "String" else 0, kind)
-            node = await server.nodes.objects.add_variable(ua.NodeId(name, 2), name, zero)
+            node = await server.nodes.objects.add_variable_with_id(
+                ua.NodeId(name, 2), ua.QualifiedName(name), zero
+            )
             await node.set_writable(name != "y")
         server.subscribe_server_callback(CallbackType.PostRead, self._read)
         server.subscribe_server_callback(CallbackType.PostWrite, self._written)
@@ -238,7 +240,9 @@ class UaPlc:
         if event.is_external:
             self.requests.append("write")
             self.level = LAG * self.level + (1 - LAG) * self.value("u")
-            await self.server.write_attribute_value(ua.NodeId("y", 2), ua.DataValue(self.level))
+            await self.server.write_attribute_value(
+                ua.NodeId("y", 2), ua.DataValue.from_python(self.level)
+            )
 
 
 @pytest.fixture(scope="session")

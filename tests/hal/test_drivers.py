@@ -189,7 +189,7 @@ def test_a_freeze_within_a_write_counts_against_the_watchdog():
 def test_a_bad_modbus_frame_prints_nothing():
     code = (  # in a new process, since pytest handles logging itself
         "from svmpc.hal.drivers.modbus_master import *\n"
-        "FramerSocket(DecodePDU(False)).handleFrame(b'not a frame', 0, 0)"
+        "FramerSocket(False, None).handleFrame(b'not a frame', 0, 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")

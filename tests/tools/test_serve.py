@@ -142,7 +142,9 @@ def test_asyncua():
     async def visit(url):
         async with Client(url) as client:
             names = "drive", "speed", "speed_setpoint"
-            drive, speed, setpoint = (client.get_node(f"ns=2;s={x}") for x in names)
+            drive, speed, setpoint = (
+                client.get_node(ua.NodeId.from_string(f"ns=2;s={x}")) for x in names
+            )
             await drive.write_value(12.5)
             for refused in (drive.write_value(math.nan), setpoint.write_value(1.0)):
                 with pytest.raises(ua.UaStatusCodeError):

@@ -24,7 +24,7 @@ def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
-def parse_faults(settings: list[str] | None, seed: int) -> "Faults | None":
+def parse_faults(settings: list[str] | None, seed: int) -> Faults | None:
     from ..parts.simulations import named_faults
 
     if settings is None:

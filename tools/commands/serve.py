@@ -93,7 +93,7 @@ def command(
     make_way(junit)
     output = sys.stderr if as_json else sys.stdout
 
-    def ready(frontend: "Frontend") -> None:
+    def ready(frontend: Frontend) -> None:
         print(frontend.address, file=output, flush=True)
         for name, place in frontend.places.items():
             say(f"  {name}: {place}")
@@ -111,7 +111,7 @@ def command(
 
 def _serve_plant(
     plant: str,
-    where: "Where",
+    where: Where,
     lockstep: bool,
     period: float | None,
     noise: float,

@@ -90,7 +90,7 @@ def command(
     try:
         with redirect_stdout(sys.stderr), _progress(len(plan), folder) as progress:
             result = carry_out(plan, folder, jobs, dask, timeout, progress)
-    except (KeyboardInterrupt, SystemExit, OSError):
+    except KeyboardInterrupt, SystemExit, OSError:
         if (folder / PLAN).is_file():
             say(f"Stopped. Resume with: {again}")
         raise
@@ -123,7 +123,7 @@ def _pairs(option: str, settings: list[str] | None) -> dict[str, list[Any]]:
 
 
 def _run_row(
-    plan: "Plan", folder: Path, row: int, out: Path | None, junit: Path | None, as_json: bool
+    plan: Plan, folder: Path, row: int, out: Path | None, junit: Path | None, as_json: bool
 ) -> int:
     from ..scenario import dump
     from . import run

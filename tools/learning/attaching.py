@@ -1,6 +1,5 @@
 """Gives a run's controller another worker than its own, for as long as the run lasts."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
     from .process import LearnerProcess
 
 
-def learning_part(controller: object) -> "Adaptive | None":
+def learning_part(controller: object) -> Adaptive | None:
     """If it is svmpc's default controller, or hands over to that, and learns."""
     from ...mpc.adaptive import Adaptive
 
@@ -23,11 +22,11 @@ def learning_part(controller: object) -> "Adaptive | None":
 
 
 @contextmanager
-def learner_process(scenario: Scenario, own: object = None) -> Iterator["LearnerProcess | None"]:
+def learner_process(scenario: Scenario, own: object = None) -> Iterator[LearnerProcess | None]:
     """If a real-time run of the scenario needs one. `own` replaces the scenario's controller."""
     table = scenario.controller
     learns = learning_part(own) if own else table.kind == "svm-mpc" and table.learn
-    if not learns or not hasattr(os, "set_blocking"):  # Windows has that from Python 3.12 on
+    if not learns:
         yield None
         return
     with start() as child:  # first, so that it loads while this process does
@@ -41,7 +40,7 @@ def learner_process(scenario: Scenario, own: object = None) -> Iterator["Learner
 
 
 @contextmanager
-def learning_in(worker: "Worker | None", controller: object) -> Iterator[None]:
+def learning_in(worker: Worker | None, controller: object) -> Iterator[None]:
     """Afterwards the controller can be used, copied and pickled as before."""
     if worker is None or (policy := learning_part(controller)) is None:
         yield

@@ -45,7 +45,6 @@ def parse_address(address: str) -> tuple[str, int]:
     with refused("--live"):
         need("bokeh", "live")
         need("tornado", "live")
-    require(hasattr(os, "set_blocking"), "--live", "needs Python 3.12 or later on Windows")
     try:
         parts = urlsplit(f"//127.0.0.1:{address}" if address.isdigit() else f"//{address}")
         host, port = parts.hostname, parts.port or 0

@@ -34,7 +34,7 @@ class Log(NamedTuple):
         u, y, d = (part.to_numpy()[:stop] for part in self[:3])
         return u, y, d if d.shape[1] else None
 
-    def only(self, inputs: Flags, disturbances: Flags) -> "Log":
+    def only(self, inputs: Flags, disturbances: Flags) -> Log:
         return self._replace(u=self.u.loc[:, inputs], d=self.d.loc[:, disturbances])
 
 

@@ -156,7 +156,7 @@ def manual_inputs(scenario: Scenario, limits: Sequence[rt.Input]) -> Array:
     return np.full(len(limits), [x.start for x in limits] if value is None else value, float)
 
 
-def pid(scenario: Scenario, limits: Sequence[rt.Input], found: Found) -> "Pid | None":
+def pid(scenario: Scenario, limits: Sequence[rt.Input], found: Found) -> Pid | None:
     """An input that was found away from its safe value is running, so it gets no kick."""
     from ...mpc import Pid
 
@@ -173,7 +173,7 @@ def _relays(scenario: Scenario) -> dict[str, Any]:
     return {"levels": [each.positions for each in scenario.inputs], "min_dwell": dwells}
 
 
-def _learner(scenario: Scenario, facts: dict[str, Any]) -> "SvmMpc":
+def _learner(scenario: Scenario, facts: dict[str, Any]) -> SvmMpc:
     from ...mpc import SvmMpc
 
     table, period = scenario.controller, scenario.period

@@ -42,7 +42,7 @@ class Digest(NamedTuple):
     measures: dict[str, Any]
     commands: Sequence[float] = ()  # the times of the operator's
     diagnoses: Sequence[tuple[float, str]] = ()  # each with the time from which it held
-    model: Callable[[], "Model | None"] = lambda: None  # which takes a while
+    model: Callable[[], Model | None] = lambda: None  # which takes a while
     checks: Sequence[Verdict] = ()
 
 
@@ -99,7 +99,7 @@ def of_folder(run: StoredRun, checks: Path | None = None) -> Digest:
     )
 
 
-def _model(run: StoredRun) -> "Model | None":
+def _model(run: StoredRun) -> Model | None:
     """A run that was killed, or learned nothing, is still worth its report."""
     if not run.scenario.controller.learns:
         return None
@@ -107,7 +107,7 @@ def _model(run: StoredRun) -> "Model | None":
 
     try:
         return Model.load(run.folder / "model.npz")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -58,7 +58,7 @@ class Result:
             return csv_file.read(self.scenario.layout, self.folder / "samples.csv")
         return csv_file.unpack(self.scenario.layout, self._rows)
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """What report.png shows, as a matplotlib figure that a notebook displays."""
         from ..report import digests, drawing
 
@@ -68,7 +68,7 @@ class Result:
         made = digests.digest(self.scenario, self.title, self.summary, self.chunks(), count)
         return drawing.figure([made._replace(model=self._model)])
 
-    def _model(self) -> "Model | None":
+    def _model(self) -> Model | None:
         from ...mpc import Model, SvmMpc
 
         learner = getattr(self.controller, "controller", self.controller)
@@ -97,7 +97,7 @@ def _outside_data(result: Result) -> dict[str, Any] | None:
 
     try:
         return share_outside(scenario, result.chunks())
-    except (OSError, ValueError):  # the model's file has gone meanwhile
+    except OSError, ValueError:  # the model's file has gone meanwhile
         return None
 
 

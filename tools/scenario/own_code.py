@@ -37,7 +37,7 @@ def blamed(what: str) -> Iterator[None]:
     """Whatever the user's code raises here is a fault of the scenario."""
     try:
         yield
-    except (ScenarioError, DeviceError):
+    except ScenarioError, DeviceError:
         raise
     except Exception as error:
         raise ScenarioError(f"{what} failed: {located(error)}") from error

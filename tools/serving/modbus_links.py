@@ -7,8 +7,7 @@ from select import select
 from time import perf_counter, sleep
 from typing import Any
 
-from pymodbus.framer import FramerRTU, FramerSocket
-from pymodbus.pdu import DecodePDU
+from pymodbus.framer.base import FramerRTU, FramerSocket
 
 from ...hal.drivers.modbus_master import Rtu, Tcp, frame_gap
 from ...hal.wire.link import Link
@@ -39,10 +38,10 @@ class _Framed(Link):
     def _cut(self, data: bytes, source: object) -> bytes:
         """Queue the whole requests, and return what is left."""
         while data:
-            used, unit, number, request = self._framer.decode(data)
+            used, unit, number, addressed = self._framer.intern_decode(data)
             if not used:
                 break
-            if request:
+            if request := addressed[1:]:
                 self._ready.append((request, (source, unit, number)))
             data = data[used:]
         return data[-_CHUNK:]
@@ -53,7 +52,7 @@ class TcpLink(_Framed):
 
     def __init__(self, where: Tcp) -> None:
         super().__init__()
-        self._framer = FramerSocket(DecodePDU(True))
+        self._framer = FramerSocket(True, None)
         family = socket.AF_INET6 if ":" in where.host else socket.AF_INET
         self._listener = socket.create_server(where, family=family)
         self._listener.setblocking(False)
@@ -64,7 +63,7 @@ class TcpLink(_Framed):
     def send(self, frame: bytes) -> None:
         client, unit, number = self.peer
         try:
-            client.sendall(self._framer.encode(frame, unit, number))
+            client.sendall(self._framer.intern_encode(bytes([unit]) + frame, number))
         except OSError:
             self._drop(client)
 
@@ -104,7 +103,7 @@ class RtuLink(_Framed):
     def __init__(self, where: Rtu, device_id: int) -> None:
         super().__init__()
         port, baud, parity, stop_bits = where
-        self._framer, self._id = FramerRTU(DecodePDU(True)), device_id
+        self._framer, self._id = FramerRTU(True, None), device_id
         if port == "pty":
             self._line, self._gap = Pty(), 0.0
         else:
@@ -119,7 +118,7 @@ class RtuLink(_Framed):
     def send(self, frame: bytes) -> None:
         if self.peer[1] != _BROADCAST:
             sleep(max(self._heard + self._gap - perf_counter(), 0.0))
-            self._line.send(self._framer.encode(frame, self._id, 0))
+            self._line.send(self._framer.intern_encode(bytes([self._id]) + frame, 0))
 
     def close(self) -> None:
         self._line.close()

@@ -74,7 +74,7 @@ class OpcuaFrontend:
         server.allow_remote_admin(False)
         for i in range(_NAMESPACE, max(x.NamespaceIndex for x in (*self._ids, *spare)) + 1):
             await server.register_namespace(f"urn:svmpc:{i}")
-        add = server.nodes.objects.add_variable
+        add = server.nodes.objects.add_variable_with_id
         for name, node, each in zip(names, self._nodes, self._ids, strict=True):
             made = await add(each, ua.QualifiedName(name, each.NamespaceIndex), _variant(node, 0))
             await made.set_writable(each in self._inputs)
@@ -88,7 +88,6 @@ class OpcuaFrontend:
         await server.start()
         parts, port = urlsplit(url), server.bserver and server.bserver.port
         self.address = parts._replace(netloc=f"{parts.netloc.rpartition(':')[0]}:{port}").geturl()
-        server.set_endpoint(self.address)
 
     async def _serve(self, timeout: float) -> None:
         await self._publish()  # for subscribers

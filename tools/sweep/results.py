@@ -120,7 +120,7 @@ def draw(plan: Plan, rows: Sequence[Row], path: Path) -> None:
     save(figure, path)
 
 
-def _errors(axes: "Axes", groups: list[list[Row]], column: str, limit: float | None) -> None:
+def _errors(axes: Axes, groups: list[list[Row]], column: str, limit: float | None) -> None:
     points = [
         (i + 0.5 * ((j + 0.5) / len(group) - 0.5), row)
         for i, group in enumerate(groups)
@@ -143,7 +143,7 @@ def _errors(axes: "Axes", groups: list[list[Row]], column: str, limit: float | N
         axes.axhline(limit, color="r", linestyle="--", label="limit")
 
 
-def _shares(axes: "Axes", groups: list[list[Row]], key: str, values: list[Any]) -> None:
+def _shares(axes: Axes, groups: list[list[Row]], key: str, values: list[Any]) -> None:
     shares = [100 * np.mean([row["passed"] for row in group]) for group in groups]
     axes.bar(range(len(groups)), 100, 0.7, color="C3", alpha=0.25)
     axes.bar(range(len(groups)), shares, 0.7)

@@ -105,7 +105,7 @@ def cores() -> int:
 
 def on_cores(
     rows: Iterable[int], tables: Tables, timeout: float, jobs: int
-) -> Generator[tuple[int, Row], None, None]:
+) -> Generator[tuple[int, Row]]:
     pool, threads = Pool(), ThreadPoolExecutor(jobs)
     try:
         futures = {threads.submit(lambda i: pool.run(tables(i), timeout), i): i for i in rows}
@@ -122,7 +122,7 @@ def on_cores(
 
 def on_dask(
     rows: Iterable[int], tables: Tables, timeout: float, cluster: Any
-) -> Generator[tuple[int, Row], None, None]:
+) -> Generator[tuple[int, Row]]:
     """`cluster` is a `distributed.Client`, a cluster, or a scheduler's address."""
     import distributed
 
@@ -157,7 +157,7 @@ def failure(reason: str, message: str) -> Row:
     return {"passed": False, "stop_reason": reason, "message": message}
 
 
-def measure(result: "Result") -> Row:
+def measure(result: Result) -> Row:
     """No time is among the figures, so that they repeat exactly."""
     from ..report.measures import Measures
     from ..report.windows import Window
