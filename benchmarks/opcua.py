@@ -26,7 +26,7 @@ def serve(pipe):
         server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
         for i in range(1, 2 * MOST + 1):
             node = await server.nodes.objects.add_variable_with_id(
-                ua.NodeId(i, 1), ua.QualifiedName(f"n{i}"), ua.Variant(0.0)
+                ua.NodeId(i, 1), ua.QualifiedName(f"n{i}"), ua.Variant.from_python(0.0)
             )
             await node.set_writable()
         await server.start()
@@ -46,7 +46,7 @@ async def bare(client, written, read, commands):
     for (u,) in commands:
         start = time.perf_counter()
         await client.read_values(read)
-        await client.write_values(written, [ua.DataValue(each) for each in u.tolist()])
+        await client.write_values(written, u.tolist())
         taken.append(time.perf_counter() - start)
     return taken
 

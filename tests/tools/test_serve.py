@@ -22,7 +22,7 @@ from pymodbus.client import ModbusSerialClient
 from svmpc.hal import Faults
 from svmpc.hal.wire.protocol import decode, encode
 from svmpc.tools import load
-from svmpc.tools.scenario.tables import Change, Modbus, Register
+from svmpc.tools.scenario.tables import Change, Modbus, Node, Register
 from svmpc.tools.serving.bench import Bench
 from svmpc.tools.serving.frontends import Where, open_frontend
 from svmpc.tools.serving.modbus import Registers
@@ -157,6 +157,21 @@ def test_asyncua():
         assert url.startswith("opc.tcp://127.0.0.1:")
         asyncio.run(visit(url))
     assert bench.asked == [12.5] and bench.pace.commands == 1
+
+
+def test_asyncua_with_a_boolean_node():
+    bench = bench_at([0.0])
+    bench.scenario.inputs[0].node = Node("ns=2;s=Relay", type="bool", scale=100)
+
+    async def visit(url):
+        async with Client(url) as client:
+            relay = client.get_node(ua.NodeId("Relay", 2))
+            assert await relay.read_value() is False
+            await relay.write_value(True)
+
+    with serving(bench, opcua="0") as url:
+        asyncio.run(visit(url))
+    assert bench.asked == [100]
 
 
 def test_the_own_protocol_tells_the_set_points():

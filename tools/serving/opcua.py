@@ -142,4 +142,6 @@ class OpcuaFrontend:
 
 def _variant(node: Node, value: float) -> ua.Variant:
     raw = (value - node.offset) / node.scale
-    return ua.Variant(raw >= 0.5) if node.bit else ua.Variant(raw, ua.VariantType.Double)
+    if node.bit:
+        return ua.Variant(raw >= 0.5, ua.VariantType.Boolean)
+    return ua.Variant(raw, ua.VariantType.Double)
