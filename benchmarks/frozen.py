@@ -6,10 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from svmpc.mpc import SvmMpc
 
 from .awkward_plants import advance, experiment, sampled
 from .figure import Figure
+from .lives import controller
 from .lives_world import KINDS, SETTLED
 
 SEEDS = range(300_000, 300_260)
@@ -22,12 +22,6 @@ CHANGES = {  # the factors of the dead times and of the gain
 }
 HOLDS, LONGER = 3, 2  # after the change, and how many times as long as those of learning
 SMALLER = 0.4  # the set points are scaled by this, so that half the gain still reaches them
-
-
-def controller(case, seed, **more):
-    d_range = (-1, 1) if case.measured.shape[1] else None
-    ranges = [(-1, 1)] * case.inputs, [(-1, 1)] * case.ref.shape[1]
-    return SvmMpc(*ranges, seed=seed, d_range=d_range, **more)
 
 
 def driven(mpc, system, case, ref, measured):

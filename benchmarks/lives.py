@@ -83,10 +83,10 @@ def hunting(life, record):
     return flags
 
 
-def controller(life, seed):
-    inputs, outputs = life.case.inputs, life.case.ref.shape[1]
-    d_range = (-1, 1) if life.case.measured.shape[1] else None
-    return SvmMpc([(-1, 1)] * inputs, [(-1, 1)] * outputs, seed=seed, d_range=d_range)
+def controller(case, seed, **more):
+    d_range = (-1, 1) if case.measured.shape[1] else None
+    ranges = [(-1, 1)] * case.inputs, [(-1, 1)] * case.ref.shape[1]
+    return SvmMpc(*ranges, seed=seed, d_range=d_range, **more)
 
 
 @lru_cache(128)
@@ -103,7 +103,7 @@ def score(seed, troubles=1):
     life, under_pi, gentler_harm = with_its_pi(seed, troubles)
     case, names = life.case, tuple(each.name for each in life.events)
     try:
-        record = live(life, controller(life, seed))
+        record = live(life, controller(case, seed))
     except Exception as error:
         return Score(seed, names, np.inf, gentler_harm, exception=repr(error))
     first, swinging = min(each.start for each in life.events), hunting(life, record)
@@ -123,7 +123,7 @@ def score(seed, troubles=1):
 def picture(seed, troubles=1):
     """Draw a life beside the PI's. Return what it was, and where the picture is."""
     life, under_pi, _ = with_its_pi(seed, troubles)
-    record = live(life, controller(life, seed))
+    record = live(life, controller(life.case, seed))
     figure = Picture((14, 7), layout="constrained")
     outputs, inputs, trust = figure.subplots(3, sharex=True, height_ratios=[6, 4, 1])
     outputs.plot(life.case.ref, "k--", linewidth=0.7)

@@ -147,6 +147,10 @@ class Adaptive(Policy):
         self.worker.begin(self.learner.request(self.keeper.yardstick))
 
     def _consider(self, candidate: Candidate) -> None:
+        """Usually a candidate is a refit. While a change is suspected, it is a possible successor.
+
+        If that is refused, the old law is adopted again, since probes grow only at an adoption.
+        """
         learner, keeper, now = self.learner, self.keeper, self._rows.item()
         standing = trust.standing(self.state.trust, self.status == "probing", self.state.settings)
         self._arrived = None
@@ -164,7 +168,7 @@ class Adaptive(Policy):
         elif keeper.accepted:
             if self.trusted:
                 learner.dismiss_change(keeper.accepted)
-            self._use(keeper.accepted.law, LONGEST, False)  # only that lets the probes grow
+            self._use(keeper.accepted.law, LONGEST, False)  # its own rows have no effect left
 
     def _suspect_change(self) -> None:
         self._copy_rows()

@@ -224,7 +224,8 @@ def _plan(state: State, law: Law, rows: int) -> None:
         goals.set_goals(state, law, o, rows)
     if not flags.prepared:
         planner.start_from(plan, law, state.signals.limits.inputs, now, state.clock[0].stride)
-    if moved or not flags.unabsorbed or not flags.prepared:
+    surprised = not flags.unabsorbed  # only an urgent reading is absorbed before the write
+    if moved or surprised or not flags.prepared:
         planner.prepare(plan, law, state.trust)
     if not planner.solve(plan, law, now):
         flags.status = FAILED
@@ -236,7 +237,10 @@ def _plan(state: State, law: Law, rows: int) -> None:
 
 @portable
 def _command(state: State, law: Law) -> None:
-    """The plan's first move, with any probe on top."""
+    """The plan's first move, with any probe on top. Probing ends once no input's probe is active.
+
+    Inputs span [−1, 1], so a creep towards 0 leads to the middle of the range.
+    """
     flags, signals, probes, plan = state.flags[0], state.signals, state.probes, state.planner
     for i in range(len(signals.command)):
         signals.command[i], plan.added[i] = plan.levels[0, i], 0.0

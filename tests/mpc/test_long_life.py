@@ -9,7 +9,7 @@ from svmpc.mpc import SvmMpc
 from svmpc.mpc.control.hesitation import apparent_dead_times, withhold
 from svmpc.mpc.learning import seldom
 
-from benchmarks import lives
+from benchmarks import frozen, lives
 from benchmarks.awkward_plants import Path
 from benchmarks.hazards import Rig
 
@@ -164,6 +164,10 @@ def test_a_loop_that_hunts_says_so_and_backs_off_until_it_is_quiet():
     y, _ = plant.live(60, 1500, **lagging)
     assert plant.says("level is hunting")
     assert np.ptp(y[-500:]) < 0.5
+
+
+def test_a_stored_model_still_settles_a_plain_plant_that_has_changed():
+    assert max(frozen.late_errors(0)) < frozen.SETTLED
 
 
 @pytest.mark.parametrize("delay", [3, 5])

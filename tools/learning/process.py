@@ -106,6 +106,7 @@ class LearnerProcess(Worker):
         self.trouble = 0
         if not self._ready:
             self._ready, self._silence = True, 0.0
+            self._reap()
             return None
         self._late, self._silence = max(_LATE, _SLOWER * self._silence), 0.0
         self._owed, self._patience, self._pause = self._owed - 1, _HUNG, _FIRST_PAUSE
@@ -136,7 +137,11 @@ class LearnerProcess(Worker):
         self._child.kill()
         self._pipes.close()
         self._pipes = None
-        self._ended = [each for each in (*self._ended, self._child) if each.poll() is None]
+        self._ended.append(self._child)
+        self._reap()
+
+    def _reap(self) -> None:
+        self._ended = [each for each in self._ended if each.poll() is None]
 
     def _restart(self) -> None:
         if self._now() - self._started < self._pause:
