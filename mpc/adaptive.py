@@ -17,7 +17,7 @@ from .._native.jit import Array, Kinds, bind, constant
 from .._native.packing import Packed, pack
 from . import settings
 from .candidate import Candidate, Setup, as_saved, rehearse, settled
-from .control import hunting, probe, sample, trust
+from .control import probe, sample, trust
 from .control.design import Preferences
 from .control.diagnose import diagnose
 from .control.estimator import foresee
@@ -91,7 +91,7 @@ class Adaptive(Policy):
         self._steps_since_copy = 0
         self._status, self._driving = state.flags["status"], state.flags["driving"]
         self._rows, verdict = state.log.state["rows"], state.trust.verdict
-        self._trusted = verdict["trusted"]
+        self._trusted, self._misfit = verdict["trusted"], verdict["misfit"]
         self._faults = state.estimator.screens["fault"]
         self._confidence = verdict["confidence"]
         calls = [bind(function, part, rest=rest) for function, part, rest in entry_points(state)]
@@ -132,12 +132,26 @@ class Adaptive(Policy):
     def _learn(self, news: int) -> None:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, worker = self.learner, self.worker
-        if news & CHANGED and learner.changed_at is None:
+        if self._fails_probation():
+            self._return_to_last_good()
+        elif news & CHANGED and learner.changed_at is None:
             self._suspect_change()
         elif self._arrived:
             self._consider(self._arrived)
         elif not worker.busy and learner.is_due(bool(news & EAGER)):
             self._ask()
+
+    def _fails_probation(self) -> bool:
+        failing = self._misfit.item() > self.state.settings.probation
+        return failing and self.keeper.is_on_probation(self._rows.item())
+
+    def _return_to_last_good(self) -> None:
+        self._copy_rows()
+        kept = self.keeper.take_back()
+        self.learner.undo_change(kept)
+        trust.start_over(self.state.trust)
+        self._use(kept.law, LONGEST, False)
+        self._ask()
 
     def _ask(self) -> None:
         self._copy_rows()
@@ -157,8 +171,6 @@ class Adaptive(Policy):
         learner.take(candidate)
         if learner.changed_at is None:
             if keeper.consider_refit(candidate, now, standing):
-                if not keeper.is_binding(now):
-                    hunting.relent(self.state.trust.swings)
                 self._use(candidate.law, now - self._rows_at_request, False)
         elif keeper.consider_successor(candidate, learner.changed_at, standing):
             learner.confirm_change()
@@ -315,4 +327,5 @@ class Adaptive(Policy):
             raise ValueError("it shows no effect of any input, so it cannot be frozen")
         if self.accepted:
             self.learner.take(self.accepted)
+            self.state.trust.verdict["kept"] = self.keeper.is_binding(0)
             self._use(self.accepted.law, LONGEST, self.accepted.modelled)

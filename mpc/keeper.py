@@ -5,7 +5,8 @@ stood for long enough it is binding, and a refit must agree with it. Only a sure
 over that role, so the model cannot walk away in small steps.
 
 A plant that has really changed is learned afresh, from the rows since then. The old model stays in
-use until the new one is known well, and for good if it proves right after all.
+use until the new one is known well, and for good if it proves right after all. The new one is
+then on probation: if it fails before it is binding, the last good model returns.
 """
 
 import math
@@ -23,6 +24,7 @@ class Keeper:
         self.accepted: Candidate | None = None
         self.yardstick: Sealed[Responses] | None = None
         self._proving = proving
+        self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
 
@@ -33,6 +35,17 @@ class Keeper:
 
     def is_binding(self, row: int) -> bool:
         return row >= self._binding_from
+
+    def is_on_probation(self, row: int) -> bool:
+        return self._last_good is not None and not self.is_binding(row)
+
+    def take_back(self) -> Candidate:
+        """Return the last good model, which is accepted and binding again."""
+        assert self._last_good
+        self.accepted, self.yardstick = self._last_good
+        self._last_good, self._binding_from = None, 0
+        assert self.accepted
+        return self.accepted
 
     def consider_refit(self, candidate: Candidate, now: int, standing: Standing) -> bool:
         """Return whether it is accepted. While predictions fail, the latest rows are suspect."""
@@ -63,6 +76,8 @@ class Keeper:
                 return False
         elif not self._is_plausible(candidate, standing):
             return False
+        if self.is_binding(began):
+            self._last_good = self.accepted, self.yardstick
         self.accepted, self._began = candidate, began
         self.yardstick, self._binding_from = None, math.inf
         return True

@@ -11,6 +11,7 @@ class Learner:
         self.history = history
         self.fresh = 0  # informative rows since the last request
         self.changed_at: int | None = None  # the row at which the plant seems to have changed
+        self._start_before = history.start  # the latest change that was confirmed
         self._unanswered = False  # no candidate has come for the last request
         self._setup, self._refit = Sealed(setup), setup.settings.refit
         self._no_progress = Sealed(no_progress(history))
@@ -40,7 +41,14 @@ class Learner:
         self.changed_at, self._last = max(self.history.total - since, 0), self._no_progress
 
     def confirm_change(self) -> None:
+        self._start_before = self.history.start
         self.history, self.changed_at = self._history_since_the_change(), None
+
+    def undo_change(self, kept: Candidate) -> None:
+        """The latest change that was confirmed was only a passing fault after all."""
+        self.changed_at = self.history.start
+        self.history = self.history._replace(start=self._start_before)
+        self.dismiss_change(kept)
 
     def dismiss_change(self, kept: Candidate) -> None:
         """It was a passing fault, and the model that was kept is right."""

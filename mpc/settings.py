@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     tube: float = 0.5  # its ε, in deviations of the noise
     # The estimator
     slowest_load: float = 0.003  # the quietest load's variance, over that of the innovations
-    load_ratio: float = 24.0  # of each load's variance to the last
+    load_ratio: float = 20.0  # of each load's variance to the last
     output_load: float = 0.1  # the share of a load that acts straight on the output
     switching: float = 0.003  # the chance, in each sample, that the load changes its variance
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
@@ -33,6 +33,8 @@ class Settings(NamedTuple):
     hesitation: float = 0.6  # apparent dead times, for which a surprise is withheld from the plan
     mistiming: float = 0.75  # likewise, by which the effect of a move may come early or late
     backoff: float = 0.25  # response times, by which that first grows when the loop hunts
+    precaution: float = 0.3  # likewise, after a move whose effect has not come
+    wariness: float = 1.0  # likewise, for as long as it has not
     # The cost of a move
     caution: float = 2.0  # times the variance that it adds to the closed loop's error
     hunting_caution: float = 0.5  # likewise, for the error that recent predictions have shown
@@ -64,6 +66,7 @@ class Settings(NamedTuple):
     # Keeping a good model
     proving: float = 3.0  # times as long as it took to learn: then refits must agree with it
     agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band
+    probation: float = 0.6  # the relative error at which a new model gives way to the last good one
 
 
 DEFAULT = Settings()
@@ -90,6 +93,7 @@ UNREST_KEPT = 0.7  # the share of such an error that is remembered a step later
 NOISE_BAND = 3.0  # deviations, within which a movement may be noise
 ABSURD = 2.0  # from its prediction: a reading beyond `WILDEST` that is so far off is a failure code
 HABIT_MEMORY = 100  # results, over which a sensor's habits are taken
+NOISE_MEMORY, NOISIER = 20, 1.5  # results that show its noise; by how much that may vary by chance
 NOISY = 0.4  # the share of its moves that reverse, above which it is noisy; white noise has 2/3
 FINE_STEPS = 8  # times its finest move, which a noisy sensor's usual move must exceed too
 PUNCTUAL = 4  # results in a row that show a sensor to have a cycle,
@@ -148,13 +152,21 @@ LARGE_INNOVATION = 3.0  # deviations, from which one is checked before it is act
 
 # The margin
 RISE_MARKS = 0.15, 0.6  # the shares of a rise, through which its line is drawn
-LEAST_SWING = 0.02  # beyond the noise; an output's range spans 2
+SMOOTHING = (
+    0.1  # of a response time, over which an output is averaged before its swings are counted
+)
+LEAST_SWING, SWING_BAND = 0.015, 5.0  # of such a swing, beyond so many deviations; a range spans 2
+USUAL_MEMORY = 100  # response times, in which that deviation may grow
 PROBE_SWING = 0.15  # and beyond this, while doublets are moving it
+INPUT_SWING = 0.4  # the least that counts
+DISTURBED = 0.05  # a measured disturbance that moves by more than this excuses a swing
 SWINGS, SHRINKING = 3, 0.6  # in a row make hunting, if each is above this share of the last
 SLOWEST_SWING = 4  # response times; a swing may also last twice as long as the one before
-UNFORESEEN = 4.0  # deviations of an innovation
-MOST_BACKOFF, RECOVERY = 2.0, 100  # response times: its limit, and in which it wears off
-RELENTING = 0.5  # the share of it that outlasts each new model of a plant still being learned
+ALARM = 2  # swings, of two response times or more, for which a loop must be quiet again
+MOST_BACKOFF, RECOVERY = 1.0, 7  # response times: its limit, and of good moves that wear it off
+WILD_SWING = 0.5  # that limit grows by as much again for each such size of the swings
+ONSET = 0.5  # response times, in which a precaution builds up; a load looks the same at first
+RELENTING = 0.5  # the share of it that outlasts the change to a model of a new plant
 BACKOFF_CAUTION = 10.0  # times its square: the relative variance that the model is taken to have
 
 # The design of the plan
@@ -221,6 +233,6 @@ SLACK = 1.5  # times what neither explains, by which a gain must explain more th
 UNCONFIRMED = 32  # entries with no move, after which a stronger gain is no longer believed
 BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
 STUCK = 0.15  # of the model's gain: with less, of either sign, the actuator has failed
-REVERSED = 0.5  # likewise: with so much of the opposite sign, the plan turns round at once
+REVERSED = 0.7  # likewise: with so much of the opposite sign, the plan turns round at once
 TESTED = 4  # times `significance`: the squares of the inputs' effect that test a model fully
 STRONGER = 3.0  # times the proved model's response, up to which a refit may be

@@ -24,6 +24,7 @@ from ..settings import (
 )
 from .design import Design, Preferences, design_for, no_design, with_reach
 from .hesitation import apparent_dead_times
+from .hunting import unavoidable
 from .movement import Movement, movement
 from .predictor import Predictor, idle_predictor, load_signatures, predictor_for
 
@@ -38,6 +39,7 @@ class Law(NamedTuple):
     predictor: Predictor
     design: Design
     noise: Array  # the deviation of each output's readings
+    unavoidable: Array  # and that of its swings under any control; see `hunting.py`
     movement: Movement  # of the outputs, while no input has shown an effect
     doubt: float = 0.0  # the largest relative variance, among the inputs that show one
     time: int = 0  # steps, until the slowest of those effects is plain
@@ -50,7 +52,9 @@ def no_law(inputs: int, disturbances: int, outputs: int) -> Law:
     """Before the first fit."""
     predictor = idle_predictor(inputs + disturbances, np.full(outputs, SMALLEST_SPIKE / 2))
     curves, design = straight(inputs + disturbances + outputs), no_design(inputs, outputs)
-    return Law(False, curves, predictor, design, np.zeros(outputs), Movement(0.0, 0.0))
+    return Law(
+        False, curves, predictor, design, np.zeros(outputs), np.zeros(outputs), Movement(0.0, 0.0)
+    )
 
 
 LAW = outline(no_law(1, 0, 1))  # the same for every law
@@ -84,6 +88,7 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
         predictor._replace(signatures=load_signatures(model, pace)),
         with_reach(design, rows, settings),
         model.noise,
+        unavoidable(response.shock, np.sqrt(variances), time),
         Movement(0.0, 0.0),
         doubt,
         time,

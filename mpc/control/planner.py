@@ -250,6 +250,6 @@ def dearness(law: Law, trust: Trust, i: int, settings: Settings) -> float:
     """Moves of an input cost so many times more while the loop hunts, or has backed off."""
     variance = 0.0
     for o in range(len(trust.checks)):
-        backoff = trust.swings[o].backoff
+        backoff = trust.hunting.backoffs[o]
         variance = max(variance, trust.checks[o].hunting ** 2 + BACKOFF_CAUTION * backoff**2)
     return 1 + settings.hunting_caution * law.design.inputs[i].sensitivity * variance

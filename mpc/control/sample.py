@@ -20,7 +20,7 @@ from ..signals import (
     take_applied,
     take_readings,
 )
-from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, trust
+from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, screen, trust
 from .law import Law
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
@@ -195,7 +195,8 @@ def _hesitate(state: State, law: Law, o: int) -> None:
 def wait_for(state: State, law: Law, o: int) -> float:
     """The steps for which an output's surprises are withheld. An unstable plant cannot wait."""
     delay, gap = law.predictor.outputs[o].delay, state.estimator.screens[o].usual_gap
-    backoff = state.trust.swings[o].backoff * law.time
+    wariness = state.settings.wariness * trust.shortfall(state.trust, o)
+    backoff = (state.trust.hunting.backoffs[o] + wariness) * law.time
     return state.settings.hesitation * delay + gap + backoff if delay else 0.0
 
 
@@ -281,15 +282,24 @@ def _log_step(state: State, law: Law) -> bool:
 @portable
 def _watch_outcome(state: State, law: Law) -> None:
     """Relays make swings of their own, and so may whoever else is driving."""
-    sensors, now = state.estimator.sensors, state.estimator.now
-    probing = state.flags[0].probing
-    steady = state.flags[0].driving and state.trust.verdict[0].proved
-    steady &= len(state.relays.states) == 0
+    watch, verdict, settings = state.trust.hunting, state.trust.verdict[0], state.settings
+    sensors, now, probing = state.estimator.sensors, state.estimator.now, state.flags[0].probing
+    if not verdict.proved:
+        return
+    steady = state.flags[0].driving and len(state.relays.states) == 0
+    steady &= not hunting.is_disturbed(watch, now[len(watch.inputs) :])
     for goal in state.goals:
         steady &= goal.move == 0
     for o in range(len(sensors)):
-        y, innovation = now[len(now) - len(sensors) + o], sensors[o].innovation
-        hunting.watch(state.trust.swings, law, o, y, innovation, steady, probing, state.settings)
+        borne_out = trust.is_moving(sensors, law, o) and verdict.misfit < settings.misfit / 2
+        shortfall = trust.shortfall(state.trust, o)
+        hunting.watch_moves(watch, o, shortfall, borne_out, law.time, settings)
+        noisier = screen.how_much_noisier(state.estimator.screens, o, sensors[o].deviation)
+        harmless = hunting.harmless_swing(watch, o, law.unavoidable[o], noisier, law.time, probing)
+        y = now[len(now) - len(sensors) + o]
+        hunting.watch_output(watch, o, y, harmless, law.time, steady, settings)
+    for i in range(len(watch.inputs)):
+        hunting.watch_input(watch, i, now[i], law.time, steady and not probing, settings)
 
 
 @portable

@@ -9,6 +9,8 @@
 Whatever is not believed counts as a missing reading.
 """
 
+import math
+
 from ..._native.jit import Records, portable, records
 from ..._native.vectors import finite
 from ..settings import (
@@ -19,6 +21,8 @@ from ..settings import (
     LATE_RESULT,
     LEAST_RESULT,
     LONGEST_SPIKE,
+    NOISE_MEMORY,
+    NOISIER,
     NOISY,
     PUNCTUAL,
     QUIETEST,
@@ -39,6 +43,7 @@ def empty_screens(outputs: int) -> Records:
         usual_move=float,  # the mean size of those
         finest_move=float,  # the least that was not zero
         turning=float,  # the share of them that reversed the one before, as noise does
+        variance=float,  # of its noise, lately: noise makes successive moves oppose each other
         unrest=float,  # how large the errors have just been
         held=float,  # how far off the reading in doubt was
         doubts=int,  # readings in a row that were held back
@@ -89,6 +94,12 @@ def is_overdue(screens: Records, o: int) -> bool:
 
 
 @portable
+def how_much_noisier(screens: Records, o: int, deviation: float) -> float:
+    """Than the `deviation` that the model expects, beyond chance. It is at least 1."""
+    return max(math.sqrt(screens[o].variance) / (NOISIER * deviation), 1.0)
+
+
+@portable
 def _fault(screens: Records, o: int, reading: float, error: float, horizon: int) -> int:
     screen = screens[o]
     if abs(reading) > WILDEST and abs(error) > ABSURD and screen.unread < horizon:
@@ -124,6 +135,8 @@ def _note_habits(screens: Records, o: int, reading: float) -> None:
     screen = screens[o]
     move = reading - screen.last
     turned = move * screen.move < 0 and abs(move) > QUIETEST
+    opposed = max(-move * screen.move, -2 * screen.variance)  # so that a ramp cannot hide noise
+    screen.variance += (opposed - screen.variance) / NOISE_MEMORY
     screen.turning += (turned - screen.turning) / HABIT_MEMORY
     screen.usual_move += (min(abs(move), abs(screen.move)) - screen.usual_move) / HABIT_MEMORY
     if move:

@@ -107,7 +107,8 @@ def empty_state(
     regulated = int(np.count_nonzero(each("weights", tuning.weights, 1.0, outputs)))
     levels = [len(relays[i].levels) if i in relays else 0 for i in range(inputs)]
     directed = np.asarray(directions(tuning.direction, outputs, inputs).any(axis=1))
-    estimate, trust = empty_estimator(inputs + disturbances, outputs), empty_trust(directed)
+    estimate = empty_estimator(inputs + disturbances, outputs)
+    trust = empty_trust(inputs, disturbances, directed)
     return State(
         signals,
         Pool(np.zeros(len(signals.readings)), np.zeros(len(signals.readings)), np.zeros(inputs)),

@@ -35,7 +35,7 @@ from ..settings import (
     WINDOW,
     Settings,
 )
-from .hunting import empty_swings, is_hunting, relent
+from .hunting import Hunting, empty_hunting, is_hunting, relent
 from .law import Law
 
 
@@ -45,8 +45,8 @@ class Trust(NamedTuple):
     innovations: Array  # (outputs, WINDOW)
     effects: Array  # what the inputs were to add
     checks: Records  # of the outputs
-    swings: Records  # likewise; see `hunting.py`
-    directed: Flags  # likewise: the user has stated a sign of its gains
+    hunting: Hunting
+    directed: Flags  # (outputs,) the user has stated a sign of its gains
     verdict: Records
 
 
@@ -66,7 +66,7 @@ class _Fit(NamedTuple):
     age: int
 
 
-def empty_trust(directed: Flags) -> Trust:
+def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
     outputs = len(directed)
     checks = records(
         outputs,
@@ -97,15 +97,16 @@ def empty_trust(directed: Flags) -> Trust:
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
-    return Trust(innovations, effects, checks, empty_swings(outputs), directed, verdict)
+    hunting = empty_hunting(inputs, disturbances, outputs)
+    return Trust(innovations, effects, checks, hunting, directed, verdict)
 
 
 def start_over(trust: Trust) -> None:
     """The model is of a new plant, and has yet to prove itself."""
     for part in trust.checks, trust.innovations, trust.effects:
         part[:] = 0
-    trust.verdict["reopened"], trust.swings["streak"] = False, 0
-    relent(trust.swings)
+    trust.verdict["reopened"] = False
+    relent(trust.hunting)
 
 
 def reopen(trust: Trust) -> int:
@@ -144,18 +145,17 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         state, sensor = trust.checks[o], sensors[o]
         age = _enter(trust, law, sensors, o, settings.significance)
         _judge_whiteness(trust.checks, o, clip(sensor.surprise, -LOUDEST, LOUDEST), memory)
-        if is_hunting(trust.swings, o):
+        if is_hunting(trust.hunting, o):
             state.missed = state.hunting = 1.0
         error = math.sqrt(state.gain**2 + state.missed**2)
-        moving = abs(sensor.effect) * math.sqrt(law.pace) > 1
+        moving = is_moving(sensors, law, o)
         holding = error < settings.misfit / 2
         wrong = (state.gain**2 + state.hunting**2) / settings.misfit**2
+        weaker = verdict.kept and state.gain < -settings.misfit / 2  # which no refit can follow
         if moving and holding:
             state.failing = max(state.failing - 1, 0.0)
-        elif moving and wrong > 1:
+        elif moving and (wrong > 1 or weaker):
             state.failing += 1
-        elif moving and verdict.kept and state.gain < -settings.misfit / 2:
-            state.failing += wrong
         if holding and not state.failing:
             state.since = 0
         else:
@@ -169,6 +169,18 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         verdict.misfit = max(verdict.misfit, error)
         verdict.strained |= state.gain != 0
     conclude(trust, settings)
+
+
+@portable
+def is_moving(sensors: Records, law: Law, o: int) -> bool:
+    """Whether the inputs' effect on an output stands out from its noise."""
+    return abs(sensors[o].effect) * math.sqrt(law.pace) > 1
+
+
+@portable
+def shortfall(trust: Trust, o: int) -> float:
+    """The share of the latest moves' effect that has not come."""
+    return clip(-trust.checks[o].gain, 0.0, 1.0)
 
 
 @portable
@@ -214,7 +226,7 @@ def complaint(trust: Trust, settings: Settings) -> int:
         ):
             o = k
     gain = checks[o].gain
-    if is_hunting(trust.swings, o):
+    if is_hunting(trust.hunting, o):
         return about(Diagnosis.HUNTING, o)
     if abs(gain) < checks[o].missed:
         return about(Diagnosis.MISPREDICTED, o)
@@ -248,7 +260,7 @@ def _enter(trust: Trust, law: Law, sensors: Records, o: int, significance: float
 
 @portable
 def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_effect: float) -> int:
-    """Set `gain`, which fades while the inputs move too little to tell. Return the onset's age."""
+    """Set `gain`. A weaker one fades while nothing tests it. Return the age of its onset."""
     innovations, effects, state = trust.innovations[o], trust.effects[o], trust.checks[o]
     by_load, by_gain, by_both = 0.0, _Fit(0.0, 0.0, 0.0, 0), _Fit(0.0, 0.0, 0.0, 0)
     for k in range(-EARLIER, WINDOW - SOONEST):
@@ -282,7 +294,7 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
             state.gain = clip(lasting, state.gain, -1.0)
     elif min(state.gain**2, 1.0) * found.moved > significance and not still_stronger:
         state.gain = 0.0
-    else:  # or a wrong sign could hold an input at its bound, where nothing tests it
+    elif state.gain < 0:  # or a wrong sign could hold an input at its bound, where nothing tests it
         state.gain *= 1 - 1 / WINDOW
     return found.age
 

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 from svmpc.mpc import SvmMpc
+from svmpc.mpc.control import hunting
 from svmpc.mpc.control.hesitation import apparent_dead_times, withhold
 from svmpc.mpc.learning import seldom
+from svmpc.mpc.settings import DEFAULT, SMOOTHING
 
 from benchmarks import frozen, lives
 from benchmarks.awkward_plants import Path
@@ -158,16 +160,66 @@ def test_a_brief_load_is_not_taken_for_a_stronger_plant():
     assert min(y) < 800 and max(y) < 910
 
 
-def test_a_loop_that_hunts_says_so_and_backs_off_until_it_is_quiet():
+def test_a_sensor_that_has_become_slow_leaves_the_loop_quiet():
+    y, _ = Plant(noise=0.02).live(60, 1500, sensor=lambda y, last: last + (y - last) / 25)
+    assert np.ptp(y[-500:]) < 0.5
+
+
+@pytest.mark.parametrize("delay", [12, 24])
+def test_a_loop_that_hunts_says_so_and_backs_off_until_it_is_quiet(delay):
     plant = Plant(noise=0.02)
-    lagging = {"sensor": lambda y, last: last + (y - last) / 25}
-    y, _ = plant.live(60, 1500, **lagging)
+    plant.mpc.policy.learning, plant.system.wiring[0, 2] = False, delay
+    y, _ = plant.live(60, 1500)
     assert plant.says("level is hunting")
     assert np.ptp(y[-500:]) < 0.5
 
 
-def test_a_stored_model_still_settles_a_plain_plant_that_has_changed():
-    assert max(frozen.late_errors(0)) < frozen.SETTLED
+@pytest.mark.parametrize("seed", [0, 80, 82, 88])  # a plain plant, and three that ring
+def test_a_frozen_model_settles_on_a_plant_that_has_changed(seed):
+    assert max(frozen.late_errors(seed)) < frozen.SETTLED
+
+
+@pytest.mark.parametrize("seed", [56, 279])
+def test_a_model_that_was_learned_from_a_fault_gives_way_to_the_last_good_one(seed):
+    score = lives.score(seed)
+    assert score.troubles == ("out_of_reach",) and score.harm < 1
+
+
+def test_swings_that_a_measured_disturbance_causes_are_not_hunting():
+    rig = Rig(0, TANK, Path(1, (10,), input=1), u=50, y=50)
+    mpc, said = SvmMpc((0, 100), (0, 100), 50, d_range=(30, 70)), set()
+    for k in range(2000):
+        d = 50 + 10 * np.tanh(5 * np.sin(k / 15))
+        u = mpc.step(50 + rig.system.y + rig.random.normal(0, 0.05), 50, d)
+        rig.apply(np.append(u, d))
+        said.add(mpc.diagnosis)
+    assert mpc.trusted and not any("hunting" in sentence for sentence in said)
+
+
+def test_a_quiet_hold_wears_no_backoff_off_but_good_moves_do():
+    plant = Plant(noise=0.02)
+    backoffs = plant.mpc.policy.state.trust.hunting.backoffs
+    backoffs[:] = 0.5
+    plant.live(50, 2000)
+    assert backoffs[0] > 0.45
+    for ref in [55, 45] * 5:
+        plant.live(ref, 150)
+    assert backoffs[0] < 0.1
+
+
+@pytest.mark.parametrize(("decay", "hunts"), [(1, True), (0.9, False)])
+def test_the_watch_counts_only_swings_that_do_not_shrink(decay, hunts):
+    watch, t = hunting.empty_hunting(1, 0, 1), np.arange(200)
+    for y in 0.1 * decay**t * np.sin(t / 3):
+        hunting.watch_output(watch, 0, y, 0.02, 10, True, DEFAULT)
+    assert hunting.is_hunting(watch, 0) == hunts == (watch.backoffs[0] > DEFAULT.backoff)
+
+
+def test_the_unavoidable_swing_is_that_of_the_smoothed_errors_of_prediction():
+    shock, share = 0.9 ** np.arange(50), 1 / (1 + SMOOTHING * 20)
+    errors = lfilter(shock[:20], 1, np.random.default_rng(0).normal(0, 0.3, 200_000))
+    expected = lfilter([share], [1, share - 1], errors).std()
+    assert hunting.unavoidable(shock[None], 0.3, 20)[0] == pytest.approx(expected, rel=0.02)
 
 
 @pytest.mark.parametrize("delay", [3, 5])
