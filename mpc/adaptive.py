@@ -16,7 +16,7 @@ import numpy as np
 from .._native.jit import Array, Kinds, bind, constant
 from .._native.packing import Packed, pack
 from . import settings
-from .candidate import Candidate, Setup, as_saved, rehearse, settled
+from .candidate import Candidate, Sealed, Setup, as_saved, rehearse, settled
 from .control import probe, sample, trust
 from .control.design import Preferences
 from .control.diagnose import diagnose
@@ -26,12 +26,12 @@ from .control.law import LAW, Law, no_law, response_time
 from .control.log import rows_since
 from .control.planner import dearness, planned_inputs
 from .control.relays import allowed_levels
-from .control.sample import CHANGED, EAGER, INFORMATIVE
+from .control.sample import CHANGED, EAGER, INFORMATIVE, LAGGING
 from .control.screen import is_overdue
 from .control.state import STATUSES, State, empty_state
 from .keeper import Keeper
 from .learner import Learner
-from .learning.fit import Known
+from .learning.fit import Known, Progress
 from .learning.history import History
 from .limits import Limits, directions, each
 from .margins import LoopMargins, loop_margins
@@ -88,10 +88,12 @@ class Adaptive(Policy):
         self._arrived: Candidate | None = None  # it is considered when the step ends
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
+        self._probed_from = 0.0
         self._steps_since_copy = 0
         self._status, self._driving = state.flags["status"], state.flags["driving"]
         self._rows, verdict = state.log.state["rows"], state.trust.verdict
         self._trusted, self._misfit = verdict["trusted"], verdict["misfit"]
+        self._cycling = state.trust.hunting.outputs['cycling']
         self._faults = state.estimator.screens["fault"]
         self._confidence = verdict["confidence"]
         calls = [bind(function, part, rest=rest) for function, part, rest in entry_points(state)]
@@ -138,6 +140,8 @@ class Adaptive(Policy):
             self._suspect_change()
         elif self._arrived:
             self._consider(self._arrived)
+        elif not worker.busy and news & LAGGING and learner.changed_at is None:
+            self._ask_if_slowed()
         elif not worker.busy and learner.is_due(bool(news & EAGER)):
             self._ask()
 
@@ -153,12 +157,28 @@ class Adaptive(Policy):
         self._use(kept.law, LONGEST, False)
         self._ask()
 
-    def _ask(self) -> None:
+    def _ask_if_slowed(self) -> None:
+        """Once in each response time. The moves came a while before they were missed."""
+        kept = self.keeper.accepted
+        if kept and self.learner.fresh >= max(kept.time, FEWEST_ROWS):
+            self._ask(kept.progress, int(self.state.trust.checks["since"].max()) + 2 * kept.time)
+
+    def _take_slowed(self, candidate: Candidate) -> None:
+        """What was taken for loads was the actuator's doing."""
+        self.learner.changed_at = self._rows_at_request - candidate.slowed
+        self.learner.confirm_change()
+        self.keeper.accepted = candidate
+        trust.start_over(self.state.trust)
+        self.state.estimator.loads[:] = self.state.hesitation.withheld[:] = 0.0
+        self._use(candidate.law, self._rows.item() - self._rows_at_request, True)
+
+    def _ask(self, kept: Sealed[Progress] | None = None, lagging: int = 0) -> None:
         self._copy_rows()
         self._mark_probes()
         self.state.trust.verdict["kept"] = self.keeper.is_binding(self._rows_copied)
         self._arrived, self._rows_at_request = None, self._rows_copied
-        self.worker.begin(self.learner.request(self.keeper.yardstick))
+        request = self.learner.request(self.keeper.yardstick)
+        self.worker.begin(request._replace(kept=kept, lagging=lagging))
 
     def _consider(self, candidate: Candidate) -> None:
         """Usually a candidate is a refit. While a change is suspected, it is a possible successor.
@@ -169,20 +189,28 @@ class Adaptive(Policy):
         standing = trust.standing(self.state.trust, self.status == "probing", self.state.settings)
         self._arrived = None
         learner.take(candidate)
-        if learner.changed_at is None:
+        if candidate.slowed:
+            self._take_slowed(candidate)
+        elif learner.changed_at is None:
             if keeper.consider_refit(candidate, now, standing):
                 self._use(candidate.law, now - self._rows_at_request, False)
-        elif keeper.consider_successor(candidate, learner.changed_at, standing):
+        elif self._is_probed(now) and keeper.consider_successor(candidate, learner.changed_at, standing):
             learner.confirm_change()
             trust.start_over(self.state.trust)
             self._restart_probes()
             self._use(candidate.law, now - self._rows_at_request, False)
         elif keeper.accepted:
-            if self.trusted:
+            if self._trusted.item():
                 learner.dismiss_change(keeper.accepted)
             self._use(keeper.accepted.law, LONGEST, False)  # its own rows have no effect left
 
+    def _is_probed(self, now: int) -> bool:
+        return now >= self._probed_from or not self.keeper.is_binding(now)
+
     def _suspect_change(self) -> None:
+        self._probed_from = self._rows.item() + self.state.settings.x6 * self.law.value.time
+        if self.state.settings.x5:
+            self.state.trust.innovations[:] = self.state.trust.effects[:] = 0
         self._copy_rows()
         self.learner.suspect_change(trust.reopen(self.state.trust))
         self._restart_probes()
@@ -240,7 +268,7 @@ class Adaptive(Policy):
 
     @property
     def trusted(self) -> bool:
-        return self._trusted.item()
+        return self._trusted.item() and not any(self._cycling.tolist())
 
     @property
     def confidence(self) -> float:
@@ -283,7 +311,7 @@ class Adaptive(Policy):
             return None
         waits = [sample.wait_for(state, law, o) for o in range(len(model.equations))]
         dear = [dearness(law, state.trust, i, state.settings) for i in range(model.inputs)]
-        found = loop_margins(model, law, np.array(waits), np.array(dear))
+        found = loop_margins(law, np.array(waits), np.array(dear))
         return found and found._replace(delay=found.delay * self.stride)
 
     def planned(self) -> Array | None:

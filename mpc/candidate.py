@@ -15,7 +15,7 @@ from .._native.threads import one_thread
 from .control.design import Preferences
 from .control.law import Law, law_for
 from .learning.acceptance import Comparison, Responses, compared, responses_of
-from .learning.fit import Known, Progress, fit_curves, fit_model
+from .learning.fit import Known, Progress, fit_curves, fit_model, slowed_model
 from .learning.history import History, history_of
 from .model.curves import straight
 from .model.fitted import FittedModel
@@ -52,6 +52,8 @@ class Request(NamedTuple):
     last: Sealed[Progress]
     setup: Sealed[Setup]
     yardstick: Sealed[Responses] | None = None  # of a model that has proved itself
+    kept: Sealed[Progress] | None = None  # that model, while moves have too little effect
+    lagging: int = 0  # rows, for which they may have had
 
 
 class Candidate(NamedTuple):
@@ -62,7 +64,9 @@ class Candidate(NamedTuple):
     known: frozenset[int]  # those whose effect is known well enough
     support: int  # the number of support vectors
     usable_rows: int
+    time: int  # as in `Law`
     comparison: Comparison | None = None  # with the yardstick
+    slowed: int = 0  # if not 0, it is the kept model, whose actuator slowed so many rows before
 
     @property
     def modelled(self) -> bool:
@@ -74,6 +78,11 @@ def learn(request: Request) -> Candidate:
     """Fit the model, design its law and, once it is known well enough, mend its curves."""
     history, last, setup = request.history, request.last.value, request.setup.value
     rows, weights = history.recorded(last.memory)
+    if request.kept:
+        first = max(len(rows) - request.lagging, 0)
+        slowed = slowed_model(rows, weights, request.kept.value, first, setup.known, setup.settings)
+        if slowed:
+            return as_saved(slowed, history, setup)._replace(slowed=request.lagging)
     model, data = fit_model(rows, weights, last, setup.known, setup.settings)
     law = law_for(model, rows, setup.preferences, setup.settings)
     progress = _progress(model, law)
@@ -143,4 +152,5 @@ def _candidate(
         known=frozenset(np.flatnonzero(sure & far_enough).tolist()),
         support=progress.model.support,
         usable_rows=int(np.count_nonzero(weights.any(axis=1))),
+        time=int(law.time),
     )

@@ -53,6 +53,8 @@ class Keeper:
         agrees = comparison is not None and comparison.agrees
         if binding and (standing.failing or not agrees):
             return False
+        if binding and comparison and not comparison.surer and self._has_few_rows(candidate):
+            return False
         if standing.proved and not candidate.modelled:
             return False
         self.accepted = candidate
@@ -81,6 +83,11 @@ class Keeper:
         self.accepted, self._began = candidate, began
         self.yardstick, self._binding_from = None, math.inf
         return True
+
+    def _has_few_rows(self, candidate: Candidate) -> bool:
+        """As after an actuator has slowed, when the history starts again but the model stays."""
+        assert self.accepted
+        return 2 * candidate.usable_rows < self.accepted.usable_rows
 
     def _is_plausible(self, candidate: Candidate, standing: Standing) -> bool:
         """A fit to a failed actuator can have either sign, but is seldom sure of it."""

@@ -206,8 +206,7 @@ class Model:
         history, stride = storage.history_in(self._stored)
         _, preferences, settings = default_setup(history)
         law = law_for(self._fitted, history.recorded(0)[0], preferences, settings)
-        waits = settings.hesitation * law.predictor.outputs["delay"]
-        found = loop_margins(self._fitted, law, waits, np.ones(self._counts[0]))
+        found = loop_margins(law, law.predictor.outputs["wait"], np.ones(self._counts[0]))
         return found and found._replace(delay=found.delay * stride * (self.period or 1))
 
     def suggest_pid(self, at: Point | None = None) -> Suggestion:

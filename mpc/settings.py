@@ -19,6 +19,8 @@ class Settings(NamedTuple):
     noise_rows: float = 4.0  # rows that the measured noise counts for, in the variance of a fit
     outlier: float = 2.3  # deviations, from which a stretch of residuals counts for less
     refit: float = 0.18  # the share by which the data grow between fits
+    slowing: float = 0.2  # by which a limit on an actuator's speed must cut the log of the variance
+    explaining: float = 4.0  # times less error than any gain leaves: then an actuator has slowed
     # The SVM
     curvature: float = 1.1  # the most that a log slope is expected to vary over a whole range
     kernel_width: float = 0.28  # of the span of a signal's data
@@ -30,11 +32,11 @@ class Settings(NamedTuple):
     switching: float = 0.003  # the chance, in each sample, that the load changes its variance
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
     # The margin
-    hesitation: float = 0.6  # apparent dead times, for which a surprise is withheld from the plan
-    mistiming: float = 0.75  # likewise, by which the effect of a move may come early or late
+    peak: float = 2.2  # of the sensitivity, to keep which each surprise is withheld for a while
+    mistiming: float = 0.75  # apparent dead times, by which the effect of a move may come early or late
     backoff: float = 0.25  # response times, by which that first grows when the loop hunts
     precaution: float = 0.3  # likewise, after a move whose effect has not come
-    wariness: float = 1.0  # likewise, for as long as it has not
+    wariness: float = 0.4  # likewise, for as long as it has not
     # The cost of a move
     caution: float = 2.0  # times the variance that it adds to the closed loop's error
     hunting_caution: float = 0.5  # likewise, for the error that recent predictions have shown
@@ -63,8 +65,19 @@ class Settings(NamedTuple):
     significance: float = 18.0  # the χ² from which such an error is no chance
     excused: float = 0.25  # of the variance that a mistimed move could cause: it costs no trust
     persistence: float = 45.0  # samples with that error, after which the plant has changed
+    x0: float = 10.0
+    x1: float = 0.0
+    x2: float = 5.0
+    x3: float = 1e9
+    x4: float = 1.0
+    x5: float = 1.0
+    x6: float = 3.0
+    x7: float = 4.0
+    x8: float = 0.0
+    x10: float = 0.015
+    x9: float = 0.0
     # Keeping a good model
-    proving: float = 3.0  # times as long as it took to learn: then refits must agree with it
+    proving: float = 1.0  # times as long as it took to learn: then refits must agree with it
     agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band
     probation: float = 0.6  # the relative error at which a new model gives way to the last good one
 
@@ -130,6 +143,12 @@ NEGLIGIBLE = 1e-3  # of a term's largest scale: lags beyond the last that has th
 LATE_ROWS, LATE_PROOF = 60, 4.0  # from which a late response is sought; deviations that show it
 OUTLIER_WIDTH = 5  # rows, over which residuals are judged together
 
+# An actuator's speed
+UNEXPLAINED = 1.3  # times the sensor's noise: with smaller residuals, no limit is looked for
+OTHER_STROKES = 0.5, 0.75, 0.92, 1.08, 1.4, 2, 3, 4.5, 7, 10, 15, 23, 35  # over the present one
+SLOWER_STROKES = 1.5, 300.0, 40  # likewise, for one that has slowed: least, most and how many
+DARING = 1.15  # times the speed that was found is asked for, so that a quicker actuator shows
+
 # The SVM
 MODES = 7  # of the kernel, which hold nearly all of its variance
 CURVE_SIZES = 0.01, 0.03, 0.1, 0.3, 1.0  # of a curve's prior, from which the evidence picks
@@ -151,6 +170,7 @@ TAILS = 20  # degrees of freedom of the Student's t by which they are judged
 LARGE_INNOVATION = 3.0  # deviations, from which one is checked before it is acted on
 
 # The margin
+HESITATIONS = 0.5, 4.0  # apparent dead times: the least and the most that a surprise is withheld
 RISE_MARKS = 0.15, 0.6  # the shares of a rise, through which its line is drawn
 SMOOTHING = (
     0.1  # of a response time, over which an output is averaged before its swings are counted

@@ -17,9 +17,11 @@ from ..._native.jit import Array, Records, compiled, portable, records
 from ..._native.vectors import add_scaled, clip, dot, fill, finite
 from ..model.curves import slope, unwarp, warp
 from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
-from .law import Law
+from .law import Law, top_speed
 from .log import Log, recent
-from .screen import SOUND, believes, empty_screens, is_overdue
+from .screen import SOUND, believes, empty_screens, how_much_noisier, is_overdue
+
+CATCHING_UP = 4  # within a travel of so much, an actuator has met its command
 
 
 class Estimator(NamedTuple):
@@ -46,6 +48,8 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         gap=int,  # steps with no sound reading, since the last that was believed
         gap_effect=float,  # of the inputs, over those steps
         gap_load=float,  # and of the loads that the mixture expected
+        repeats=int,
+        owed=float,  # how far the inputs should have moved it, while its reading has repeated
         jump=float,  # the part of the latest reading's error that only moves the level
         likeliest=int,  # predictor of the bank
         innovation=float,  # of the regression, in its deviations
@@ -102,13 +106,19 @@ def _recall(estimator: Estimator, law: Law, log: Log, o: int, rows: int) -> None
         channel = k if k < drivers else drivers + o
         taps = law.predictor.driven[o, k] if k < drivers else law.predictor.own[o]
         pending = estimator.forced[o] if k < drivers else estimator.own[o]
-        later, last = warp(law.curves, channel, recent(log, 0, channel)), len(taps)
+        last, is_input = len(taps), k < len(law.design.inputs)
         while last and taps[last - 1] == 0:
             last -= 1
-        for lag in range(min(last, rows)):
-            earlier = warp(law.curves, channel, recent(log, lag + 1, channel))
-            add_scaled(pending[: last - lag], later - earlier, taps[lag:])
-            later = earlier
+        speed = top_speed(law, k) if is_input else math.inf
+        oldest = min(min(last, rows) + int(CATCHING_UP / speed), log.state[0].rows - 1, LONGEST)
+        value = recent(log, max(oldest, 0), channel)
+        for lag in range(oldest - 1, -1, -1):
+            earlier, value = value, clip(recent(log, lag, channel), value - speed, value + speed)
+            if lag < min(last, rows):
+                change = warp(law.curves, channel, value) - warp(law.curves, channel, earlier)
+                add_scaled(pending[: last - lag], change, taps[lag:])
+        if is_input and oldest >= 0:
+            estimator.now[k] = value
 
 
 @portable
@@ -138,7 +148,13 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
         expected = last
     steepness = slope(curves, channel, last)
     effect = sensor.gap_effect + forced
-    gate = settings.spike * sensor.deviation + abs(effect) / steepness
+    owed = sensor.owed + forced * min(sensor.lasting, LONGEST)
+    sensor.owed = owed if reading == estimator.screens[o].last else 0.0
+    gate = settings.spike * sensor.deviation + max(abs(effect), abs(owed) * (sensor.repeats > 0)) / steepness
+    sensor.repeats = sensor.repeats + 1 if reading == estimator.screens[o].last else 0
+    if sensor.repeats and settings.x8 and sensor.gap < settings.x8 * law.time and abs(expected - reading) > max(0.05, 8 * sensor.deviation) and abs(owed) > 0.05:
+        reading = math.nan
+        estimator.screens[o].since += 0
     used = believes(estimator.screens, o, reading, reading - expected, gate, law.design.horizon)
     estimator.expected[o], estimator.now[channel] = expected, reading if used else expected
     change = warp(curves, channel, estimator.now[channel]) - before
@@ -149,7 +165,9 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     sensor.mistimed = max(timing**2, sensor.mistimed * (1 - 1 / max(law.time, 2)))
     sensor.forced = forced
     if used:
-        _weigh_bank(estimator, law, o, error, load)
+        noisier = how_much_noisier(estimator.screens, o, sensor.deviation)
+        excuse = settings.x2 * (noisier**2 - 1)
+        _weigh_bank(estimator, law, o, error, load, sensor.mistimed + excuse)
         spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
         sensor.surprise = error / unit / math.sqrt(spread + settings.excused * sensor.mistimed)
     elif not finite(reading) or estimator.screens[o].fault != SOUND:  # and not merely held back
@@ -178,7 +196,7 @@ def _widen_gap(estimator: Estimator, law: Law, o: int, load: float) -> None:
 
 
 @portable
-def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: float) -> None:
+def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: float, excused: float) -> None:
     """Enter the mixture's error. Predictors are judged by Student's t, so no likelihood is 0.
 
     An error that a mistimed move could explain says little about loads. To take it for one would
@@ -191,7 +209,7 @@ def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: floa
         missed = error + load - estimator.loads[o, q, 0] - gap.lead
         share = _fresh_share(gap.total, gap.squares, law.predictor.responses[o, q, -1])
         spread = law.predictor.spreads[o, q] * (1 + gap.squares) / quietest
-        gap.spread, spread = spread, spread + sensor.mistimed
+        gap.spread, spread = spread, spread + excused
         tail = 1 + (missed / sensor.unit) ** 2 / (TAILS * spread)
         chances[q] *= 1 / (tail ** (TAILS // 2) * math.sqrt(tail * spread)) + 1e-200
         estimator.errors[o, q] = share * missed

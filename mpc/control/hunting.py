@@ -62,6 +62,8 @@ def _swings(count: int) -> Records:
         last_size=float,  # of the last swing that was not excused
         last_age=int,
         streak=int,  # such swings in a row
+        alike=int,  # those of about one size in a row, however slow
+        cycling=int,  # steps for which they still cost trust
         alarm=int,  # steps for which the signal still counts as hunting
     )
 
@@ -117,7 +119,7 @@ def watch_output(
 ) -> None:
     """Enter a step. steady: only the plant, the plan and any probe are moving the outputs."""
     hunting.smoothed[o] += (y - hunting.smoothed[o]) * _smoothing(time)
-    if _swings_again(hunting.outputs, o, hunting.smoothed[o], harmless, time, steady, SWINGS):
+    if _swings_again(hunting.outputs, o, hunting.smoothed[o], harmless, time, steady, SWINGS, settings):
         _back_off(hunting, o, settings)
 
 
@@ -126,7 +128,7 @@ def watch_input(
     hunting: Hunting, i: int, u: float, time: int, steady: bool, settings: Settings
 ) -> None:
     """A valve may rattle too quickly for any output to show it. A sound plan also swings thrice."""
-    if _swings_again(hunting.inputs, i, u, INPUT_SWING, time, steady, SWINGS + 1):
+    if _swings_again(hunting.inputs, i, u, INPUT_SWING, time, steady, SWINGS + 1, settings):
         for o in range(len(hunting.backoffs)):
             _back_off(hunting, o, settings)
 
@@ -157,21 +159,28 @@ def _back_off(hunting: Hunting, o: int, settings: Settings) -> None:
 
 @portable
 def _swings_again(
-    swings: Records, k: int, value: float, harmless: float, time: int, steady: bool, enough: int
+    swings: Records, k: int, value: float, harmless: float, time: int, steady: bool, enough: int, settings: Settings
 ) -> bool:
     """Enter a signal's step. Return whether a swing has ended that makes `enough` in a row."""
     swing = swings[k]
     swing.age, swing.alarm = swing.age + 1, max(swing.alarm - 1, 0)
+    swing.cycling = max(swing.cycling - 1, 0)
     swing.excused |= not steady
     if swing.age > max(SLOWEST_SWING * time, 2 * swing.last_age):
         swing.streak = 0
+    if swing.age > 40 * time:
+        swing.alike = 0
     if (value > swing.farthest) == swing.rising:
         swing.farthest = value
     if abs(value - swing.farthest) <= harmless:
         return False
     size, counts = abs(swing.farthest - swing.turned), not swing.excused
     if counts:
-        swing.streak = swing.streak + 1 if size > SHRINKING * swing.last_size else 1
+        swing.streak = swing.streak + 1 if SHRINKING * swing.last_size < size < settings.x7 * swing.last_size else 1
+        regular = SHRINKING * swing.last_size < size < 1.4 * swing.last_size and swing.age < 4 * swing.last_age + time
+        swing.alike = swing.alike + 1 if regular else 1
+        if swing.alike >= enough or swing.streak >= enough or swing.cycling:
+            swing.cycling = max(swing.cycling, 10 * max(2 * time, swing.age))
         swing.last_size, swing.last_age = size, swing.age
         if swing.streak >= enough or swing.alarm:
             swing.alarm = ALARM * max(2 * time, swing.age)

@@ -1,17 +1,20 @@
 """The control law: all that a sample needs of a model, worked out beforehand by the learner."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array
+from ..._native.jit import Array, portable
 from ..._native.references import outline
 from ..model.curves import Curves, straight
 from ..model.fitted import FittedModel
 from ..model.regressors import fast_length
 from ..model.response import Response, foreseeable, respond
+from ..model.strokes import followed
 from ..settings import (
     CERTAIN,
+    DARING,
     FEWEST_AHEAD,
     LONGEST,
     MOVES,
@@ -27,6 +30,7 @@ from .hesitation import apparent_dead_times
 from .hunting import unavoidable
 from .movement import Movement, movement
 from .predictor import Predictor, idle_predictor, load_signatures, predictor_for
+from .sensitivity import least_waits
 
 RISEN = 0.63  # of a step response, after one time constant
 
@@ -63,6 +67,7 @@ LAW = outline(no_law(1, 0, 1))  # the same for every law
 def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings: Settings) -> Law:
     """rows: the recorded signals."""
     seen, delays, (outputs, inputs) = model.seen, model.delays, model.seen.shape
+    rows = followed(rows, model.strokes)
     variances = np.array([each.variance for each in model.equations])
     if not seen.any():
         law = no_law(inputs, rows.shape[1] - inputs - outputs, outputs)
@@ -77,8 +82,11 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
     typical = predictor.responses[:, TYPICAL_LOAD]
     noise = (preferences.weights * variances).max()
     design = design_for(response, seen, delays, typical, noise, preferences, settings)
+    design.inputs["stroke"] = model.strokes / DARING
     if foresight == LONGEST:  # an unstable plant gains no margin by waiting
-        predictor.outputs["delay"] = apparent_dead_times(design.steps[..., : design.horizon], seen)
+        apparent = apparent_dead_times(design.steps[..., : design.horizon], seen)
+        predictor.outputs["delay"] = apparent
+        predictor.outputs["wait"] = least_waits(design, predictor.responses, apparent, settings.peak)
     answered = design.inputs[design.inputs["seen"]]
     doubt, time = answered["doubt"].max(), answered["time"].max()
     pace, delay = WINDOW_TIMES * time // WINDOW + 1, design.ahead[:, 0].max()
@@ -96,6 +104,12 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
         margin=min(np.sqrt(settings.approach**2 + CERTAIN**2 * doubt), WIDEST_MARGIN),
         preview=int(delay + settings.foresight * max(time - delay, FEWEST_AHEAD)),
     )
+
+
+@portable
+def top_speed(law: Law, i: int) -> float:
+    """The most that an input's actuator is taken to move in a step."""
+    return 1 / law.design.inputs[i].stroke if law.design.inputs[i].stroke else math.inf
 
 
 def _length(model: FittedModel, delay: int, horizon: int, foresight: int) -> int:

@@ -35,11 +35,14 @@ def recent(log: Log, age: int, channel: int) -> float:
 
 
 @portable
-def append(log: Log, now: Array, screens: Records, learned: bool) -> bool:
-    """Add a row, and return whether it has any weight: only readings that are `learned` do."""
+def append(log: Log, commands: Array, now: Array, screens: Records, learned: bool) -> bool:
+    """Add a row, and return whether it has any weight: only readings that are `learned` do.
+
+    It has the commands, where `now` has the positions that the actuators are taken to have reached.
+    """
     row, weighted = log.table[log.state[0].rows % RING], False
     for channel in range(len(now)):
-        row[channel] = now[channel]
+        row[channel] = commands[channel] if channel < len(commands) else now[channel]
     for o in range(len(screens)):
         row[len(now) + o] = learned and not screens[o].unread
         weighted |= row[len(now) + o] > 0

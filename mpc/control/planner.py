@@ -19,7 +19,6 @@ from ..limits import Limits
 from ..model.curves import slope, unwarp, warp
 from ..settings import (
     ARRIVED,
-    BACKOFF_CAUTION,
     MOVES,
     NEAR,
     NOISE_BAND,
@@ -31,7 +30,7 @@ from ..settings import (
 from . import economy
 from .cost import Cost, error
 from .economy import Economy, empty_economy
-from .law import Law, no_law
+from .law import Law, no_law, top_speed
 from .newton import Newton, empty_newton, factorise, newton_step
 from .problem import Problem, empty_problem, improver
 from .trust import Trust
@@ -116,7 +115,7 @@ def start_from(planner: Planner, law: Law, limits: Records, now: Array, stride: 
     """Set the bounds of the next plan, and its first guess, given the inputs as they are now."""
     curves, design, cost, inputs = law.curves, law.design, planner.problem.cost, len(limits)
     for i in range(inputs):
-        facts, rate = design.inputs[i], limits[i].rate * stride
+        facts, rate = design.inputs[i], min(limits[i].rate * stride, top_speed(law, i))
         base = planner.bases[i] = clip(now[i] - planner.added[i], -1.0, 1.0)
         present, steepness = warp(curves, i, now[i]), slope(curves, i, now[i])
         usable = facts.seen and not facts.contrary
@@ -248,8 +247,11 @@ def _reweigh(cost: Cost, law: Law, trust: Trust, settings: Settings) -> None:
 @portable
 def dearness(law: Law, trust: Trust, i: int, settings: Settings) -> float:
     """Moves of an input cost so many times more while the loop hunts, or has backed off."""
-    variance = 0.0
+    variance = most = worst = 0.0
     for o in range(len(trust.checks)):
         backoff = trust.hunting.backoffs[o]
-        variance = max(variance, trust.checks[o].hunting ** 2 + BACKOFF_CAUTION * backoff**2)
-    return 1 + settings.hunting_caution * law.design.inputs[i].sensitivity * variance
+        variance = max(variance, trust.checks[o].hunting ** 2 + settings.x0 * backoff**2)
+        most, worst = max(most, backoff), max(worst, trust.checks[o].hunting)
+    facts = law.design.inputs[i]
+    extra = max(settings.x1 * facts.slowness * most**2, settings.hunting_caution * facts.sensitivity * variance)
+    return 1 + min(extra, settings.x3 * facts.slowness * (most**2 + worst**2))

@@ -43,6 +43,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
         deviation=float,  # of the innovations
         lasting=float,  # how far a unit innovation moves the output in the end
         delay=float,  # its apparent dead time; 0 if the plant is unstable
+        wait=float,  # steps for which its surprises are withheld, to keep the margin
     )
     outputs["memory"], outputs["deviation"], outputs["lasting"] = 1, deviations, math.inf
     return Predictor(
@@ -61,7 +62,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
 def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Settings) -> Predictor:
     """rows: the recorded signals. shocks: each output's response to a unit innovation.
 
-    The signatures and the apparent dead times are left empty.
+    The signatures, the apparent dead times and the waits are left empty.
     """
     equations, ended = model.equations, max(len(rows) - 2, 0)
     starts = [each.start.taps[ended:] for each in equations]
@@ -74,7 +75,7 @@ def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Sett
             row[: len(term.taps)] = term.taps
         made.pending_own[o, : len(start)] = start
         seen = [i for i in range(model.inputs) if equation.drivers[i].seen]
-        bank = _bank(made.own[o, :memory], made.driven[o, seen, :memory], settings)
+        bank = _bank(made.own[o, :memory], made.driven[o, seen, :memory], equation.interval, settings)
         made.gains[o, :, :memory], made.spreads[o] = bank
         made.outputs[o].memory = max(memory, len(start))
     made.outputs["lasting"] = abs(shocks[:, shocks.shape[1] // 2 :]).max(axis=1)
@@ -93,15 +94,21 @@ def _pending(taps: Array, increments: Array) -> Array:
     return whole[..., max(past - 1, 0) :][..., :lags]
 
 
-def _bank(own: Array, driven: Array, settings: Settings) -> tuple[Array, Array]:
-    """The gains and the spreads. A load acts as the inputs do, and a little on the output."""
+def _bank(own: Array, driven: Array, interval: int, settings: Settings) -> tuple[Array, Array]:
+    """The gains and the spreads. A load acts as the inputs do, and a little on the output.
+
+    Between results that come seldom, nothing is known of the noise, and the regression's guess
+    would ring. So the quietest predictor takes it to be white, on a level that wanders slowly. A
+    load then has an interval in which to gather, act and be seen: hence the third power.
+    """
     size = 2 * fast_length(len(own) + 1)
     direct = abs(rfft(np.append(1.0, -own), size)) ** 2
     load = (abs(rfft(driven, size)) ** 2).sum(axis=0) + 1e-20 * direct
     rates = np.append(0.0, settings.slowest_load * settings.load_ratio ** np.arange(LOADS - 1))
     spectrum = load / load.mean() + settings.output_load * direct / direct.mean()
-    cepstra = irfft(np.log1p(rates[:, None] * spectrum))[:, : size // 2]
-    spreads, cepstra[:, 0] = np.exp(cepstra[:, 0]), 0.0
+    quietest = 1.0 if interval == 1 else direct * (abs(rfft([1, -1], size)) ** 2 + interval**-2)
+    cepstra = irfft(np.log(quietest + rates[:, None] / interval**3 * spectrum))[:, : size // 2]
+    spreads, cepstra[:, 0] = np.exp(cepstra[:, 0] - cepstra[0, 0]), 0.0
     return irfft(np.exp(rfft(cepstra, size)))[:, 1 : len(own) + 1], spreads
 
 

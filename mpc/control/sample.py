@@ -21,7 +21,7 @@ from ..signals import (
     take_readings,
 )
 from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, screen, trust
-from .law import Law
+from .law import Law, top_speed
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
 # What `prepare` has to tell the learner, as the bits of one number:
@@ -29,6 +29,7 @@ STEPPED = 1  # a step has ended, so the number is not 0
 INFORMATIVE = 2  # its row has something to teach
 EAGER = 4  # the controller is waiting for a better model
 CHANGED = 8  # the plant has changed
+LAGGING = 16  # moves have too little effect
 
 
 @compiled
@@ -76,7 +77,8 @@ def prepare(state: State, law: Law, applied: Array) -> int:
     if not _pool_inputs(state):
         return 0
     for i in range(len(signals.u)):
-        estimator.move(state.estimator, law, i, signals.applied[i])
+        was, speed = state.estimator.now[i], top_speed(law, i)
+        estimator.move(state.estimator, law, i, clip(signals.applied[i], was - speed, was + speed))
     informative = _log_step(state, law)
     flags.inputs_known, clock.confirmed = 2 * clock.confirmed > clock.stride, 0
     relays.add_ripple(state.relays, law, state.planner, signals, flags.driving, clock.stride)
@@ -87,7 +89,8 @@ def prepare(state: State, law: Law, applied: Array) -> int:
             eager |= sensor.likeliest > TYPICAL_LOAD and not verdict.kept
         _watch_outcome(state, law)
         _prepare_plan(state, law)
-    return STEPPED + INFORMATIVE * informative + EAGER * eager + CHANGED * verdict.changed
+    troubles = CHANGED * verdict.changed + LAGGING * verdict.lagging
+    return STEPPED + INFORMATIVE * informative + EAGER * eager + troubles
 
 
 @compiled
@@ -134,7 +137,7 @@ def _begin(state: State) -> None:
     for sensor in state.estimator.sensors:
         memory = max(memory, sensor.memory)
     for _ in range(memory):
-        log.append(state.log, now, state.estimator.screens, False)
+        log.append(state.log, signals.command, now, state.estimator.screens, False)
     state.flags[0].started = True
 
 
@@ -197,7 +200,7 @@ def wait_for(state: State, law: Law, o: int) -> float:
     delay, gap = law.predictor.outputs[o].delay, state.estimator.screens[o].usual_gap
     wariness = state.settings.wariness * trust.shortfall(state.trust, o)
     backoff = (state.trust.hunting.backoffs[o] + wariness) * law.time
-    return state.settings.hesitation * delay + gap + backoff if delay else 0.0
+    return law.predictor.outputs[o].wait + gap + backoff if delay else 0.0
 
 
 @portable
@@ -265,7 +268,7 @@ def _command(state: State, law: Law) -> None:
         # The next plan takes the doublet away again, but not the creep.
         plan.levels[0, i] -= clip(plan.levels[0, i], -creep, creep)
         wanted = clip(plan.levels[0, i], abs(level) - 1, 1 - abs(level)) + level
-        rate = signals.limits.inputs[i].rate * state.clock[0].stride
+        rate = min(signals.limits.inputs[i].rate * state.clock[0].stride, top_speed(law, i))
         signals.command[i] = clip(wanted, now[i] - rate, now[i] + rate)
         plan.added[i] = signals.command[i] - plan.levels[0, i]
 
@@ -276,7 +279,8 @@ def _log_step(state: State, law: Law) -> bool:
     now, sensors, flags = state.estimator.now, state.estimator.sensors, state.flags[0]
     still = log.steps_still(state.log, now, sensors)
     informative = flags.probing or not law.modelled or still < STILL_HORIZONS * law.design.horizon
-    return log.append(state.log, now, state.estimator.screens, informative and flags.inputs_known)
+    learned = informative and flags.inputs_known
+    return log.append(state.log, state.signals.applied, now, state.estimator.screens, learned)
 
 
 @portable
@@ -292,11 +296,14 @@ def _watch_outcome(state: State, law: Law) -> None:
         steady &= goal.move == 0
     for o in range(len(sensors)):
         borne_out = trust.is_moving(sensors, law, o) and verdict.misfit < settings.misfit / 2
+        limit, y = state.signals.limits.outputs[o], now[len(now) - len(sensors) + o]
+        off = abs((state.signals.ref[0, o] - limit.centre) / limit.half - y) - limit.slack
+        borne_out |= settings.x9 > 0 and not watch.outputs[o].streak and off > 0.02 + 3 * law.noise[o] and watch.outputs[o].age > settings.x9 * law.time
         shortfall = trust.shortfall(state.trust, o)
         hunting.watch_moves(watch, o, shortfall, borne_out, law.time, settings)
         noisier = screen.how_much_noisier(state.estimator.screens, o, sensors[o].deviation)
         harmless = hunting.harmless_swing(watch, o, law.unavoidable[o], noisier, law.time, probing)
-        y = now[len(now) - len(sensors) + o]
+        harmless += settings.x10 - 0.015
         hunting.watch_output(watch, o, y, harmless, law.time, steady, settings)
     for i in range(len(watch.inputs)):
         hunting.watch_input(watch, i, now[i], law.time, steady and not probing, settings)

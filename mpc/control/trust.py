@@ -94,6 +94,7 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         changed=bool,  # the predictions have failed for so long that the plant must have
         reopened=bool,  # a change is suspected, so probes are to test the model
         kept=bool,  # refits must agree with the model, so they cannot follow a weaker plant
+        lagging=bool,  # moves have had less effect than a kept model expects
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
@@ -140,7 +141,7 @@ def adopt(trust: Trust, law: Law, doubt: float, settings: Settings) -> None:
 def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
     """Enter a step."""
     verdict, memory = trust.verdict[0], max(2 * law.time, SHORTEST_MEMORY)
-    verdict.misfit, verdict.changed, verdict.strained = 0.0, False, False
+    verdict.misfit, verdict.changed, verdict.strained, verdict.lagging = 0.0, False, False, False
     for o in range(len(sensors)):
         state, sensor = trust.checks[o], sensors[o]
         age = _enter(trust, law, sensors, o, settings.significance)
@@ -152,7 +153,9 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         holding = error < settings.misfit / 2
         wrong = (state.gain**2 + state.hunting**2) / settings.misfit**2
         weaker = verdict.kept and state.gain < -settings.misfit / 2  # which no refit can follow
-        if moving and holding:
+        verdict.lagging |= weaker
+        belied = abs(sensor.innovation) < abs(sensor.innovation - state.gain * sensor.effect)
+        if moving and (holding or (belied and settings.x4 > 0)):
             state.failing = max(state.failing - 1, 0.0)
         elif moving and (wrong > 1 or weaker):
             state.failing += 1

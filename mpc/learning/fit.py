@@ -9,6 +9,7 @@ from ..._native.jit import Array
 from ..model.curves import Curves, through
 from ..model.fitted import FittedModel
 from ..model.regressors import running_sum
+from ..model.strokes import followed
 from ..settings import (
     COARSEST_STEP,
     EXTRA_SAMPLES,
@@ -23,7 +24,7 @@ from ..settings import (
     QUIETEST,
     Settings,
 )
-from . import kernel, seldom
+from . import kernel, seldom, speed
 from .regression import Data, longest_lag, regress, robust_weights
 
 MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
@@ -65,16 +66,57 @@ def sensor_noise(y: Array, span: float, stated: float, settings: Settings) -> tu
 def fit_model(
     rows: Array, weights: Array, last: Progress, known: Known, settings: Settings
 ) -> tuple[FittedModel, list[Data]]:
-    """Fit each output's equation. Also return the data of each, which `fit_curves` needs."""
+    """Also return the data of each output's equation, which `fit_curves` needs."""
+    strokes = last.model.strokes if last.model else np.zeros(known.inputs)
+    model, sets = _fit_equations(rows, weights, strokes, last, known, settings)
+    others = speed.promising_strokes(rows, model, sets, settings)
+    if others is None:
+        return model, sets
+    trial = _fit_equations(rows, weights, others, last, known, settings)
+    return trial if speed.fits_better(trial[0], model, settings) else (model, sets)
+
+
+def _fit_equations(
+    rows: Array, weights: Array, strokes: Array, last: Progress, known: Known, settings: Settings
+) -> tuple[FittedModel, list[Data]]:
+    equations, sets = [], _data_sets(followed(rows, strokes), weights, last, known, settings)
+    for o, data in enumerate(sets):
+        old = last.model.equations[o] if last.model else None
+        if old and any(term.seen for term in old.drivers):
+            sets[o] = data._replace(weights=robust_weights(old, data, settings))
+        equations.append(regress(old, sets[o], settings))
+    span, noises = min(longest_lag(len(rows)), LONGEST), np.array([each.noise for each in sets])
+    model = FittedModel(
+        last.curves, tuple(equations), noises, known.inputs, len(rows), span, last.support, strokes
+    )
+    if last.model and last.horizon and (last.model.seen == model.seen).all():
+        model = model._replace(span=min(span, GROWTH * last.horizon))
+    return model, sets
+
+
+def slowed_model(
+    rows: Array, weights: Array, kept: Progress, first: int, known: Known, settings: Settings
+) -> FittedModel | None:
+    """The kept model with a slower actuator, if that explains its errors from row `first` on."""
+    assert kept.model
+    model, before = kept.model, kept._replace(curves=kept.model.curves)
+    sets = _data_sets(followed(rows, model.strokes), weights, before, known, settings)
+    strokes = speed.explaining_strokes(rows, model, sets, first, settings)
+    return None if strokes is None else model._replace(strokes=strokes)
+
+
+def _data_sets(
+    rows: Array, weights: Array, last: Progress, known: Known, settings: Settings
+) -> list[Data]:
     drivers = rows.shape[1] - weights.shape[1]
     signals = [through(*each) for each in zip(*last.curves, rows.T, strict=True)]
     sums = [running_sum(values) for values, _ in signals]
     start = running_sum(np.minimum(np.arange(len(rows)), 1.0))
     own_lags = last.horizon * settings.own_lags or MOST_OWN_LAGS
     own_lags = int(min(max(own_lags, FEWEST_OWN_LAGS), MOST_OWN_LAGS))
-    equations, noises, sets = [], [], []
+    sets = []
     for o, read in enumerate(weights.T):
-        channel, old = drivers + o, last.model.equations[o] if last.model else None
+        channel = drivers + o
         (values, slopes), interval = signals[channel], seldom.interval_of(read)
         own = running_sum(seldom.bridged(values, read)) if interval > 1 else sums[channel]
         read = seldom.thinned(read, interval)
@@ -90,25 +132,15 @@ def fit_model(
             own_lags,
             interval,
         )
-        if old and any(term.seen for term in old.drivers):
-            data = data._replace(weights=robust_weights(old, data, settings))
-        equations.append(regress(old, data, settings))
-        noises.append(noise)
         sets.append(data)
-    span = min(longest_lag(len(rows)), LONGEST)
-    model = FittedModel(
-        last.curves, tuple(equations), np.array(noises), known.inputs, len(rows), span, last.support
-    )
-    if last.model and last.horizon and (last.model.seen == model.seen).all():
-        model = model._replace(span=min(span, GROWTH * last.horizon))
-    return model, sets
+    return sets
 
 
 def fit_curves(
     rows: Array, model: FittedModel, sets: list[Data], known: Known, settings: Settings
 ) -> tuple[Curves, int]:
     """Better curves for the next fit, and the number of their support vectors."""
-    columns, outputs = np.ascontiguousarray(rows.T), len(model.equations)
+    columns, outputs = followed(rows, model.strokes).T.copy(), len(model.equations)
     bases = [kernel.basis(model.curves, c, x, settings) for c, x in enumerate(columns)]
     effects = [*map(kernel.sensitivities, bases, columns, strict=True)]
     count = min(known.window, len(rows) // POOLED_ROWS + EXTRA_SAMPLES) // outputs

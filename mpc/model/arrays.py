@@ -23,6 +23,7 @@ def packed(model: FittedModel) -> dict[str, Any]:
         "rows": model.rows,
         "span": model.span,
         "support": model.support,
+        "strokes": model.strokes,
         "sizes": [len(term.coefficients) for term in terms],
     }
     for name in ("delay", "evidence", "seen"):
@@ -64,7 +65,9 @@ def unpacked(stored: Mapping[str, Any], inputs: int, drivers: int, outputs: int)
     _require(bool((np.diff(curves) > 0).all()), "curves")
     rows, span, support = (int(read(name, np.int64)) for name in ("rows", "span", "support"))
     _require(rows > 0 and 0 < span <= LONGEST and support >= 0, "counts")
-    return FittedModel(curves, equations, noise, inputs, rows, span, support)
+    strokes = read("strokes", float, inputs)
+    _require(strokes.min() >= 0, "strokes")
+    return FittedModel(curves, equations, noise, inputs, rows, span, support, strokes)
 
 
 def _term(edges: Any, coefficients: Any, errors: Any, scale: Any, *findings: Any) -> Term:

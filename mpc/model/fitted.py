@@ -62,6 +62,11 @@ class Equation(NamedTuple):
     variance: float  # of e
 
     @property
+    def interval(self) -> int:
+        """The steps between the output's results: its own past is known only from so far back."""
+        return self.own.delay + 1
+
+    @property
     def terms(self) -> list[Term]:
         return [self.own, *self.drivers, self.start]
 
@@ -76,6 +81,7 @@ class FittedModel(NamedTuple):
     rows: int  # that it was fitted to
     span: int  # for which its responses are worth following
     support: int  # vectors, that gave the curves
+    strokes: Array  # of the actuators: see `strokes.py`
 
     @property
     def seen(self) -> Flags:
@@ -107,4 +113,5 @@ class FittedModel(NamedTuple):
             start, variance = equation.start.times(factor), equation.variance * factor * factor
             equations.append(Equation(equation.own, drivers, start, variance))
         curves, noise = Curves(nodes, values), self.noise * of_outputs
-        return self._replace(curves=curves, equations=tuple(equations), noise=noise)
+        strokes = self.strokes / of_drivers[: self.inputs]
+        return self._replace(curves=curves, equations=tuple(equations), noise=noise, strokes=strokes)

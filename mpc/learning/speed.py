@@ -1,0 +1,130 @@
+"""Looks for a limit on an actuator's speed, which a linear model would take for a lag.
+
+Such a model expects too little of small moves and too much of large ones, so its loop rings. Other
+strokes are screened by plain least squares, on the rows in which the input moves most. Only one
+that promises much is worth a whole fit.
+
+An actuator may also slow down after its plant was learned. Then the model is still right, and only
+a stroke has to be found, for which one large move is enough.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..._native.jit import Array
+from ..model.curves import through
+from ..model.fitted import FittedModel
+from ..model.regressors import add_filtered, running_sum
+from ..model.strokes import positions
+from ..settings import OTHER_STROKES, SLOWER_STROKES, UNEXPLAINED, Settings
+from . import seldom
+from .regression import CHUNK, Data, regressors, residuals
+
+RIDGE = 1e-8  # of the diagonal, which only keeps the equations solvable
+
+
+def promising_strokes(
+    commands: Array, model: FittedModel, sets: list[Data], settings: Settings
+) -> Array | None:
+    """The model's strokes, with the one change that promises most; or None if none does.
+
+    commands: the recorded rows. sets: each output's data, as the model was fitted to them.
+    """
+    best, found = 0.0, None
+    for i in np.flatnonzero(model.seen.any(axis=0)).tolist():
+        o = _witness(model, i)
+        present, moves = model.strokes[i], abs(np.diff(commands[:, i]))
+        if not present and model.equations[o].variance < (UNEXPLAINED * model.noise[o]) ** 2:
+            continue
+        shortest = 1 / moves.max()  # that would show
+        others = max(present, shortest) * np.array(OTHER_STROKES)
+        others = np.unique(np.append(others[others > shortest], 0.0))
+        squares = _squares(commands[:, i], np.append(present, others), model, sets[o], o, i)
+        promise = math.log(squares[0] / squares[1:].min()) - _hurdle(present, model, settings)
+        if promise > best:
+            best, found = promise, model.strokes.copy()
+            found[i] = others[squares[1:].argmin()]
+    return found
+
+
+def fits_better(trial: FittedModel, model: FittedModel, settings: Settings) -> bool:
+    pairs = zip(trial.equations, model.equations, strict=True)
+    gained = max(math.log(old.variance / new.variance) for new, old in pairs)
+    (present,) = model.strokes[trial.strokes != model.strokes]
+    return gained > _hurdle(present, model, settings)
+
+
+def explaining_strokes(
+    commands: Array, model: FittedModel, sets: list[Data], first: int, settings: Settings
+) -> Array | None:
+    """The model's strokes, with the one change that explains its errors from row `first` on.
+
+    None if another gain would do nearly as well, as it does if the actuator has stuck.
+    """
+    best, found = settings.explaining, None
+    for i in np.flatnonzero(model.seen.any(axis=0)).tolist():
+        largest = abs(np.diff(commands[first:, i])).max(initial=0.0)
+        if not largest:
+            continue
+        o = _witness(model, i)
+        data, root = sets[o], np.sqrt(sets[o].weights[first:] / model.equations[o].variance)
+        effect = partial(_effect, commands[:, i], first, model, data, o, i)
+        expected = root * effect(model.strokes[i])
+        shown = root * residuals(model.equations[o], data)[first:] + expected
+        by_gain = shown @ shown - (shown @ expected) ** 2 / (expected @ expected + 1e-100)
+        strokes = max(model.strokes[i], 1 / largest) * np.geomspace(*SLOWER_STROKES)
+        squares = np.array([np.sum((shown - root * effect(each)) ** 2) for each in strokes])
+        ratio = by_gain / (squares.min() + settings.significance)
+        if ratio > best:
+            best, found = ratio, model.strokes.copy()
+            found[i] = strokes[squares.argmin()]
+    return found
+
+
+def _effect(
+    commands: Array, first: int, model: FittedModel, data: Data, o: int, i: int, stroke: float
+) -> Array:
+    """Of input i on output o's increments from row `first` on, if it then got this stroke."""
+    term, reached = model.equations[o].drivers[i], positions(commands, model.strokes[i])
+    reached[first:] = positions(np.append(reached[first], commands[first + 1 :]), stroke)
+    effect = np.zeros(len(commands) - first)
+    add_filtered(effect, _sums(reached, model, data, i)[first:], term.edges, term.coefficients)
+    return effect
+
+
+def _sums(reached: Array, model: FittedModel, data: Data, i: int) -> Array:
+    """As in `Data`, of these positions of input i."""
+    values, _ = through(model.curves.nodes[i], model.curves.values[i], reached)
+    return seldom.summed(running_sum(values), data.interval)
+
+
+def _witness(model: FittedModel, i: int) -> int:
+    """The output that shows an input's effect best."""
+    return int(np.argmax([each.drivers[i].evidence for each in model.equations]))
+
+
+def _hurdle(present: float, model: FittedModel, settings: Settings) -> float:
+    """By which the log of the variance must fall. A first limit slows the loop, so it needs more."""
+    return settings.significance / model.rows + (0.0 if present else settings.slowing)
+
+
+def _squares(
+    commands: Array, strokes: Array, model: FittedModel, data: Data, o: int, i: int
+) -> Array:
+    """Of output o's residuals under each stroke of input i, with its term and the own one refitted."""
+    equation = model.equations[o]
+    term, target, squares = equation.drivers[i], residuals(equation, data), []
+    add_filtered(target, data.sums[1 + i], term.edges, term.coefficients)
+    travel = np.cumsum(abs(np.diff(commands, prepend=commands[0])) * (data.weights > 0))
+    first = int((travel[CHUNK:] - travel[:-CHUNK]).argmax()) if len(travel) > CHUNK else 0
+    target = (target * np.sqrt(data.weights))[first : first + CHUNK]
+    for stroke in strokes:
+        sums = [data.sums[0], _sums(positions(commands[: first + CHUNK], stroke), model, data, i)]
+        x = regressors([equation.own.edges, term.edges], data._replace(sums=sums), first)[1:]
+        gram = x @ x.T
+        gram += np.diag(RIDGE * gram.diagonal() + 1e-100)
+        left = target - np.linalg.solve(gram, x @ target) @ x
+        squares.append(left @ left + 1e-100)
+    return np.array(squares)
