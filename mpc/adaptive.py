@@ -21,6 +21,7 @@ from .control import probe, sample, trust
 from .control.design import Preferences
 from .control.diagnose import diagnose
 from .control.estimator import foresee
+from .control.estimator import forget_loads
 from .control.forecast import forecast
 from .control.law import LAW, Law, no_law, response_time
 from .control.log import rows_since
@@ -169,7 +170,7 @@ class Adaptive(Policy):
         self.learner.confirm_change()
         self.keeper.accepted = candidate
         trust.start_over(self.state.trust)
-        self.state.estimator.loads[:] = self.state.hesitation.withheld[:] = 0.0
+        forget_loads(self.state.estimator)
         self._use(candidate.law, self._rows.item() - self._rows_at_request, True)
 
     def _ask(self, kept: Sealed[Progress] | None = None, lagging: int = 0) -> None:

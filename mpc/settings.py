@@ -73,9 +73,11 @@ class Settings(NamedTuple):
     x5: float = 1.0
     x6: float = 3.0
     x7: float = 4.0
-    x8: float = 0.0
+    x8: float = 2.0
     x10: float = 0.015
-    x9: float = 0.0
+    x11: float = 0.2
+    x12: float = 1e9
+    x9: float = 1.0
     # Keeping a good model
     proving: float = 1.0  # times as long as it took to learn: then refits must agree with it
     agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band

@@ -29,6 +29,7 @@ class Estimator(NamedTuple):
     forced: Array  # from the inputs and the disturbances
     echo: Array  # the part of `forced` that the bank would take for a load, if the gain were wrong
     loads: Array  # (outputs, LOADS, LONGEST + 1) what each predictor of the bank expects
+    told: Array  # (outputs, LONGEST + 1) stands in for those in the plan: see `hesitation.py`
     coming: Array  # (outputs, LONGEST + 1) scratch, which `foresee` fills
     chances: Array  # (outputs, LOADS)
     errors: Array  # (outputs, LOADS) of the latest reading, until that is absorbed
@@ -36,6 +37,7 @@ class Estimator(NamedTuple):
     expected: Array  # (outputs,)
     sensors: Records  # of the outputs
     screens: Records  # likewise
+    hesitations: Records  # likewise
     gaps: Records  # of each output's predictors in turn
 
 
@@ -71,13 +73,24 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         squares=float,
         spread=float,  # of its latest error, over the regression's
     )
+    hesitations = records(
+        outputs,
+        share=float,  # of what the plan's forecast expected, which it keeps in this step
+        missed=float,  # the change that it did not expect, until that is absorbed
+        explained=float,  # what a known error of the gain added, likewise
+        level=float,  # by which the output is beyond what the plan has been told
+    )
     chances = np.zeros((outputs, LOADS))
     chances[:, 0] = 1.0
-    own, forced, echo, coming = np.full((4, outputs, LONGEST + 1), 0.0)  # touched before the loop
+    own, forced, echo, told, coming = np.full((5, outputs, LONGEST + 1), 0.0)  # touched early
     loads, errors = np.full((outputs, LOADS, LONGEST + 1), 0.0), np.zeros((outputs, LOADS))
     now, expected = np.zeros(drivers + outputs), np.zeros(outputs)
-    pending, screens = (own, forced, echo, loads, coming), empty_screens(outputs)
-    return Estimator(*pending, chances, errors, now, expected, sensors, screens, gaps)
+    pending, screens = (own, forced, echo, loads, told, coming), empty_screens(outputs)
+    return Estimator(*pending, chances, errors, now, expected, sensors, screens, hesitations, gaps)
+
+
+def forget_loads(estimator: Estimator) -> None:
+    estimator.loads[:] = estimator.told[:] = estimator.hesitations["level"] = 0.0
 
 
 @portable
@@ -92,6 +105,7 @@ def adopt(estimator: Estimator, law: Law, log: Log, elapsed: int) -> None:
             estimator.own[o, j] = law.predictor.pending_own[o, elapsed + j] if still else 0.0
             estimator.forced[o, j] = law.predictor.pending_forced[o, elapsed + j] if still else 0.0
             estimator.echo[o, j] *= j < new.memory
+            estimator.told[o, j] *= kept if j < new.memory else 0.0
             for q in range(LOADS):
                 estimator.loads[o, q, j] *= kept if j < new.memory else 0.0
         sensor.memory, sensor.deviation, sensor.lasting = new.memory, new.deviation, new.lasting
@@ -166,6 +180,7 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     sensor.forced = forced
     if used:
         noisier = how_much_noisier(estimator.screens, o, sensor.deviation)
+        noisier = max(noisier, settings.x11 * estimator.screens[o].leaps / sensor.deviation)
         excuse = settings.x2 * (noisier**2 - 1)
         _weigh_bank(estimator, law, o, error, load, sensor.mistimed + excuse)
         spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
@@ -260,8 +275,8 @@ def foresee(estimator: Estimator, law: Law, o: int, count: int) -> int:
 
 
 @portable
-def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> None:
-    """Move on by the step whose reading `correct` has entered."""
+def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> Array:
+    """Move on by the step whose reading `correct` has entered. Return the mixture's loads."""
     sensor, gains, taps = estimator.sensors[o], law.predictor.gains[o], law.predictor.own[o]
     memory, forced = sensor.memory, estimator.forced[o]
     _shift(estimator.own[o], memory, sensor.change, taps)
@@ -272,7 +287,7 @@ def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> None:
         estimator.errors[o, q] = 0.0
     sensor.pending_effect = dot(forced[:memory], forced) / sensor.unit**2
     sensor.behind, sensor.change, sensor.idle = 0, 0.0, sensor.idle + 1
-    _interact(estimator, o, settings.switching)
+    return _interact(estimator, o, settings.switching)
 
 
 @portable
@@ -282,7 +297,7 @@ def _shift(pending: Array, memory: int, size: float, taps: Array) -> None:
 
 
 @portable
-def _interact(estimator: Estimator, o: int, switching: float) -> None:
+def _interact(estimator: Estimator, o: int, switching: float) -> Array:
     """Any predictor may take over from the mixture, and starts from its state if it does."""
     chances, loads = estimator.chances[o], estimator.loads[o]
     mixed = estimator.coming[o, : estimator.sensors[o].memory]
@@ -294,3 +309,4 @@ def _interact(estimator: Estimator, o: int, switching: float) -> None:
         share, load = switching / LOADS / chances[q], loads[q]
         for j in range(len(mixed)):
             load[j] += share * (mixed[j] - load[j])
+    return mixed

@@ -11,7 +11,7 @@ from ..._native.vectors import clip, dot
 from ..model.curves import slope, warp
 from ..settings import INSIDE, NARROWEST, POINTS, RIPPLE_MEMORY, STEADY_MOVES, STEADY_SHARE
 from .economy import allow
-from .estimator import foresee
+from .hesitation import tell
 from .law import Law
 from .trust import allowed_excess
 
@@ -74,13 +74,13 @@ def set_goals(state: "State", law: Law, o: int, rows: int) -> None:
 def _set_free_response(state: "State", law: Law, o: int, factor: float) -> None:
     """Where the output goes if the inputs stay as they are, as far as the plan is to know."""
     estimator, ahead, backwards = state.estimator, law.design.ahead[o], law.design.backwards[o]
-    coming = estimator.coming[o, : foresee(estimator, law, o, ahead[-1])]
+    coming = tell(estimator, law, o, ahead[-1])
     excess, forced, echo = allowed_excess(state.trust, o), estimator.forced[o], estimator.echo[o]
     for j in range(len(coming) if excess else 0):
         coming[j] += excess * (forced[j] - echo[j])
     for g in range(POINTS):
         free = dot(coming[: ahead[g]], backwards[len(backwards) - ahead[g] :])
-        hidden = state.relays.ripple[o, ahead[g]] + state.hesitation.withheld[o, ahead[g]]
+        hidden = state.relays.ripple[o, ahead[g]] + estimator.hesitations[o].level
         state.planner.problem.cost.free[o * POINTS + g] = factor * (free - hidden)
 
 

@@ -1,65 +1,54 @@
 """Gives the loop its margin: the plan is told of each surprise only gradually.
 
 A model that is a little wrong meets surprises after each of its own moves. To answer those at once
-makes the loop ring. So the part of the outputs' coming course that is due to a surprise k steps old
-is withheld from the plan in the share βᵏ⁺¹. This is the filter of internal model control (Morari
-and Zafiriou, 1989), in a form that leaves no offset on a plant that integrates. Set points do not
-pass through it.
+makes the loop ring. So the plan has a forecast of its own. In each step that keeps a share β of
+what it expected, and takes the rest from the estimator. News that is k steps old is thus withheld
+in the share βᵏ⁺¹, whether it is a reading or the bank's change of mind. This is the filter of
+internal model control (Morari and Zafiriou, 1989), in a form that leaves no offset on a plant that
+integrates. Set points do not pass through it.
 """
 
-from typing import NamedTuple
-
-import numpy as np
-
-from ..._native.jit import Array, Records, portable, records
-from ..model.fitted import Flags
-from ..settings import LONGEST, RISE_MARKS
-
-
-class Hesitation(NamedTuple):
-    withheld: Array  # (outputs, LONGEST + 1) of each output, so many steps from now
-    state: Records
-
-
-def empty_hesitation(outputs: int) -> Hesitation:
-    state = records(steps=int)  # of `withheld` that are kept up to date
-    return Hesitation(np.full((outputs, LONGEST + 1), 0.0), state)
-
-
-def apparent_dead_times(steps: Array, seen: Flags) -> Array:
-    """Of each output's strongest response: with the small lags and any inverse response.
-
-    It is where the line through two points of the rise meets zero.
-    steps: (outputs, inputs, steps). seen: (outputs, inputs).
-    """
-    (low, high), times = RISE_MARKS, []
-    for pairs, flags in zip(steps, seen, strict=True):
-        step = pairs[(abs(pairs).max(axis=1) * flags).argmax()]
-        step = np.append(0.0, step * np.sign(step[-1]))
-        steepest = (step[1:] / np.arange(1, len(step))).argmax() + 1
-        rise = np.maximum.accumulate(step[: steepest + 1])
-        early, late = np.interp([low * rise[-1], high * rise[-1]], rise, np.arange(len(rise)))
-        times.append(max(early - (late - early) * low / (high - low), 0.0) + 0.5)  # and the hold
-    return np.where(seen.any(axis=1), times, 0.0)
+from ..._native.jit import Array, portable
+from .estimator import Estimator, foresee
+from .law import Law
 
 
 @portable
-def adopt(hesitation: Hesitation, steps: int) -> None:
-    """The new model's responses have so many steps. Beyond its end, a course stays level."""
-    known = hesitation.state[0].steps
-    for o in range(len(hesitation.withheld)):
-        for j in range(known + 1, steps + 1):
-            hesitation.withheld[o, j] = hesitation.withheld[o, known]
-    hesitation.state[0].steps = steps
+def withhold(estimator: Estimator, o: int, wait: float, excess: float) -> None:
+    """Enter the reading that `correct` has taken.
+
+    wait: the steps that news is withheld for, on average.
+    excess: a known error of the gain. What that explains is no surprise.
+    """
+    sensor, hesitation = estimator.sensors[o], estimator.hesitations[o]
+    hesitation.share, hesitation.explained = wait / (1 + wait), excess * sensor.new_echo
+    expected = estimator.own[o, 0] + estimator.forced[o, 0] + estimator.told[o, 0]
+    hesitation.missed = sensor.change - expected - hesitation.explained
+    hesitation.level = hesitation.share * (hesitation.level + hesitation.missed + sensor.jump)
 
 
 @portable
-def withhold(course: Array, surprise: float, response: Array, jump: float, wait: float) -> None:
-    """Enter a step, whose surprise leads to this response, and which also moved the level.
+def tell(estimator: Estimator, law: Law, o: int, count: int) -> Array:
+    """As `foresee`, but as far as the plan is to know. Return that part of `coming`."""
+    sensor, hesitation = estimator.sensors[o], estimator.hesitations[o]
+    coming, first = estimator.coming[o, : foresee(estimator, law, o, count)], sensor.behind
+    own, forced = estimator.own[o, first:], estimator.forced[o, first:]
+    told, taps = estimator.told[o, first:], law.predictor.own[o]
+    gains, share = law.predictor.gains[o, sensor.likeliest], hesitation.share if first else 1.0
+    change, explained = sensor.change - hesitation.missed, hesitation.explained
+    for j in range(len(coming)):
+        kept = own[j] + forced[j] + told[j] + change * taps[j] + explained * gains[j]
+        coming[j] += share * (kept - coming[j])
+    return coming
 
-    wait: the steps that a surprise is withheld for, on average.
-    """
-    share, steps = wait / (1 + wait), len(response)
-    for j in range(steps):
-        course[j] = share * (course[j + 1] + surprise * response[j] + jump)
-    course[steps] = course[steps - 1]
+
+@portable
+def absorb(estimator: Estimator, law: Law, o: int, mixed: Array) -> None:
+    """Move on by a step, after which the bank expects these loads."""
+    hesitation, told, taps = estimator.hesitations[o], estimator.told[o], law.predictor.own[o]
+    share, missed, explained = hesitation.share, hesitation.missed, hesitation.explained
+    gains = law.predictor.gains[o, estimator.sensors[o].likeliest]
+    for j in range(len(mixed)):
+        kept = told[j + 1] - missed * taps[j] + explained * gains[j]
+        told[j] = mixed[j] + share * (kept - mixed[j])
+    hesitation.missed = hesitation.explained = 0.0

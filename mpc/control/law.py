@@ -26,11 +26,10 @@ from ..settings import (
     Settings,
 )
 from .design import Design, Preferences, design_for, no_design, with_reach
-from .hesitation import apparent_dead_times
 from .hunting import unavoidable
 from .movement import Movement, movement
 from .predictor import Predictor, idle_predictor, load_signatures, predictor_for
-from .sensitivity import least_waits
+from .sensitivity import apparent_dead_times, least_waits
 
 RISEN = 0.63  # of a step response, after one time constant
 

@@ -113,7 +113,6 @@ def adopt(state: State, law: Law, elapsed: int, stored: bool) -> None:
         flags.probing |= each.needed
         waiting |= (each.needed and not each.answered) or law.design.inputs[i].contrary
     estimator.adopt(state.estimator, law, state.log, elapsed)
-    hesitation.adopt(state.hesitation, law.predictor.responses.shape[2])
     trust.adopt(state.trust, law, math.inf if waiting else law.doubt, settings)
     if stored:
         trust.conclude(state.trust, settings)
@@ -176,22 +175,12 @@ def _estimate(state: State, law: Law) -> None:
     urgent = disturbances > 0 or state.trust.verdict[0].strained
     for o in range(len(sensors)):
         estimator.correct(state.estimator, law, o, readings[disturbances + o], state.settings)
-        _hesitate(state, law, o)
+        excess = trust.allowed_excess(state.trust, o)
+        hesitation.withhold(state.estimator, o, wait_for(state, law, o), excess)
         urgent |= abs(sensors[o].innovation) > LARGE_INNOVATION
     state.flags[0].unabsorbed = True
     if urgent:
         _absorb(state, law)
-
-
-@portable
-def _hesitate(state: State, law: Law, o: int) -> None:
-    """What a known error of the gain explains is no surprise."""
-    sensor = state.estimator.sensors[o]
-    surprise = state.estimator.errors[o, sensor.likeliest]
-    surprise -= trust.allowed_excess(state.trust, o) * sensor.new_echo
-    wait = wait_for(state, law, o)
-    response = law.predictor.responses[o, sensor.likeliest]
-    hesitation.withhold(state.hesitation.withheld[o], surprise, response, sensor.jump, wait)
 
 
 @portable
@@ -296,9 +285,7 @@ def _watch_outcome(state: State, law: Law) -> None:
         steady &= goal.move == 0
     for o in range(len(sensors)):
         borne_out = trust.is_moving(sensors, law, o) and verdict.misfit < settings.misfit / 2
-        limit, y = state.signals.limits.outputs[o], now[len(now) - len(sensors) + o]
-        off = abs((state.signals.ref[0, o] - limit.centre) / limit.half - y) - limit.slack
-        borne_out |= settings.x9 > 0 and not watch.outputs[o].streak and off > 0.02 + 3 * law.noise[o] and watch.outputs[o].age > settings.x9 * law.time
+        y = now[len(now) - len(sensors) + o]
         shortfall = trust.shortfall(state.trust, o)
         hunting.watch_moves(watch, o, shortfall, borne_out, law.time, settings)
         noisier = screen.how_much_noisier(state.estimator.screens, o, sensors[o].deviation)

@@ -42,6 +42,8 @@ def empty_screens(outputs: int) -> Records:
         move=float,  # how that differed from the one before
         usual_move=float,  # the mean size of those
         finest_move=float,  # the least that was not zero
+        leap=float,
+        leaps=float,
         turning=float,  # the share of them that reversed the one before, as noise does
         variance=float,  # of its noise, lately: noise makes successive moves oppose each other
         unrest=float,  # how large the errors have just been
@@ -140,6 +142,8 @@ def _note_habits(screens: Records, o: int, reading: float) -> None:
     screen.turning += (turned - screen.turning) / HABIT_MEMORY
     screen.usual_move += (min(abs(move), abs(screen.move)) - screen.usual_move) / HABIT_MEMORY
     if move:
+        leap = abs(move) * (screen.move == 0)
+        screen.leaps, screen.leap = min(leap, screen.leap), leap
         _note_cycle(screens, o, abs(move) > LEAST_RESULT * screen.finest_move)
         screen.finest_move = min(screen.finest_move or abs(move), abs(move))
     screen.last, screen.move, screen.varied = reading, move, screen.varied or move != 0

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._native.jit import Array
-from ..settings import HESITATIONS, MOVES, POINTS
+from ..model.fitted import Flags
+from ..settings import HESITATIONS, MOVES, POINTS, RISE_MARKS
 from .design import Design
 
 type Spectra = NDArray[np.complex128]
@@ -65,6 +66,23 @@ class Sensitivity:
         faded = bends * share ** np.arange(bends.shape[-1])
         sums = np.tensordot(self._waves, faded, (1, -1))
         return (sums.T / (1 - share * self._waves[:, 1]) ** 2).T
+
+
+def apparent_dead_times(steps: Array, seen: Flags) -> Array:
+    """Of each output's strongest response: with the small lags and any inverse response.
+
+    It is where the line through two points of the rise meets zero.
+    steps: (outputs, inputs, steps). seen: (outputs, inputs).
+    """
+    (low, high), times = RISE_MARKS, []
+    for pairs, flags in zip(steps, seen, strict=True):
+        step = pairs[(abs(pairs).max(axis=1) * flags).argmax()]
+        step = np.append(0.0, step * np.sign(step[-1]))
+        steepest = (step[1:] / np.arange(1, len(step))).argmax() + 1
+        rise = np.maximum.accumulate(step[: steepest + 1])
+        early, late = np.interp([low * rise[-1], high * rise[-1]], rise, np.arange(len(rise)))
+        times.append(max(early - (late - early) * low / (high - low), 0.0) + 0.5)  # and the hold
+    return np.where(seen.any(axis=1), times, 0.0)
 
 
 def least_waits(design: Design, surprises: Array, delays: Array, peak: float) -> Array:

@@ -13,10 +13,9 @@ from ..relay import Relay
 from ..settings import GOOD_ENOUGH, ITERATIONS, MOVES, PLAN_LIFE, Settings
 from ..signals import Signals
 from ..tuning import Tuning
-from . import estimator
+from . import estimator, hesitation
 from .estimator import Estimator, empty_estimator
 from .goals import empty_goals
-from .hesitation import Hesitation, empty_hesitation
 from .law import Law, no_law
 from .log import Log, empty_log
 from .planner import Planner, empty_planner
@@ -40,7 +39,6 @@ class State(NamedTuple):
     signals: Signals
     pool: Pool
     estimator: Estimator
-    hesitation: Hesitation
     trust: Trust
     goals: Records
     planner: Planner
@@ -58,7 +56,7 @@ def _absorb(
 ) -> float:
     """Move the estimate on by the step whose readings it has, and check the model against them."""
     for o in range(len(estimate.sensors)):
-        estimator.absorb(estimate, law, o, settings)
+        hesitation.absorb(estimate, law, o, estimator.absorb(estimate, law, o, settings))
     for j in range(len(signals.d)):
         if finite(signals.readings[j]):
             estimator.move(estimate, law, len(signals.u) + j, signals.readings[j])
@@ -113,7 +111,6 @@ def empty_state(
         signals,
         Pool(np.zeros(len(signals.readings)), np.zeros(len(signals.readings)), np.zeros(inputs)),
         estimate,
-        empty_hesitation(outputs),
         trust,
         empty_goals(outputs),
         empty_planner(limits, solver, regulated, trust, settings),

@@ -82,6 +82,8 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         missed=float,  # the correlation that they amount to
         hunting=float,  # and the part of it that swings, where a load's would stay
         tested=float,  # the effect's square, summed since the plant was last new
+        reversed=int,
+        turned=bool,
         since=int,  # steps since the predictions began to fail
         failing=float,  # those in which they failed on a move, less those in which they held
     )
@@ -121,7 +123,7 @@ def standing(trust: Trust, probing: bool, settings: Settings) -> Standing:
     return Standing(
         proved=verdict["proved"].item(),
         holding=verdict["trusted"].item() and not probing,
-        failing=verdict["misfit"].item() > settings.misfit / 2,
+        failing=verdict["misfit"].item() > settings.misfit / 2 or verdict["lagging"].item(),
         reversed=1 + min(trust.checks["gain"].tolist()) < -STUCK,
     )
 
@@ -153,6 +155,10 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         holding = error < settings.misfit / 2
         wrong = (state.gain**2 + state.hunting**2) / settings.misfit**2
         weaker = verdict.kept and state.gain < -settings.misfit / 2  # which no refit can follow
+        state.reversed = state.reversed + 1 if 1 + state.gain < -REVERSED else 0
+        state.turned = state.reversed > settings.x9 * law.predictor.outputs[o].delay
+        if state.gain > settings.x12:
+            state.gain *= 1 - 1 / (WINDOW * law.pace)
         verdict.lagging |= weaker
         belied = abs(sensor.innovation) < abs(sensor.innovation - state.gain * sensor.effect)
         if moving and (holding or (belied and settings.x4 > 0)):
@@ -317,7 +323,7 @@ def _lasting_gain(innovations: Array, effects: Array) -> float:
 def allowed_excess(trust: Trust, o: int) -> float:
     """The part of `gain` that the plan allows for. It never pushes harder on a weak plant."""
     gain = trust.checks[o].gain
-    turns = 1 + gain < -REVERSED and not trust.directed[o]
+    turns = trust.checks[o].turned and not trust.directed[o]
     return gain if gain > 0 or turns else 0.0
 
 
