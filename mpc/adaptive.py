@@ -20,8 +20,7 @@ from .candidate import Candidate, Sealed, Setup, as_saved, rehearse, settled
 from .control import probe, sample, trust
 from .control.design import Preferences
 from .control.diagnose import diagnose
-from .control.estimator import foresee
-from .control.estimator import forget_loads
+from .control.estimator import foresee, forget_loads
 from .control.forecast import forecast
 from .control.law import LAW, Law, no_law, response_time
 from .control.log import rows_since
@@ -85,16 +84,14 @@ class Adaptive(Policy):
         )
         self.period = period
         self.worker: Worker = Scheduled(period)
-        self.keeper = Keeper(state.settings.proving)
+        self.keeper = Keeper(state.settings)
         self._arrived: Candidate | None = None  # it is considered when the step ends
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
-        self._probed_from = 0.0
         self._steps_since_copy = 0
         self._status, self._driving = state.flags["status"], state.flags["driving"]
         self._rows, verdict = state.log.state["rows"], state.trust.verdict
         self._trusted, self._misfit = verdict["trusted"], verdict["misfit"]
-        self._cycling = state.trust.hunting.outputs['cycling']
         self._faults = state.estimator.screens["fault"]
         self._confidence = verdict["confidence"]
         calls = [bind(function, part, rest=rest) for function, part, rest in entry_points(state)]
@@ -195,23 +192,19 @@ class Adaptive(Policy):
         elif learner.changed_at is None:
             if keeper.consider_refit(candidate, now, standing):
                 self._use(candidate.law, now - self._rows_at_request, False)
-        elif self._is_probed(now) and keeper.consider_successor(candidate, learner.changed_at, standing):
+        elif keeper.consider_successor(candidate, learner.changed_at, now, standing):
             learner.confirm_change()
             trust.start_over(self.state.trust)
             self._restart_probes()
             self._use(candidate.law, now - self._rows_at_request, False)
         elif keeper.accepted:
-            if self._trusted.item():
+            if self.state.trust.verdict["sound"].item():
                 learner.dismiss_change(keeper.accepted)
+                trust.forgive(self.state.trust)
             self._use(keeper.accepted.law, LONGEST, False)  # its own rows have no effect left
 
-    def _is_probed(self, now: int) -> bool:
-        return now >= self._probed_from or not self.keeper.is_binding(now)
-
     def _suspect_change(self) -> None:
-        self._probed_from = self._rows.item() + self.state.settings.x6 * self.law.value.time
-        if self.state.settings.x5:
-            self.state.trust.innovations[:] = self.state.trust.effects[:] = 0
+        self.keeper.suspect_change(self._rows.item())
         self._copy_rows()
         self.learner.suspect_change(trust.reopen(self.state.trust))
         self._restart_probes()
@@ -269,7 +262,7 @@ class Adaptive(Policy):
 
     @property
     def trusted(self) -> bool:
-        return self._trusted.item() and not any(self._cycling.tolist())
+        return self._trusted.item()
 
     @property
     def confidence(self) -> float:
@@ -347,7 +340,7 @@ class Adaptive(Policy):
         """The model is run as it is. If there is none, one is fitted now."""
         self.stride = self.state.clock["stride"] = stride
         setup = self._setup()
-        self.learner, self.keeper = Learner(history, setup), Keeper(setup.settings.proving)
+        self.learner, self.keeper = Learner(history, setup), Keeper(setup.settings)
         if model:
             self.keeper.take_stored(as_saved(model, history, setup))
         elif history.total >= FEWEST_ROWS:

@@ -19,6 +19,7 @@ from .learning.fit import Known, Progress, fit_curves, fit_model, slowed_model
 from .learning.history import History, history_of
 from .model.curves import straight
 from .model.fitted import FittedModel
+from .model.strokes import positions
 from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
@@ -129,6 +130,7 @@ def rehearse() -> None:
     rows = np.column_stack([u, np.convolve(u, [0, 0.3, 0.2])[: len(u)]])
     history = history_of(rows, np.ones((len(u), 1)), 1)
     settled(history, default_setup(history), 2)
+    positions(u, 1.0)
 
 
 def _progress(model: FittedModel, law: Law) -> Progress:

@@ -41,7 +41,7 @@ _SENTENCES = {
     Diagnosis.BLIND: "Readings of {output} are missing or clipped: check the sensor and its range.",
     Diagnosis.FROZEN: "The reading of {output} is frozen, so it is ignored: check the sensor.",
     Diagnosis.ABSURD: "The reading of {output} is far out of range, so it is ignored: check it.",
-    Diagnosis.HUNTING: "The loop of {output} is hunting, so it slows down: check valve and sensor.",
+    Diagnosis.HUNTING: "The loop of {output} has been hunting: check the valve and the sensor.",
     Diagnosis.CONTRARY: "The effect of {input} goes against `direction`, so it is only probed.",
     Diagnosis.UNTESTED: "The model has yet to prove itself on the coming moves.",
     Diagnosis.FINE: "The model's predictions are holding.",

@@ -5,8 +5,9 @@ stood for long enough it is binding, and a refit must agree with it. Only a sure
 over that role, so the model cannot walk away in small steps.
 
 A plant that has really changed is learned afresh, from the rows since then. The old model stays in
-use until the new one is known well, and for good if it proves right after all. The new one is
-then on probation: if it fails before it is binding, the last good model returns.
+use until it has failed on probes too and the new one is known well, and for good if it proves right
+after all. The new one is then on probation: if it fails before it is binding, the last good model
+returns.
 """
 
 import math
@@ -14,19 +15,20 @@ import math
 from .candidate import Candidate, Sealed
 from .control.trust import Standing
 from .learning.acceptance import Responses
+from .settings import Settings
 
 
 class Keeper:
     """Times are in rows of the history."""
 
-    def __init__(self, proving: float) -> None:
-        """proving: times as long as it took to learn, for which a model must stand."""
+    def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
         self.yardstick: Sealed[Responses] | None = None
-        self._proving = proving
+        self._settings = settings
         self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
+        self._probed_from = 0.0  # the model in use, since a change was suspected
 
     def take_stored(self, candidate: Candidate) -> None:
         self.accepted = candidate
@@ -62,19 +64,25 @@ class Keeper:
             self.yardstick, self._binding_from = None, math.inf
         if standing.holding and not agrees:
             self.yardstick = candidate.responses
-            self._binding_from = now + self._proving * (now - self._began)
+            self._binding_from = now + self._settings.proving * (now - self._began)
         elif standing.holding and binding and comparison and comparison.surer:
             self.yardstick = candidate.responses
         return True
 
-    def consider_successor(self, candidate: Candidate, began: int, standing: Standing) -> bool:
+    def suspect_change(self, now: int) -> None:
+        time = self.accepted.time if self.accepted else 0
+        self._probed_from = now + self._settings.confirming * time
+
+    def consider_successor(
+        self, candidate: Candidate, began: int, now: int, standing: Standing
+    ) -> bool:
         """Return whether a model of the rows from `began` on is accepted.
 
         A model that failed while it was young has little claim to stay.
         """
         if self.is_binding(began):
             earned = self._is_known(candidate) and _signs_fit(candidate, standing)
-            if not (earned and standing.failing):
+            if not (earned and standing.failing and now >= self._probed_from):
                 return False
         elif not self._is_plausible(candidate, standing):
             return False

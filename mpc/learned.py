@@ -199,6 +199,14 @@ class Model:
         """A discrete system for changes about that `point`. Disturbances follow the inputs."""
         return linear.state_space(self._in_units(self.point(u, d, y)), self.period or 1)
 
+    def top_speeds(self) -> list[float]:
+        """How far each input's actuator moves in a unit of time. Infinite if no limit has shown."""
+        if not self._fitted:
+            return [math.inf] * self._counts[0]
+        times = self._fitted.strokes * self._stored["stride"] * (self.period or 1)
+        pairs = zip(self._half.tolist(), times.tolist(), strict=False)
+        return [half / time if time else math.inf for half, time in pairs]
+
     def margins(self) -> LoopMargins | None:
         """Of the default controller, if it runs this model with no tuning. See `SvmMpc.margins`."""
         if not (self._fitted and self._fitted.seen.any()):

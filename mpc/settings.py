@@ -20,7 +20,7 @@ class Settings(NamedTuple):
     outlier: float = 2.3  # deviations, from which a stretch of residuals counts for less
     refit: float = 0.18  # the share by which the data grow between fits
     slowing: float = 0.2  # by which a limit on an actuator's speed must cut the log of the variance
-    explaining: float = 4.0  # times less error than any gain leaves: then an actuator has slowed
+    explaining: float = 4.0  # times less error than any gain and delay leave: then it has slowed
     # The SVM
     curvature: float = 1.1  # the most that a log slope is expected to vary over a whole range
     kernel_width: float = 0.28  # of the span of a signal's data
@@ -31,9 +31,13 @@ class Settings(NamedTuple):
     output_load: float = 0.1  # the share of a load that acts straight on the output
     switching: float = 0.003  # the chance, in each sample, that the load changes its variance
     spike: float = 5.0  # deviations, from which a reading must be confirmed by the next
+    noisiness: float = 5.0  # times the variance of a sensor's new noise: errors that are no load
+    staleness: float = 2.0  # response times, for which a reading that should have moved is ignored
     # The margin
     peak: float = 2.2  # of the sensitivity, to keep which each surprise is withheld for a while
-    mistiming: float = 0.75  # apparent dead times, by which the effect of a move may come early or late
+    mistiming: float = (
+        0.75  # apparent dead times, by which the effect of a move may come early or late
+    )
     backoff: float = 0.25  # response times, by which that first grows when the loop hunts
     precaution: float = 0.3  # likewise, after a move whose effect has not come
     wariness: float = 0.4  # likewise, for as long as it has not
@@ -65,22 +69,10 @@ class Settings(NamedTuple):
     significance: float = 18.0  # the χ² from which such an error is no chance
     excused: float = 0.25  # of the variance that a mistimed move could cause: it costs no trust
     persistence: float = 45.0  # samples with that error, after which the plant has changed
-    x0: float = 10.0
-    x1: float = 0.0
-    x2: float = 5.0
-    x3: float = 1e9
-    x4: float = 1.0
-    x5: float = 1.0
-    x6: float = 3.0
-    x7: float = 4.0
-    x8: float = 2.0
-    x10: float = 0.015
-    x11: float = 0.2
-    x12: float = 1e9
-    x9: float = 1.0
     # Keeping a good model
     proving: float = 1.0  # times as long as it took to learn: then refits must agree with it
     agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band
+    confirming: float = 3.0  # response times of probing, before a new plant's model replaces it
     probation: float = 0.6  # the relative error at which a new model gives way to the last good one
 
 
@@ -107,6 +99,7 @@ UNREST = 2.0  # times the latest errors, by which a spike must also stand out
 UNREST_KEPT = 0.7  # the share of such an error that is remembered a step later
 NOISE_BAND = 3.0  # deviations, within which a movement may be noise
 ABSURD = 2.0  # from its prediction: a reading beyond `WILDEST` that is so far off is a failure code
+STALE = 0.05  # by which a reading that stands still should have moved, to be taken for an old one
 HABIT_MEMORY = 100  # results, over which a sensor's habits are taken
 NOISE_MEMORY, NOISIER = 20, 1.5  # results that show its noise; by how much that may vary by chance
 NOISY = 0.4  # the share of its moves that reverse, above which it is noisy; white noise has 2/3
@@ -149,6 +142,7 @@ OUTLIER_WIDTH = 5  # rows, over which residuals are judged together
 UNEXPLAINED = 1.3  # times the sensor's noise: with smaller residuals, no limit is looked for
 OTHER_STROKES = 0.5, 0.75, 0.92, 1.08, 1.4, 2, 3, 4.5, 7, 10, 15, 23, 35  # over the present one
 SLOWER_STROKES = 1.5, 300.0, 40  # likewise, for one that has slowed: least, most and how many
+SWITCHED = 32  # an input that has taken no more values than this is not examined
 DARING = 1.15  # times the speed that was found is asked for, so that a quicker actuator shows
 
 # The SVM
@@ -174,17 +168,23 @@ LARGE_INNOVATION = 3.0  # deviations, from which one is checked before it is act
 # The margin
 HESITATIONS = 0.5, 4.0  # apparent dead times: the least and the most that a surprise is withheld
 RISE_MARKS = 0.15, 0.6  # the shares of a rise, through which its line is drawn
-SMOOTHING = (
-    0.1  # of a response time, over which an output is averaged before its swings are counted
-)
+SMOOTHING = 0.1  # of a response time: an output is averaged over that, to count its swings
 LEAST_SWING, SWING_BAND = 0.015, 5.0  # of such a swing, beyond so many deviations; a range spans 2
 USUAL_MEMORY = 100  # response times, in which that deviation may grow
 PROBE_SWING = 0.15  # and beyond this, while doublets are moving it
 INPUT_SWING = 0.4  # the least that counts
 DISTURBED = 0.05  # a measured disturbance that moves by more than this excuses a swing
-SWINGS, SHRINKING = 3, 0.6  # in a row make hunting, if each is above this share of the last
+SWINGS = 3  # in a row make hunting,
+SHRINKING, GROWING = 0.6, 4.0  # if each is between these multiples of the last
 SLOWEST_SWING = 4  # response times; a swing may also last twice as long as the one before
 ALARM = 2  # swings, of two response times or more, for which a loop must be quiet again
+CYCLES = 4  # regular swings in a row make a limit cycle, however slow
+CYCLE_GROWTH, CYCLE_SLOWING = (
+    1.4,
+    4,
+)  # the most from swing to swing of a limit cycle: size, and time
+SLOWEST_CYCLE = 40  # response times, that one of its swings may last
+DISTRUST = 10  # as `ALARM`, before a loop that has hunted or cycled is trusted again
 MOST_BACKOFF, RECOVERY = 1.0, 7  # response times: its limit, and of good moves that wear it off
 WILD_SWING = 0.5  # that limit grows by as much again for each such size of the swings
 ONSET = 0.5  # response times, in which a precaution builds up; a load looks the same at first
@@ -255,6 +255,6 @@ SLACK = 1.5  # times what neither explains, by which a gain must explain more th
 UNCONFIRMED = 32  # entries with no move, after which a stronger gain is no longer believed
 BEGUN = 0.01  # of a move's effect must have come: its first trace says nothing of the rest
 STUCK = 0.15  # of the model's gain: with less, of either sign, the actuator has failed
-REVERSED = 0.7  # likewise: with so much of the opposite sign, the plan turns round at once
+REVERSED = 0.7  # likewise: with so much of the opposite sign, the plan turns round
 TESTED = 4  # times `significance`: the squares of the inputs' effect that test a model fully
 STRONGER = 3.0  # times the proved model's response, up to which a refit may be

@@ -67,7 +67,6 @@ def no_design(inputs: int, outputs: int) -> Design:
         stroke=float,  # steps that its actuator is given to move by 1
         penalty=float,  # of a unit move
         sensitivity=float,  # that for a wholly wrong model, over `penalty`
-        slowness=float,  # that which makes the loop as slow as the plant, likewise
         doubt=float,  # the model's relative variance, as the loop feels it
         uncertainty=float,  # its relative deviation, well beyond the horizon
         least=float,  # the values that it has earned
@@ -137,7 +136,6 @@ def design_for(
         penalty = floor + settings.caution * doubted + settings.gain_error**2 * sensitivity
     facts["penalty"] = penalty = penalty * preferences.smoothness
     facts["sensitivity"], facts["doubt"] = sensitivity / penalty, doubted / (sensitivity + 1e-100)
-    facts["slowness"] = strength * times**2 / penalty
     errors, peaks = (abs(each[..., : 2 * horizon]).max(axis=2) ** 2 for each in (bands, steps))
     facts["uncertainty"] = np.sqrt(importance @ errors / (importance @ peaks + 1e-100))
 

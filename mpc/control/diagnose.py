@@ -2,6 +2,7 @@
 
 from ..._native.jit import compiled
 from ..diagnosis import Diagnosis, about
+from .hunting import has_hunted
 from .law import Law
 from .probe import is_active
 from .screen import FROZEN, OUT_OF_RANGE, is_overdue
@@ -32,6 +33,8 @@ def diagnose(state: State, law: Law, learner: int) -> int:
     for o in range(len(sensors)):
         if is_overdue(sensors, o):
             return about(Diagnosis.BLIND, o)
+    if has_hunted(state.trust.hunting) >= 0:
+        return about(Diagnosis.HUNTING, has_hunted(state.trust.hunting))
     if learner:
         return learner
     for i in range(len(probes.inputs)):

@@ -16,10 +16,18 @@ import numpy as np
 from ..._native.jit import Array, Records, compiled, portable, records
 from ..._native.vectors import add_scaled, clip, dot, fill, finite
 from ..model.curves import slope, unwarp, warp
-from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
+from ..settings import LOADS, LONGEST, STALE, TAILS, WILDEST, Settings
 from .law import Law, top_speed
 from .log import Log, recent
-from .screen import SOUND, believes, empty_screens, how_much_noisier, is_overdue
+from .screen import (
+    SOUND,
+    believes,
+    empty_screens,
+    how_much_coarser,
+    how_much_noisier,
+    is_overdue,
+    owes,
+)
 
 CATCHING_UP = 4  # within a travel of so much, an actuator has met its command
 
@@ -50,8 +58,6 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         gap=int,  # steps with no sound reading, since the last that was believed
         gap_effect=float,  # of the inputs, over those steps
         gap_load=float,  # and of the loads that the mixture expected
-        repeats=int,
-        owed=float,  # how far the inputs should have moved it, while its reading has repeated
         jump=float,  # the part of the latest reading's error that only moves the level
         likeliest=int,  # predictor of the bank
         innovation=float,  # of the regression, in its deviations
@@ -114,7 +120,10 @@ def adopt(estimator: Estimator, law: Law, log: Log, elapsed: int) -> None:
 
 @portable
 def _recall(estimator: Estimator, law: Law, log: Log, o: int, rows: int) -> None:
-    """Add what so many of the latest rows leave pending under the new taps."""
+    """Add what so many of the latest rows leave pending under the new taps.
+
+    An actuator's position is found again too, since its speed may be new.
+    """
     drivers = law.predictor.driven.shape[1]
     for k in range(drivers + 1):
         channel = k if k < drivers else drivers + o
@@ -162,13 +171,12 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
         expected = last
     steepness = slope(curves, channel, last)
     effect = sensor.gap_effect + forced
-    owed = sensor.owed + forced * min(sensor.lasting, LONGEST)
-    sensor.owed = owed if reading == estimator.screens[o].last else 0.0
-    gate = settings.spike * sensor.deviation + max(abs(effect), abs(owed) * (sensor.repeats > 0)) / steepness
-    sensor.repeats = sensor.repeats + 1 if reading == estimator.screens[o].last else 0
-    if sensor.repeats and settings.x8 and sensor.gap < settings.x8 * law.time and abs(expected - reading) > max(0.05, 8 * sensor.deviation) and abs(owed) > 0.05:
+    gate = settings.spike * sensor.deviation
+    owed = abs(owes(estimator.screens, o, reading, forced * min(sensor.lasting, LONGEST)))
+    may_be_old = reading == estimator.screens[o].last and sensor.gap < settings.staleness * law.time
+    if may_be_old and min(owed, abs(expected - reading) - gate) > STALE:
         reading = math.nan
-        estimator.screens[o].since += 0
+    gate += max(abs(effect), owed) / steepness
     used = believes(estimator.screens, o, reading, reading - expected, gate, law.design.horizon)
     estimator.expected[o], estimator.now[channel] = expected, reading if used else expected
     change = warp(curves, channel, estimator.now[channel]) - before
@@ -180,9 +188,9 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     sensor.forced = forced
     if used:
         noisier = how_much_noisier(estimator.screens, o, sensor.deviation)
-        noisier = max(noisier, settings.x11 * estimator.screens[o].leaps / sensor.deviation)
-        excuse = settings.x2 * (noisier**2 - 1)
-        _weigh_bank(estimator, law, o, error, load, sensor.mistimed + excuse)
+        coarser = how_much_coarser(estimator.screens, o, sensor.deviation)
+        excused = sensor.mistimed + settings.noisiness * (max(noisier, coarser) ** 2 - 1)
+        _weigh_bank(estimator, law, o, error, load, excused)
         spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
         sensor.surprise = error / unit / math.sqrt(spread + settings.excused * sensor.mistimed)
     elif not finite(reading) or estimator.screens[o].fault != SOUND:  # and not merely held back
@@ -211,11 +219,13 @@ def _widen_gap(estimator: Estimator, law: Law, o: int, load: float) -> None:
 
 
 @portable
-def _weigh_bank(estimator: Estimator, law: Law, o: int, error: float, load: float, excused: float) -> None:
+def _weigh_bank(
+    estimator: Estimator, law: Law, o: int, error: float, load: float, excused: float
+) -> None:
     """Enter the mixture's error. Predictors are judged by Student's t, so no likelihood is 0.
 
-    An error that a mistimed move could explain says little about loads. To take it for one would
-    make the loop ring.
+    excused: the variance that a mistimed move or a worse sensor could cause. Such an error says
+        little about loads, and to take it for one would make the loop ring.
     """
     sensor, chances, total = estimator.sensors[o], estimator.chances[o], 0.0
     quietest = 1 + estimator.gaps[o * LOADS].squares

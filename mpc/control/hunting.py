@@ -5,6 +5,9 @@ hardly shrink. An output's swings must be larger than its noise and its usual lo
 1989), and an input's must cover much of its range. Each further swing doubles the backoff, which
 slows the answer to surprises and makes moves dearer.
 
+A sticky valve or a coarse sensor makes a limit cycle that is too slow to count so, and that backing
+off would not cure. Regular swings therefore only cost trust.
+
 Hunting usually begins with a move that the plant answers late, so that backs the loop off a little
 at once. Only moves that go as predicted wear a backoff off: a quiet hold proves nothing.
 """
@@ -17,7 +20,12 @@ from numpy.fft import irfft, rfft
 from ..._native.jit import Array, Records, portable, records
 from ..settings import (
     ALARM,
+    CYCLE_GROWTH,
+    CYCLE_SLOWING,
+    CYCLES,
+    DISTRUST,
     DISTURBED,
+    GROWING,
     INPUT_SWING,
     LEAST_SWING,
     MOST_BACKOFF,
@@ -26,6 +34,7 @@ from ..settings import (
     RECOVERY,
     RELENTING,
     SHRINKING,
+    SLOWEST_CYCLE,
     SLOWEST_SWING,
     SMOOTHING,
     SWING_BAND,
@@ -62,9 +71,9 @@ def _swings(count: int) -> Records:
         last_size=float,  # of the last swing that was not excused
         last_age=int,
         streak=int,  # such swings in a row
-        alike=int,  # those of about one size in a row, however slow
-        cycling=int,  # steps for which they still cost trust
         alarm=int,  # steps for which the signal still counts as hunting
+        alike=int,  # swings in a row that were regular, as a limit cycle's are
+        distrust=int,  # steps for which either kind still costs trust
     )
 
 
@@ -83,7 +92,7 @@ def relent(hunting: Hunting) -> None:
     """There is a model of a new plant, which may have removed the cause."""
     hunting.backoffs[:] *= RELENTING
     for swings in hunting.outputs, hunting.inputs:
-        swings["streak"] = swings["alarm"] = 0
+        swings["streak"] = swings["alarm"] = swings["alike"] = swings["distrust"] = 0
 
 
 @portable
@@ -91,6 +100,15 @@ def is_hunting(hunting: Hunting, o: int) -> bool:
     found = hunting.outputs[o].alarm > 0
     for swing in hunting.inputs:
         found |= swing.alarm > 0
+    return found
+
+
+@portable
+def has_hunted(hunting: Hunting) -> int:
+    """An output that has lately done so, or cycled; or −1."""
+    found = -1
+    for o in range(len(hunting.outputs)):
+        found = o if hunting.outputs[o].distrust else found
     return found
 
 
@@ -119,7 +137,7 @@ def watch_output(
 ) -> None:
     """Enter a step. steady: only the plant, the plan and any probe are moving the outputs."""
     hunting.smoothed[o] += (y - hunting.smoothed[o]) * _smoothing(time)
-    if _swings_again(hunting.outputs, o, hunting.smoothed[o], harmless, time, steady, SWINGS, settings):
+    if _swings_again(hunting.outputs, o, hunting.smoothed[o], harmless, time, steady, SWINGS):
         _back_off(hunting, o, settings)
 
 
@@ -128,7 +146,7 @@ def watch_input(
     hunting: Hunting, i: int, u: float, time: int, steady: bool, settings: Settings
 ) -> None:
     """A valve may rattle too quickly for any output to show it. A sound plan also swings thrice."""
-    if _swings_again(hunting.inputs, i, u, INPUT_SWING, time, steady, SWINGS + 1, settings):
+    if _swings_again(hunting.inputs, i, u, INPUT_SWING, time, steady, SWINGS + 1):
         for o in range(len(hunting.backoffs)):
             _back_off(hunting, o, settings)
 
@@ -159,31 +177,40 @@ def _back_off(hunting: Hunting, o: int, settings: Settings) -> None:
 
 @portable
 def _swings_again(
-    swings: Records, k: int, value: float, harmless: float, time: int, steady: bool, enough: int, settings: Settings
+    swings: Records, k: int, value: float, harmless: float, time: int, steady: bool, enough: int
 ) -> bool:
     """Enter a signal's step. Return whether a swing has ended that makes `enough` in a row."""
     swing = swings[k]
-    swing.age, swing.alarm = swing.age + 1, max(swing.alarm - 1, 0)
-    swing.cycling = max(swing.cycling - 1, 0)
-    swing.excused |= not steady
+    swing.age, swing.excused = swing.age + 1, swing.excused or not steady
+    swing.alarm, swing.distrust = max(swing.alarm - 1, 0), max(swing.distrust - 1, 0)
     if swing.age > max(SLOWEST_SWING * time, 2 * swing.last_age):
         swing.streak = 0
-    if swing.age > 40 * time:
+    if swing.age > min(SLOWEST_CYCLE * time, CYCLE_SLOWING * swing.last_age + time):
         swing.alike = 0
     if (value > swing.farthest) == swing.rising:
         swing.farthest = value
     if abs(value - swing.farthest) <= harmless:
         return False
-    size, counts = abs(swing.farthest - swing.turned), not swing.excused
+    counts = not swing.excused
     if counts:
-        swing.streak = swing.streak + 1 if SHRINKING * swing.last_size < size < settings.x7 * swing.last_size else 1
-        regular = SHRINKING * swing.last_size < size < 1.4 * swing.last_size and swing.age < 4 * swing.last_age + time
-        swing.alike = swing.alike + 1 if regular else 1
-        if swing.alike >= enough or swing.streak >= enough or swing.cycling:
-            swing.cycling = max(swing.cycling, 10 * max(2 * time, swing.age))
-        swing.last_size, swing.last_age = size, swing.age
-        if swing.streak >= enough or swing.alarm:
-            swing.alarm = ALARM * max(2 * time, swing.age)
+        _count_swing(swings, k, time, enough)
     swing.turned, swing.farthest = swing.farthest, value
     swing.rising, swing.age, swing.excused = not swing.rising, 0, False
     return counts and swing.streak >= enough
+
+
+@portable
+def _count_swing(swings: Records, k: int, time: int, enough: int) -> None:
+    swing = swings[k]
+    size, last, lasted = (
+        abs(swing.farthest - swing.turned),
+        swing.last_size,
+        max(2 * time, swing.age),
+    )
+    swing.streak = swing.streak + 1 if SHRINKING * last < size < GROWING * last else 1
+    swing.alike = swing.alike + 1 if SHRINKING * last < size < CYCLE_GROWTH * last else 1
+    swing.last_size, swing.last_age = size, swing.age
+    if swing.streak >= enough or swing.alarm:
+        swing.alarm = ALARM * lasted
+    if swing.streak >= enough or swing.alike >= CYCLES or swing.distrust:
+        swing.distrust = max(swing.distrust, DISTRUST * lasted)

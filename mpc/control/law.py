@@ -85,7 +85,9 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
     if foresight == LONGEST:  # an unstable plant gains no margin by waiting
         apparent = apparent_dead_times(design.steps[..., : design.horizon], seen)
         predictor.outputs["delay"] = apparent
-        predictor.outputs["wait"] = least_waits(design, predictor.responses, apparent, settings.peak)
+        predictor.outputs["wait"] = least_waits(
+            design, predictor.responses, apparent, settings.peak
+        )
     answered = design.inputs[design.inputs["seen"]]
     doubt, time = answered["doubt"].max(), answered["time"].max()
     pace, delay = WINDOW_TIMES * time // WINDOW + 1, design.ahead[:, 0].max()

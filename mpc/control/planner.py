@@ -19,6 +19,7 @@ from ..limits import Limits
 from ..model.curves import slope, unwarp, warp
 from ..settings import (
     ARRIVED,
+    BACKOFF_CAUTION,
     MOVES,
     NEAR,
     NOISE_BAND,
@@ -247,11 +248,8 @@ def _reweigh(cost: Cost, law: Law, trust: Trust, settings: Settings) -> None:
 @portable
 def dearness(law: Law, trust: Trust, i: int, settings: Settings) -> float:
     """Moves of an input cost so many times more while the loop hunts, or has backed off."""
-    variance = most = worst = 0.0
+    variance = 0.0
     for o in range(len(trust.checks)):
         backoff = trust.hunting.backoffs[o]
-        variance = max(variance, trust.checks[o].hunting ** 2 + settings.x0 * backoff**2)
-        most, worst = max(most, backoff), max(worst, trust.checks[o].hunting)
-    facts = law.design.inputs[i]
-    extra = max(settings.x1 * facts.slowness * most**2, settings.hunting_caution * facts.sensitivity * variance)
-    return 1 + min(extra, settings.x3 * facts.slowness * (most**2 + worst**2))
+        variance = max(variance, trust.checks[o].hunting ** 2 + BACKOFF_CAUTION * backoff**2)
+    return 1 + settings.hunting_caution * law.design.inputs[i].sensitivity * variance

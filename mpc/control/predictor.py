@@ -75,7 +75,9 @@ def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Sett
             row[: len(term.taps)] = term.taps
         made.pending_own[o, : len(start)] = start
         seen = [i for i in range(model.inputs) if equation.drivers[i].seen]
-        bank = _bank(made.own[o, :memory], made.driven[o, seen, :memory], equation.interval, settings)
+        bank = _bank(
+            made.own[o, :memory], made.driven[o, seen, :memory], equation.interval, settings
+        )
         made.gains[o, :, :memory], made.spreads[o] = bank
         made.outputs[o].memory = max(memory, len(start))
     made.outputs["lasting"] = abs(shocks[:, shocks.shape[1] // 2 :]).max(axis=1)

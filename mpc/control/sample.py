@@ -285,12 +285,11 @@ def _watch_outcome(state: State, law: Law) -> None:
         steady &= goal.move == 0
     for o in range(len(sensors)):
         borne_out = trust.is_moving(sensors, law, o) and verdict.misfit < settings.misfit / 2
-        y = now[len(now) - len(sensors) + o]
         shortfall = trust.shortfall(state.trust, o)
         hunting.watch_moves(watch, o, shortfall, borne_out, law.time, settings)
         noisier = screen.how_much_noisier(state.estimator.screens, o, sensors[o].deviation)
         harmless = hunting.harmless_swing(watch, o, law.unavoidable[o], noisier, law.time, probing)
-        harmless += settings.x10 - 0.015
+        y = now[len(now) - len(sensors) + o]
         hunting.watch_output(watch, o, y, harmless, law.time, steady, settings)
     for i in range(len(watch.inputs)):
         hunting.watch_input(watch, i, now[i], law.time, steady and not probing, settings)

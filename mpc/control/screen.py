@@ -4,6 +4,8 @@
 - A noisy sensor never gives the same value twice. If it does, it has no new result: it is an
   analyser between results, or it is frozen. A sensor whose steps hide its noise may well repeat.
 - Nor has a sensor whose value changes only on a regular cycle, until that comes round.
+- A reading that stands still through a large move may be old, so it is ignored for a while. When it
+  then catches up, that is no spike.
 - A failure code jumps out of the range, and then repeats or stays far out.
 
 Whatever is not believed counts as a missing reading.
@@ -25,6 +27,7 @@ from ..settings import (
     NOISIER,
     NOISY,
     PUNCTUAL,
+    QUANTUM_NOISE,
     QUIETEST,
     SMALLEST_SPIKE,
     UNREST,
@@ -42,8 +45,9 @@ def empty_screens(outputs: int) -> Records:
         move=float,  # how that differed from the one before
         usual_move=float,  # the mean size of those
         finest_move=float,  # the least that was not zero
-        leap=float,
-        leaps=float,
+        leap=float,  # the size of the last move, if it had stood still before that; or 0
+        step=float,  # the smaller of the last two leaps
+        owed=float,  # how far the inputs should have moved it, while it has stood still
         turning=float,  # the share of them that reversed the one before, as noise does
         variance=float,  # of its noise, lately: noise makes successive moves oppose each other
         unrest=float,  # how large the errors have just been
@@ -102,6 +106,24 @@ def how_much_noisier(screens: Records, o: int, deviation: float) -> float:
 
 
 @portable
+def how_much_coarser(screens: Records, o: int, deviation: float) -> float:
+    """Likewise, for a sensor that moves only in steps. It may be 0."""
+    return QUANTUM_NOISE * screens[o].step / (NOISIER * deviation)
+
+
+@portable
+def owes(screens: Records, o: int, reading: float, due: float) -> float:
+    """Enter a step, in which the inputs should have moved the output by what is `due`.
+
+    Return the sum of that since the sensor last moved, if it has stood still; or 0.
+    """
+    screen = screens[o]
+    owed, repeated = screen.owed + due, reading == screen.last
+    stood, screen.owed = repeated or screen.owed != 0, owed if repeated else 0.0
+    return owed if stood else 0.0
+
+
+@portable
 def _fault(screens: Records, o: int, reading: float, error: float, horizon: int) -> int:
     screen = screens[o]
     if abs(reading) > WILDEST and abs(error) > ABSURD and screen.unread < horizon:
@@ -143,7 +165,7 @@ def _note_habits(screens: Records, o: int, reading: float) -> None:
     screen.usual_move += (min(abs(move), abs(screen.move)) - screen.usual_move) / HABIT_MEMORY
     if move:
         leap = abs(move) * (screen.move == 0)
-        screen.leaps, screen.leap = min(leap, screen.leap), leap
+        screen.step, screen.leap = min(leap, screen.leap), leap
         _note_cycle(screens, o, abs(move) > LEAST_RESULT * screen.finest_move)
         screen.finest_move = min(screen.finest_move or abs(move), abs(move))
     screen.last, screen.move, screen.varied = reading, move, screen.varied or move != 0

@@ -35,7 +35,7 @@ from ..settings import (
     WINDOW,
     Settings,
 )
-from .hunting import Hunting, empty_hunting, is_hunting, relent
+from .hunting import Hunting, empty_hunting, has_hunted, is_hunting, relent
 from .law import Law
 
 
@@ -53,8 +53,8 @@ class Trust(NamedTuple):
 class Standing(NamedTuple):
     """Of the model in use."""
 
-    proved: bool  # it, or an earlier one, has been trusted
-    holding: bool  # it is trusted, and needs no probing
+    proved: bool  # it, or an earlier one, has been sound
+    holding: bool  # it is sound, and needs no probing
     failing: bool  # its predictions are missing
     reversed: bool  # the plant answers its moves the opposite way
 
@@ -82,8 +82,8 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         missed=float,  # the correlation that they amount to
         hunting=float,  # and the part of it that swings, where a load's would stay
         tested=float,  # the effect's square, summed since the plant was last new
-        reversed=int,
-        turned=bool,
+        reversed=int,  # steps for which the gain has been of the opposite sign
+        turned=bool,  # that has outlasted a dead time, so it is no brief load
         since=int,  # steps since the predictions began to fail
         failing=float,  # those in which they failed on a move, less those in which they held
     )
@@ -91,8 +91,9 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         doubt=float,  # the relative variance that the model itself admits to
         misfit=float,  # the relative error that its predictions have shown
         confidence=float,  # a half, where the two come to `settings.misfit`
-        trusted=bool,
-        proved=bool,  # it has been trusted at some time
+        sound=bool,  # the model has won that confidence, and not lost it
+        trusted=bool,  # and no output has lately hunted
+        proved=bool,  # it has been sound at some time
         changed=bool,  # the predictions have failed for so long that the plant must have
         reopened=bool,  # a change is suspected, so probes are to test the model
         kept=bool,  # refits must agree with the model, so they cannot follow a weaker plant
@@ -114,15 +115,21 @@ def start_over(trust: Trust) -> None:
 
 def reopen(trust: Trust) -> int:
     """The model must prove itself again. Return the steps since its predictions last held."""
+    trust.innovations[:] = trust.effects[:] = 0.0
     trust.verdict["reopened"], trust.checks["tested"] = True, 0
     return int(trust.checks["since"].max())
+
+
+def forgive(trust: Trust) -> None:
+    """The suspected change was a passing fault, so the failures so far no longer count."""
+    trust.checks["failing"] = 0
 
 
 def standing(trust: Trust, probing: bool, settings: Settings) -> Standing:
     verdict = trust.verdict
     return Standing(
         proved=verdict["proved"].item(),
-        holding=verdict["trusted"].item() and not probing,
+        holding=verdict["sound"].item() and not probing,
         failing=verdict["misfit"].item() > settings.misfit / 2 or verdict["lagging"].item(),
         reversed=1 + min(trust.checks["gain"].tolist()) < -STUCK,
     )
@@ -133,7 +140,8 @@ def adopt(trust: Trust, law: Law, doubt: float, settings: Settings) -> None:
     verdict = trust.verdict[0]
     verdict.doubt = doubt
     if not law.modelled:
-        verdict.trusted, verdict.confidence, verdict.changed = False, 0.0, False
+        verdict.sound = verdict.trusted = verdict.changed = False
+        verdict.confidence = 0.0
     for state in trust.checks:
         if abs(state.gain) <= settings.misfit / 2:
             state.gain = 0.0
@@ -145,39 +153,50 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
     verdict, memory = trust.verdict[0], max(2 * law.time, SHORTEST_MEMORY)
     verdict.misfit, verdict.changed, verdict.strained, verdict.lagging = 0.0, False, False, False
     for o in range(len(sensors)):
-        state, sensor = trust.checks[o], sensors[o]
+        state = trust.checks[o]
         age = _enter(trust, law, sensors, o, settings.significance)
-        _judge_whiteness(trust.checks, o, clip(sensor.surprise, -LOUDEST, LOUDEST), memory)
+        _judge_whiteness(trust.checks, o, clip(sensors[o].surprise, -LOUDEST, LOUDEST), memory)
         if is_hunting(trust.hunting, o):
             state.missed = state.hunting = 1.0
-        error = math.sqrt(state.gain**2 + state.missed**2)
-        moving = is_moving(sensors, law, o)
-        holding = error < settings.misfit / 2
-        wrong = (state.gain**2 + state.hunting**2) / settings.misfit**2
-        weaker = verdict.kept and state.gain < -settings.misfit / 2  # which no refit can follow
         state.reversed = state.reversed + 1 if 1 + state.gain < -REVERSED else 0
-        state.turned = state.reversed > settings.x9 * law.predictor.outputs[o].delay
-        if state.gain > settings.x12:
-            state.gain *= 1 - 1 / (WINDOW * law.pace)
-        verdict.lagging |= weaker
-        belied = abs(sensor.innovation) < abs(sensor.innovation - state.gain * sensor.effect)
-        if moving and (holding or (belied and settings.x4 > 0)):
-            state.failing = max(state.failing - 1, 0.0)
-        elif moving and (wrong > 1 or weaker):
-            state.failing += 1
-        if holding and not state.failing:
-            state.since = 0
-        else:
-            state.since = state.since + 1 if state.since else max(age, 1)
+        state.turned = state.reversed > law.predictor.outputs[o].delay and not trust.directed[o]
+        holding = _count_failures(trust, law, sensors, o, age, settings)
         patience = settings.persistence * law.pace
         patience *= 1 if state.gain else memory / SHORTEST_MEMORY + 1
         verdict.changed |= state.failing > patience and not holding
-        if CANCELLING < state.gain < 0:  # as after a load, until more moves bear it out
-            borne_out = state.gain * min(state.failing / memory, 1.0)
-            error = math.sqrt(borne_out**2 + state.missed**2)
-        verdict.misfit = max(verdict.misfit, error)
+        gain = state.gain
+        if CANCELLING < gain < 0:  # as after a load, until more moves bear it out
+            gain *= min(state.failing / memory, 1.0)
+        verdict.misfit = max(verdict.misfit, math.sqrt(gain**2 + state.missed**2))
         verdict.strained |= state.gain != 0
     conclude(trust, settings)
+
+
+@portable
+def _count_failures(
+    trust: Trust, law: Law, sensors: Records, o: int, age: int, settings: Settings
+) -> bool:
+    """Return whether the predictions hold. age: of any change of gain that was just found.
+
+    One large move that failed stays in the windows for long. So a later step that the model
+    predicts better than that finding does counts for the model.
+    """
+    state, sensor, verdict = trust.checks[o], sensors[o], trust.verdict[0]
+    holding = math.sqrt(state.gain**2 + state.missed**2) < settings.misfit / 2
+    wrong = state.gain**2 + state.hunting**2 > settings.misfit**2
+    weaker = verdict.kept and state.gain < -settings.misfit / 2  # which no refit can follow
+    belied = abs(sensor.innovation) < abs(sensor.innovation - state.gain * sensor.effect)
+    verdict.lagging |= weaker
+    if is_moving(sensors, law, o):
+        if holding or belied:
+            state.failing = max(state.failing - 1, 0.0)
+        elif wrong or weaker:
+            state.failing += 1
+    if holding and not state.failing:
+        state.since = 0
+    else:
+        state.since = state.since + 1 if state.since else max(age, 1)
+    return holding
 
 
 @portable
@@ -209,17 +228,19 @@ def needs_confirming(trust: Trust, settings: Settings) -> bool:
     """
     verdict = trust.verdict[0]
     untested = verdict.reopened or _how_tested(trust, settings) < 1
-    return verdict.proved and not verdict.trusted and untested
+    return verdict.proved and not verdict.sound and untested
 
 
 @portable
 def conclude(trust: Trust, settings: Settings) -> None:
     verdict = trust.verdict[0]
     error = (verdict.doubt + verdict.misfit**2) / settings.misfit**2
-    verdict.confidence = _how_tested(trust, settings) / (1 + error)
-    verdict.trusted = verdict.confidence > (DISTRUSTED if verdict.trusted else TRUSTED)
-    verdict.proved |= verdict.trusted
-    verdict.reopened &= not verdict.trusted
+    confidence, quiet = _how_tested(trust, settings) / (1 + error), has_hunted(trust.hunting) < 0
+    verdict.sound = confidence > (DISTRUSTED if verdict.sound else TRUSTED)
+    verdict.confidence = confidence if quiet else confidence * DISTRUSTED
+    verdict.trusted = verdict.sound and quiet
+    verdict.proved |= verdict.sound
+    verdict.reopened &= not verdict.sound
 
 
 @portable
@@ -323,8 +344,7 @@ def _lasting_gain(innovations: Array, effects: Array) -> float:
 def allowed_excess(trust: Trust, o: int) -> float:
     """The part of `gain` that the plan allows for. It never pushes harder on a weak plant."""
     gain = trust.checks[o].gain
-    turns = trust.checks[o].turned and not trust.directed[o]
-    return gain if gain > 0 or turns else 0.0
+    return gain if gain > 0 or trust.checks[o].turned else 0.0
 
 
 @portable

@@ -18,7 +18,7 @@ from ..model.curves import through
 from ..model.fitted import FittedModel
 from ..model.regressors import add_filtered, running_sum
 from ..model.strokes import positions
-from ..settings import OTHER_STROKES, SLOWER_STROKES, UNEXPLAINED, Settings
+from ..settings import OTHER_STROKES, SLOWER_STROKES, SWITCHED, UNEXPLAINED, Settings
 from . import seldom
 from .regression import CHUNK, Data, regressors, residuals
 
@@ -33,7 +33,7 @@ def promising_strokes(
     commands: the recorded rows. sets: each output's data, as the model was fitted to them.
     """
     best, found = 0.0, None
-    for i in np.flatnonzero(model.seen.any(axis=0)).tolist():
+    for i in _limitable(commands, model):
         o = _witness(model, i)
         present, moves = model.strokes[i], abs(np.diff(commands[:, i]))
         if not present and model.equations[o].variance < (UNEXPLAINED * model.noise[o]) ** 2:
@@ -61,26 +61,38 @@ def explaining_strokes(
 ) -> Array | None:
     """The model's strokes, with the one change that explains its errors from row `first` on.
 
-    None if another gain would do nearly as well, as it does if the actuator has stuck.
+    None if another gain and dead time would do nearly as well, as they do for a stuck actuator.
     """
     best, found = settings.explaining, None
-    for i in np.flatnonzero(model.seen.any(axis=0)).tolist():
+    for i in _limitable(commands, model):
         largest = abs(np.diff(commands[first:, i])).max(initial=0.0)
         if not largest:
             continue
         o = _witness(model, i)
         data, root = sets[o], np.sqrt(sets[o].weights[first:] / model.equations[o].variance)
         effect = partial(_effect, commands[:, i], first, model, data, o, i)
-        expected = root * effect(model.strokes[i])
-        shown = root * residuals(model.equations[o], data)[first:] + expected
-        by_gain = shown @ shown - (shown @ expected) ** 2 / (expected @ expected + 1e-100)
+        expected = effect(model.strokes[i])
+        shown = root * (residuals(model.equations[o], data)[first:] + expected)
         strokes = max(model.strokes[i], 1 / largest) * np.geomspace(*SLOWER_STROKES)
         squares = np.array([np.sum((shown - root * effect(each)) ** 2) for each in strokes])
-        ratio = by_gain / (squares.min() + settings.significance)
+        ratio = _left_by_rivals(shown, expected, root) / (squares.min() + settings.significance)
         if ratio > best:
             best, found = ratio, model.strokes.copy()
             found[i] = strokes[squares.argmin()]
     return found
+
+
+def _left_by_rivals(shown: Array, expected: Array, root: Array) -> float:
+    """The least squares under any gain and any longer dead time. root: of the rows' weights."""
+    products = np.correlate(root * shown, expected, "full")[len(shown) - 1 :]
+    squares = np.correlate(root**2, expected**2, "full")[len(shown) - 1 :]
+    return shown @ shown - (products**2 / (squares + 1e-100)).max()
+
+
+def _limitable(commands: Array, model: FittedModel) -> list[int]:
+    """The inputs that show an effect and are not switched: a relay's slow edges are just a lag."""
+    seen = np.flatnonzero(model.seen.any(axis=0)).tolist()
+    return [i for i in seen if len(np.unique(commands[:, i])) > SWITCHED or model.strokes[i]]
 
 
 def _effect(
@@ -106,14 +118,14 @@ def _witness(model: FittedModel, i: int) -> int:
 
 
 def _hurdle(present: float, model: FittedModel, settings: Settings) -> float:
-    """By which the log of the variance must fall. A first limit slows the loop, so it needs more."""
+    """By which the log of the variance must fall. A first limit slows the loop, so needs more."""
     return settings.significance / model.rows + (0.0 if present else settings.slowing)
 
 
 def _squares(
     commands: Array, strokes: Array, model: FittedModel, data: Data, o: int, i: int
 ) -> Array:
-    """Of output o's residuals under each stroke of input i, with its term and the own one refitted."""
+    """Of output o's residuals under each stroke of input i, with the two terms refitted."""
     equation = model.equations[o]
     term, target, squares = equation.drivers[i], residuals(equation, data), []
     add_filtered(target, data.sums[1 + i], term.edges, term.coefficients)

@@ -114,4 +114,6 @@ class FittedModel(NamedTuple):
             equations.append(Equation(equation.own, drivers, start, variance))
         curves, noise = Curves(nodes, values), self.noise * of_outputs
         strokes = self.strokes / of_drivers[: self.inputs]
-        return self._replace(curves=curves, equations=tuple(equations), noise=noise, strokes=strokes)
+        return self._replace(
+            curves=curves, equations=tuple(equations), noise=noise, strokes=strokes
+        )

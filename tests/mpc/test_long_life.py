@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 from svmpc.mpc import SvmMpc
-from svmpc.mpc.control import hunting
-from svmpc.mpc.control.hesitation import apparent_dead_times, withhold
+from svmpc.mpc.control import estimator, hesitation, hunting
+from svmpc.mpc.control.sensitivity import apparent_dead_times
 from svmpc.mpc.learning import seldom
+from svmpc.mpc.model.curves import warp
 from svmpc.mpc.settings import DEFAULT, SMOOTHING
 
 from benchmarks import frozen, lives
@@ -170,7 +171,7 @@ def test_a_loop_that_hunts_says_so_and_backs_off_until_it_is_quiet(delay):
     plant = Plant(noise=0.02)
     plant.mpc.policy.learning, plant.system.wiring[0, 2] = False, delay
     y, _ = plant.live(60, 1500)
-    assert plant.says("level is hunting")
+    assert plant.says("level has been hunting")
     assert np.ptp(y[-500:]) < 0.5
 
 
@@ -271,12 +272,30 @@ def test_the_apparent_dead_time_of_a_lag_is_its_dead_time(delay, lag):
     assert found == pytest.approx(delay + 0.5, abs=0.6)
 
 
-def test_a_surprise_is_withheld_as_by_a_first_order_filter():
-    surprises, course, told = np.random.default_rng(0).normal(size=50), np.zeros(9), []
-    for total, surprise in zip(surprises.cumsum(), surprises, strict=True):
-        withhold(course, surprise, np.ones(8), 0.0, 3.0)
-        told.append(total - course[5])
-    assert told == pytest.approx(lfilter([0.25], [1, -0.75], surprises.cumsum()))
+def test_news_is_withheld_as_by_a_first_order_filter():
+    """The plan's forecast, against the estimator's filtered along the times that they are for."""
+    plant, ahead, wait = Plant(noise=0.02), 12, 6.0
+    plant.live(50, 100)
+    law, state = plant.mpc.policy.law.value, plant.mpc.policy.state.estimator
+    random, whole, told = np.random.default_rng(0), [], []
+
+    def forecast(coming, steps):
+        return state.now[-1] + coming[:steps] @ law.design.backwards[0, -steps:]
+
+    readings = 0.001 * random.normal(size=30) + 0.003 * np.arange(30).clip(10)
+    for k, reading in enumerate(readings):  # a load sets in, so the bank changes its mind
+        estimator.correct(state, law, 0, reading - readings[0], DEFAULT._replace(spike=1e6))
+        hesitation.withhold(state, 0, wait if k else 0.0, 0.0)
+        steps = ahead + len(readings) - k
+        level = warp(law.curves, 1, state.now[1]) - state.now[1]
+        estimator.foresee(state, law, 0, steps)
+        whole.append(level + forecast(state.coming[0], steps))
+        coming = hesitation.tell(state, law, 0, steps)
+        told.append(level + forecast(coming, steps) - state.hesitations["level"][0])
+        hesitation.absorb(state, law, 0, estimator.absorb(state, law, 0, DEFAULT))
+    share = wait / (1 + wait)
+    expected = whole[0] + lfilter([1 - share], [1, -share], whole - whole[0])
+    assert np.ptp(whole) > 0.05 and told == pytest.approx(expected, abs=1e-9)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -303,3 +322,35 @@ def test_few_lives_are_harmed():
     scores = [lives.score(seed) for seed in range(1000, 1020)]
     assert not any(each.exception for each in scores)
     assert sum(each.harm > 1 for each in scores) <= 1
+
+
+def test_a_quantised_sensor_that_thaws_out_of_range_is_believed():
+    plant = Plant(noise=0.0, step=0.2)
+    y, _ = plant.live(40, 1500, sensor=lambda y, last: last)
+    assert y[-1] < -10
+    y, _ = plant.live(40, 600)
+    assert abs(y[400:] - 40).max() < 1
+
+
+def test_a_sensor_that_turns_noisy_does_not_shake_the_plant():
+    plant = Plant(noise=0.02)
+    plant.noise = 1.5
+    y, _ = plant.live(50, 1500)
+    assert abs(y[100:] - 50).max() < plant.noise
+
+
+def test_a_sticky_valve_costs_trust_until_its_cycle_has_long_ended():
+    plant, position = Plant(noise=0.02), [50.0]
+
+    def sticky(u):
+        position[0] = u if abs(u - position[0]) > 4 else position[0]
+        return position[0]
+
+    plant.live(53, 1500, valve=sticky)
+    plant.said.clear()
+    y, _ = plant.live(53, 1000, valve=sticky)
+    assert np.ptp(y) > 1 and not plant.says("holding")
+    assert not plant.mpc.trusted and plant.mpc.confidence < 0.5
+    for ref in [55, 45] * 4:
+        plant.live(ref, 400)
+    assert plant.mpc.trusted

@@ -60,6 +60,15 @@ def test_the_peak_bounds_the_other_margins(learned):
     assert phase >= 0.99 * np.degrees(2 * np.arcsin(0.5 / peak))
 
 
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("path", [Path(1, (20, 15, 10), 2), Path(0.03, (10,), 12, 0, (1, 0))])
+def test_the_stated_peak_is_kept_however_little_noise_there_is(path, noise):
+    mpc, rig = SvmMpc((0, 100), (0, 100), 50), Rig(0, path, u=50, y=50, noise=noise)
+    for ref in 50, 58, 44, 54:
+        rig.control(mpc, ref, 400)
+    assert mpc.margins.peak < 1.03 * settings.DEFAULT.peak
+
+
 def test_a_stored_model_states_the_same_margins_in_seconds():
     mpc = SvmMpc((0, 100), (0, 100), 50, period=2.0)
     assert mpc.margins is None

@@ -31,7 +31,9 @@ def exact_law():
     whitening = 0.9 ** np.arange(80)
     taps = -whitening[1:], np.convolve(whitening, B)[:100], np.zeros(1)
     own, driven, start = (Term(*[None] * 4, 0, 100.0, True, each) for each in taps)
-    model = FittedModel(straight(2), [Equation(own, [driven], start, NOISE**2)], None, 1, 10, 10, 0, np.zeros(1))
+    model = FittedModel(
+        straight(2), [Equation(own, [driven], start, NOISE**2)], None, 1, 10, 10, 0, np.zeros(1)
+    )
     predictor = predictor_for(model, np.zeros((10, 2)), np.ones((1, 10)), DEFAULT)
     predictor = predictor._replace(signatures=load_signatures(model, 1))
     return no_law(1, 0, 1)._replace(modelled=True, predictor=predictor, time=5)

@@ -67,6 +67,12 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
         warnings.append(f"the data do not reach this value of {', '.join(outside)}")
     if model.period is None:
         warnings.append("the model has no period, so its times are in samples")
+    for name, speed in zip(model.inputs, model.top_speeds(), strict=True):
+        if speed < math.inf:
+            limit = (
+                f"{name} moves by {speed:.3g} a {'second' if model.period else 'sample'} at most"
+            )
+            warnings.append(f"{limit}, so the responses and the PID hold only for small moves")
     if relative is not None and (relative.diagonal() < 0.5).any():
         warnings.append("a relative gain below 0.5 speaks against pairing the signals as listed")
     try:
