@@ -66,6 +66,7 @@ class Candidate(NamedTuple):
     support: int  # the number of support vectors
     usable_rows: int
     time: int  # as in `Law`
+    stroke: float  # of its slowest actuator
     comparison: Comparison | None = None  # with the yardstick
     slowed: int = 0  # if not 0, it is the kept model, whose actuator slowed so many rows before
 
@@ -135,7 +136,9 @@ def rehearse() -> None:
 
 def _progress(model: FittedModel, law: Law) -> Progress:
     memory = int(law.predictor.outputs["memory"].max())
-    return Progress(model, model.curves, model.support, law.design.horizon, memory)
+    horizon, steps = law.design.horizon, law.design.steps
+    slowest = horizon * abs(steps[..., :horizon]).max(axis=(0, 2), initial=1.0)
+    return Progress(model, model.curves, model.support, horizon, memory, tuple(slowest.tolist()))
 
 
 def _candidate(
@@ -155,4 +158,5 @@ def _candidate(
         support=progress.model.support,
         usable_rows=int(np.count_nonzero(weights.any(axis=1))),
         time=int(law.time),
+        stroke=float(progress.model.strokes.max()),
     )

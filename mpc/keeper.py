@@ -28,7 +28,7 @@ class Keeper:
         self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
-        self._probed_from = 0.0  # the model in use, since a change was suspected
+        self._suspected = 0  # a change, since when there have been probes
 
     def take_stored(self, candidate: Candidate) -> None:
         self.accepted = candidate
@@ -70,8 +70,7 @@ class Keeper:
         return True
 
     def suspect_change(self, now: int) -> None:
-        time = self.accepted.time if self.accepted else 0
-        self._probed_from = now + self._settings.confirming * time
+        self._suspected = now
 
     def consider_successor(
         self, candidate: Candidate, began: int, now: int, standing: Standing
@@ -82,7 +81,7 @@ class Keeper:
         """
         if self.is_binding(began):
             earned = self._is_known(candidate) and _signs_fit(candidate, standing)
-            if not (earned and standing.failing and now >= self._probed_from):
+            if not (earned and standing.failing and self._is_probed(candidate, now)):
                 return False
         elif not self._is_plausible(candidate, standing):
             return False
@@ -93,9 +92,19 @@ class Keeper:
         return True
 
     def _has_few_rows(self, candidate: Candidate) -> bool:
-        """As after an actuator has slowed, when the history starts again but the model stays."""
+        """As after an actuator has slowed, when the history starts again but the model stays.
+
+        A fit that shows that finding to have been false is welcome all the same.
+        """
         assert self.accepted
-        return 2 * candidate.usable_rows < self.accepted.usable_rows
+        few = 2 * candidate.usable_rows < self.accepted.usable_rows
+        return few and 2 * candidate.stroke >= self.accepted.stroke
+
+    def _is_probed(self, candidate: Candidate, now: int) -> bool:
+        """For long enough to test both models."""
+        assert self.accepted
+        time = max(self.accepted.time, candidate.time)
+        return now >= self._suspected + self._settings.confirming * time
 
     def _is_plausible(self, candidate: Candidate, standing: Standing) -> bool:
         """A fit to a failed actuator can have either sign, but is seldom sure of it."""

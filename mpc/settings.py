@@ -20,7 +20,7 @@ class Settings(NamedTuple):
     outlier: float = 2.3  # deviations, from which a stretch of residuals counts for less
     refit: float = 0.18  # the share by which the data grow between fits
     slowing: float = 0.2  # by which a limit on an actuator's speed must cut the log of the variance
-    explaining: float = 4.0  # times less error than any gain and delay leave: then it has slowed
+    explaining: float = 3.0  # times less error than any gain and delay leave: then it has slowed
     # The SVM
     curvature: float = 1.1  # the most that a log slope is expected to vary over a whole range
     kernel_width: float = 0.28  # of the span of a signal's data

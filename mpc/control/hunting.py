@@ -146,6 +146,7 @@ def watch_input(
     hunting: Hunting, i: int, u: float, time: int, steady: bool, settings: Settings
 ) -> None:
     """A valve may rattle too quickly for any output to show it. A sound plan also swings thrice."""
+    hunting.inputs[i].streak *= steady
     if _swings_again(hunting.inputs, i, u, INPUT_SWING, time, steady, SWINGS + 1):
         for o in range(len(hunting.backoffs)):
             _back_off(hunting, o, settings)

@@ -48,6 +48,7 @@ class Progress(NamedTuple):
     support: int = 0  # vectors, that gave them
     horizon: int = 0  # of the plan that was designed for the model, if one was
     memory: int = 0  # steps, for which that model remembers
+    slowest: tuple[float, ...] = ()  # stroke that each actuator may be found to have
 
 
 def sensor_noise(y: Array, span: float, stated: float, settings: Settings) -> tuple[float, float]:
@@ -69,7 +70,7 @@ def fit_model(
     """Also return the data of each output's equation, which `fit_curves` needs."""
     strokes = last.model.strokes if last.model else np.zeros(known.inputs)
     model, sets = _fit_equations(rows, weights, strokes, last, known, settings)
-    others = speed.promising_strokes(rows, model, sets, settings)
+    others = speed.promising_strokes(rows, model, sets, last.slowest, settings)
     if others is None:
         return model, sets
     trial = _fit_equations(rows, weights, others, last, known, settings)
@@ -101,7 +102,7 @@ def slowed_model(
     assert kept.model
     model, before = kept.model, kept._replace(curves=kept.model.curves)
     sets = _data_sets(followed(rows, model.strokes), weights, before, known, settings)
-    strokes = speed.explaining_strokes(rows, model, sets, first, settings)
+    strokes = speed.explaining_strokes(rows, model, sets, first, kept.slowest, settings)
     return None if strokes is None else model._replace(strokes=strokes)
 
 

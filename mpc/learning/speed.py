@@ -6,6 +6,9 @@ that promises much is worth a whole fit.
 
 An actuator may also slow down after its plant was learned. Then the model is still right, and only
 a stroke has to be found, for which one large move is enough.
+
+A false finding slows the loop. So none is believed under which it would take the actuator over a
+horizon to move the output, or itself, by half its range: that looks too much like a stuck one.
 """
 
 import math
@@ -22,25 +25,27 @@ from ..settings import OTHER_STROKES, SLOWER_STROKES, SWITCHED, UNEXPLAINED, Set
 from . import seldom
 from .regression import CHUNK, Data, regressors, residuals
 
+type Limits = tuple[float, ...]  # of each input; none before the first design
+
 RIDGE = 1e-8  # of the diagonal, which only keeps the equations solvable
 
 
 def promising_strokes(
-    commands: Array, model: FittedModel, sets: list[Data], settings: Settings
+    commands: Array, model: FittedModel, sets: list[Data], slowest: Limits, settings: Settings
 ) -> Array | None:
     """The model's strokes, with the one change that promises most; or None if none does.
 
     commands: the recorded rows. sets: each output's data, as the model was fitted to them.
     """
     best, found = 0.0, None
-    for i in _limitable(commands, model):
+    for i in _limitable(commands, model, slowest):
         o = _witness(model, i)
         present, moves = model.strokes[i], abs(np.diff(commands[:, i]))
         if not present and model.equations[o].variance < (UNEXPLAINED * model.noise[o]) ** 2:
             continue
         shortest = 1 / moves.max()  # that would show
         others = max(present, shortest) * np.array(OTHER_STROKES)
-        others = np.unique(np.append(others[others > shortest], 0.0))
+        others = np.unique(np.append(others[(others > shortest) & (others < slowest[i])], 0.0))
         squares = _squares(commands[:, i], np.append(present, others), model, sets[o], o, i)
         promise = math.log(squares[0] / squares[1:].min()) - _hurdle(present, model, settings)
         if promise > best:
@@ -57,14 +62,19 @@ def fits_better(trial: FittedModel, model: FittedModel, settings: Settings) -> b
 
 
 def explaining_strokes(
-    commands: Array, model: FittedModel, sets: list[Data], first: int, settings: Settings
+    commands: Array,
+    model: FittedModel,
+    sets: list[Data],
+    first: int,
+    slowest: Limits,
+    settings: Settings,
 ) -> Array | None:
     """The model's strokes, with the one change that explains its errors from row `first` on.
 
     None if another gain and dead time would do nearly as well, as they do for a stuck actuator.
     """
     best, found = settings.explaining, None
-    for i in _limitable(commands, model):
+    for i in _limitable(commands, model, slowest):
         largest = abs(np.diff(commands[first:, i])).max(initial=0.0)
         if not largest:
             continue
@@ -76,7 +86,7 @@ def explaining_strokes(
         strokes = max(model.strokes[i], 1 / largest) * np.geomspace(*SLOWER_STROKES)
         squares = np.array([np.sum((shown - root * effect(each)) ** 2) for each in strokes])
         ratio = _left_by_rivals(shown, expected, root) / (squares.min() + settings.significance)
-        if ratio > best:
+        if ratio > best and strokes[squares.argmin()] < slowest[i]:
             best, found = ratio, model.strokes.copy()
             found[i] = strokes[squares.argmin()]
     return found
@@ -89,9 +99,9 @@ def _left_by_rivals(shown: Array, expected: Array, root: Array) -> float:
     return shown @ shown - (products**2 / (squares + 1e-100)).max()
 
 
-def _limitable(commands: Array, model: FittedModel) -> list[int]:
+def _limitable(commands: Array, model: FittedModel, slowest: Limits) -> list[int]:
     """The inputs that show an effect and are not switched: a relay's slow edges are just a lag."""
-    seen = np.flatnonzero(model.seen.any(axis=0)).tolist()
+    seen = np.flatnonzero(model.seen.any(axis=0)[: len(slowest)]).tolist()
     return [i for i in seen if len(np.unique(commands[:, i])) > SWITCHED or model.strokes[i]]
 
 
