@@ -326,6 +326,10 @@ def _judge_gain(trust: Trust, law: Law, o: int, significance: float, pending_eff
         state.gain = 0.0
     elif state.gain < 0:  # or a wrong sign could hold an input at its bound, where nothing tests it
         state.gain *= 1 - 1 / WINDOW
+    else:  # a great excess makes the moves so small that they could never refute all of it
+        state.gain = min(
+            state.gain, max(found.gain, 0.0) + math.sqrt(significance / (found.moved + 1e-9))
+        )
     return found.age
 
 
