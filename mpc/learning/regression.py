@@ -37,6 +37,7 @@ from ..settings import (
     OVERREACH,
     Settings,
 )
+from . import seldom
 from .prior import Prior, back_substitute, chain_precision, eliminate, weigh
 
 CHUNK = 512  # rows whose regressors are made at once, and so stay in the processor's cache
@@ -187,6 +188,8 @@ def _layouts(last: Equation | None, data: Data, settings: Settings) -> list[_Lay
             delay = max(delay, _late_response(errors, data.sums[k]))
         reach = max(reach, delay + FEWEST_AHEAD) if k else delay + min(reach, data.own_lags)
         edges = edges_around(delay, reach, settings.spacing ** (1 if driven else 2))
+        if not k and data.interval > 1:
+            edges = seldom.own_edges(data.interval, reach, settings.spacing**2)
         lags = edges[1:-1]
         scale = np.interp(lags, old.edges[1:-1], old.scale) if old else FIRST_SCALE / lags
         onsets = earliest, LONGEST if driven else earliest

@@ -8,6 +8,7 @@ known only up to the result before, so its term starts an interval back.
 import numpy as np
 
 from ..._native.jit import Array
+from ..model.regressors import Lags, spaced
 from ..settings import LATE_RESULT, LONGEST, PUNCTUAL
 
 
@@ -15,6 +16,13 @@ def interval_of(read: Array) -> int:
     """The rows between results, of late. A gap that does not recur is an outage."""
     gaps = np.diff(np.flatnonzero(read)[-PUNCTUAL - 1 :])
     return int(min(gaps.min(), LONGEST // 2)) if len(gaps) == PUNCTUAL else 1
+
+
+def own_edges(interval: int, last: int, ratio: float) -> Lags:
+    """Whole intervals apart. Finer bins would allow modes, even unstable, that no result shows."""
+    edges = np.append([0, interval - 1], interval * spaced(ratio)[1:])
+    edges = edges[edges <= LONGEST]
+    return edges[: max(np.searchsorted(edges, last) + 1, 4)]
 
 
 def bridged(values: Array, read: Array) -> Array:
