@@ -38,7 +38,7 @@ from .margins import LoopMargins, loop_margins
 from .model.fitted import FittedModel
 from .policy import Policy
 from .relay import Relay
-from .settings import FEWEST_ROWS, LONGEST, PIECE, PLAN_LIFE
+from .settings import FEWEST_ROWS, LAG_WATCH, LONGEST, PIECE, PLAN_LIFE
 from .storage import history_in, model_in, stored_history, stored_model
 from .tuning import Tuning
 from .workers import Scheduled, Worker
@@ -88,6 +88,7 @@ class Adaptive(Policy):
         self._arrived: Candidate | None = None  # it is considered when the step ends
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
+        self._lag = range(0)  # the rows in which an actuator may have slowed
         self._steps_since_copy = 0
         self._status, self._driving = state.flags["status"], state.flags["driving"]
         self._rows, verdict = state.log.state["rows"], state.trust.verdict
@@ -132,13 +133,15 @@ class Adaptive(Policy):
     def _learn(self, news: int) -> None:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, worker = self.learner, self.worker
+        if news & LAGGING:
+            self._note_lag()
         if self._fails_probation():
             self._return_to_last_good()
         elif news & CHANGED and learner.changed_at is None:
             self._suspect_change()
         elif self._arrived:
             self._consider(self._arrived)
-        elif not worker.busy and news & LAGGING and learner.changed_at is None:
+        elif not worker.busy and self._rows.item() in self._lag and learner.changed_at is None:
             self._ask_if_slowed()
         elif not worker.busy and learner.is_due(bool(news & EAGER)):
             self._ask()
@@ -155,17 +158,23 @@ class Adaptive(Policy):
         self._use(kept.law, LONGEST, False)
         self._ask()
 
+    def _note_lag(self) -> None:
+        """The moves came a while before they were missed, and may take longer still to show why."""
+        now, time = self._rows.item(), self.accepted.time if self.accepted else 0
+        began = now - int(self.state.trust.checks["since"].max()) - 2 * time
+        self._lag = range(self._lag.start if now in self._lag else began, now + LAG_WATCH * time)
+
     def _ask_if_slowed(self) -> None:
-        """Once in each response time. The moves came a while before they were missed."""
+        """Once in each response time."""
         kept = self.keeper.accepted
         if kept and self.learner.fresh >= max(kept.time, FEWEST_ROWS):
-            self._ask(kept.progress, int(self.state.trust.checks["since"].max()) + 2 * kept.time)
+            self._ask(kept.progress, self._rows.item() - self._lag.start)
 
     def _take_slowed(self, candidate: Candidate) -> None:
         """What was taken for loads was the actuator's doing."""
         self.learner.changed_at = self._rows_at_request - candidate.slowed
         self.learner.confirm_change()
-        self.keeper.accepted = candidate
+        self.keeper.accepted, self._lag = candidate, range(0)
         trust.start_over(self.state.trust)
         forget_loads(self.state.estimator)
         self._use(candidate.law, self._rows.item() - self._rows_at_request, True)
@@ -190,7 +199,8 @@ class Adaptive(Policy):
         if candidate.slowed:
             self._take_slowed(candidate)
         elif learner.changed_at is None:
-            if keeper.consider_refit(candidate, now, standing):
+            suspect = standing.failing or self._rows_at_request in self._lag
+            if keeper.consider_refit(candidate, now, standing._replace(failing=suspect)):
                 self._use(candidate.law, now - self._rows_at_request, False)
         elif keeper.consider_successor(candidate, learner.changed_at, now, standing):
             learner.confirm_change()

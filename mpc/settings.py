@@ -72,7 +72,7 @@ class Settings(NamedTuple):
     # Keeping a good model
     proving: float = 1.0  # times as long as it took to learn: then refits must agree with it
     agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band
-    confirming: float = 3.0  # response times of probing, before a new plant's model replaces it
+    confirming: float = 1.5  # response times of probing, before a new plant's model replaces it
     probation: float = 0.6  # the relative error at which a new model gives way to the last good one
 
 
@@ -143,6 +143,7 @@ UNEXPLAINED = 1.3  # times the sensor's noise: with smaller residuals, no limit 
 OTHER_STROKES = 0.5, 0.75, 0.92, 1.08, 1.4, 2, 3, 4.5, 7, 10, 15, 23, 35  # over the present one
 SLOWER_STROKES = 1.5, 300.0, 40  # likewise, for one that has slowed: least, most and how many
 SWITCHED = 32  # an input that has taken no more values than this is not examined
+LAG_WATCH = 4  # response times after a move has fallen short, for which that is looked into
 DARING = 1.15  # times the speed that was found is asked for, so that a quicker actuator shows
 
 # The SVM
@@ -203,7 +204,7 @@ SUREST = 1e-3  # the least relative error, when an input's reach is earned
 UNMODELLED = 0.03  # of a step response: an error that no posterior knows of, in a forecast's band
 
 # The plan
-ITERATIONS, GOOD_ENOUGH = 8, 1e-6  # from the last plan; the share of the cost worth a step
+ITERATIONS, GOOD_ENOUGH = 12, 1e-6  # from the last plan; the share of the cost worth a step
 PLAN_LIFE = 10  # steps for which an old plan may stand in for a new one
 STEADY_MOVES, STEADY_SHARE = 2, 0.5  # a set point ramps after so many moves that are so alike
 NEAR = 0.01  # an error beyond this and the noise may be called out of reach,

@@ -59,7 +59,8 @@ class Sensitivity:
         told = self._at_once.copy()
         for o, share in enumerate(waits / (1 + waits)):
             told[:, o] -= share * self._transform(self._answers[o], share)
-        return 1 - (self._effects * told).sum(axis=3).reshape(len(told), -1).T
+        removed = np.einsum("foqi,foqi->oqf", self._effects, told)
+        return np.asarray(1 - removed, np.complex128).reshape(-1, len(told))
 
     def _transform(self, bends: Array, share: float = 1.0) -> Spectra:
         """Of the sequences that have these bends, times shareʲ. The frequencies come first."""

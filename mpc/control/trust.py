@@ -115,7 +115,6 @@ def start_over(trust: Trust) -> None:
 
 def reopen(trust: Trust) -> int:
     """The model must prove itself again. Return the steps since its predictions last held."""
-    trust.innovations[:] = trust.effects[:] = 0.0
     trust.verdict["reopened"], trust.checks["tested"] = True, 0
     return int(trust.checks["since"].max())
 

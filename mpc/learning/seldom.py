@@ -19,8 +19,8 @@ def interval_of(read: Array) -> int:
 
 
 def own_edges(interval: int, last: int, ratio: float) -> Lags:
-    """Whole intervals apart. Finer bins would allow modes, even unstable, that no result shows."""
-    edges = np.append([0, interval - 1], interval * spaced(ratio)[1:])
+    """Half an interval apart or more, since finer bins allow modes that no result would show."""
+    edges = np.append([0, interval - 1], interval + interval // 2 * spaced(ratio))
     edges = edges[edges <= LONGEST]
     return edges[: max(np.searchsorted(edges, last) + 1, 4)]
 

@@ -96,7 +96,7 @@ def _left_by_rivals(shown: Array, expected: Array, root: Array) -> float:
     """The least squares under any gain and any longer dead time. root: of the rows' weights."""
     products = np.correlate(root * shown, expected, "full")[len(shown) - 1 :]
     squares = np.correlate(root**2, expected**2, "full")[len(shown) - 1 :]
-    return shown @ shown - (products**2 / (squares + 1e-100)).max()
+    return float(shown @ shown - (products**2 / (squares + 1e-100)).max())
 
 
 def _limitable(commands: Array, model: FittedModel, slowest: Limits) -> list[int]:
