@@ -60,7 +60,7 @@ class Sensitivity:
         for o, share in enumerate(waits / (1 + waits)):
             told[:, o] -= share * self._transform(self._answers[o], share)
         removed = np.einsum("foqi,foqi->oqf", self._effects, told)
-        return np.asarray(1 - removed, np.complex128).reshape(-1, len(told))
+        return np.asarray(1 - removed.reshape(-1, len(told)), np.complex128)
 
     def _transform(self, bends: Array, share: float = 1.0) -> Spectra:
         """Of the sequences that have these bends, times shareʲ. The frequencies come first."""
