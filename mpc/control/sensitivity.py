@@ -60,13 +60,13 @@ class Sensitivity:
         for o, share in enumerate(waits / (1 + waits)):
             told[:, o] -= share * self._transform(self._answers[o], share)
         removed = np.einsum("foqi,foqi->oqf", self._effects, told)
-        return np.asarray(1 - removed.reshape(-1, len(told)), np.complex128)
+        return 1 - removed.reshape(-1, len(told))
 
     def _transform(self, bends: Array, share: float = 1.0) -> Spectra:
         """Of the sequences that have these bends, times shareʲ. The frequencies come first."""
         faded = bends * share ** np.arange(bends.shape[-1])
         sums = np.tensordot(self._waves, faded, (1, -1))
-        return (sums.T / (1 - share * self._waves[:, 1]) ** 2).T
+        return np.asarray(sums.T / (1 - share * self._waves[:, 1]) ** 2, np.complex128).T
 
 
 def apparent_dead_times(steps: Array, seen: Flags) -> Array:
