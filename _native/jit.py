@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from .references import Reference, image_of, outline, type_of
 
 Array = NDArray[np.float64]
+Complex = NDArray[np.complex128]
 Records = Any  # a structured array; one of length 1 holds scalars that compiled code may change
 Kinds = tuple[Callable[[], Any], ...]  # such as int, float and `vector`
 

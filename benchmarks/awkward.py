@@ -48,7 +48,7 @@ def band_holds(case, system, mpc, k):
     """Whether a copy of the plant, given the rest of the plan, ends within each output's band."""
     (ahead, path), twin = mpc.path, system.copy()
     for n in range(int(ahead[-1])):
-        u = planned_inputs(mpc.policy.state.planner, mpc.policy.law.value, n)
+        u = planned_inputs(mpc.policy.state.planner, mpc.policy.law, n)
         advance(twin, np.r_[u, case.measured[k]], case.load[min(k + n, len(case.load) - 1)])
     return abs(twin.y + case.noise[k - 1] - path[-1]) <= mpc.band[-1]
 

@@ -138,7 +138,7 @@ def compare(name, case, equations):
         return runs[-1]
 
     first = timed({})
-    function = quadratic(equations, first.simulation, first.mpc.policy.law.value.design)
+    function = quadratic(equations, first.simulation, first.mpc.policy.law.design)
     peers = {"CasADi": with_casadi(function, equations is lags)}
     last = timed(peers | ({"DAQP": with_daqp(function)} if equations is lags else {}))
     assert np.ptp(last.commands, axis=1).max() < 1e-3, "the peers disagree"

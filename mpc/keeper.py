@@ -15,7 +15,7 @@ import math
 from .candidate import Candidate, Sealed
 from .control.trust import Standing
 from .learning.acceptance import Responses
-from .settings import Settings
+from .settings import LAG_WATCH, Settings
 
 
 class Keeper:
@@ -24,6 +24,7 @@ class Keeper:
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
         self.yardstick: Sealed[Responses] | None = None
+        self.lag = range(0)  # the rows in which an actuator may have slowed
         self._settings = settings
         self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
         self._began = 0  # learning the plant as it is now
@@ -38,8 +39,21 @@ class Keeper:
     def is_binding(self, row: int) -> bool:
         return row >= self._binding_from
 
-    def is_on_probation(self, row: int) -> bool:
-        return self._last_good is not None and not self.is_binding(row)
+    def fails_probation(self, row: int, misfit: float) -> bool:
+        on_probation = self._last_good is not None and not self.is_binding(row)
+        return on_probation and misfit > self._settings.probation
+
+    def note_lag(self, now: int, since: int) -> None:
+        """Moves have had too little effect, for so many steps.
+
+        They came a while before they were missed, and may take longer still to show why.
+        """
+        time = self.accepted.time if self.accepted else 0
+        began = self.lag.start if now in self.lag else now - since - 2 * time
+        self.lag = range(began, now + LAG_WATCH * time)
+
+    def take_slowed(self, candidate: Candidate) -> None:
+        self.accepted, self.lag = candidate, range(0)
 
     def take_back(self) -> Candidate:
         """Return the last good model, which is accepted and binding again."""
@@ -49,11 +63,13 @@ class Keeper:
         assert self.accepted
         return self.accepted
 
-    def consider_refit(self, candidate: Candidate, now: int, standing: Standing) -> bool:
+    def consider_refit(
+        self, candidate: Candidate, asked: int, now: int, standing: Standing
+    ) -> bool:
         """Return whether it is accepted. While predictions fail, the latest rows are suspect."""
         comparison, binding = candidate.comparison, self.is_binding(now)
         agrees = comparison is not None and comparison.agrees
-        if binding and (standing.failing or not agrees):
+        if binding and (standing.failing or asked in self.lag or not agrees):
             return False
         if binding and comparison and not comparison.surer and self._has_few_rows(candidate):
             return False

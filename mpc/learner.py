@@ -40,8 +40,8 @@ class Learner:
         """Fit only to so many of the latest rows and those to come, until that is settled."""
         self.changed_at, self._last = max(self.history.total - since, 0), self._no_progress
 
-    def confirm_change(self) -> None:
-        self._start_before = self.history.start
+    def confirm_change(self, row: int) -> None:
+        self._start_before, self.changed_at = self.history.start, row
         self.history, self.changed_at = self._history_since_the_change(), None
 
     def undo_change(self, kept: Candidate) -> None:

@@ -35,10 +35,8 @@ class Settings(NamedTuple):
     staleness: float = 2.0  # response times, for which a reading that should have moved is ignored
     # The margin
     peak: float = 2.2  # of the sensitivity, to keep which each surprise is withheld for a while
-    mistiming: float = (
-        0.75  # apparent dead times, by which the effect of a move may come early or late
-    )
-    backoff: float = 0.25  # response times, by which that first grows when the loop hunts
+    mistiming: float = 0.75  # apparent dead times, by which a move may act early or late
+    backoff: float = 0.25  # response times, by which the withholding first grows in a hunt
     precaution: float = 0.3  # likewise, after a move whose effect has not come
     wariness: float = 0.4  # likewise, for as long as it has not
     # The cost of a move
@@ -172,7 +170,7 @@ RISE_MARKS = 0.15, 0.6  # the shares of a rise, through which its line is drawn
 SMOOTHING = 0.1  # of a response time: an output is averaged over that, to count its swings
 LEAST_SWING, SWING_BAND = 0.015, 5.0  # of such a swing, beyond so many deviations; a range spans 2
 USUAL_MEMORY = 100  # response times, in which that deviation may grow
-PROBE_SWING = 0.15  # and beyond this, while doublets are moving it
+PROBE_SWING = 0.15  # by which such a swing must be larger, while doublets are moving it
 INPUT_SWING = 0.4  # the least that counts
 DISTURBED = 0.05  # a measured disturbance that moves by more than this excuses a swing
 SWINGS = 3  # in a row make hunting,
@@ -180,10 +178,7 @@ SHRINKING, GROWING = 0.6, 4.0  # if each is between these multiples of the last
 SLOWEST_SWING = 4  # response times; a swing may also last twice as long as the one before
 ALARM = 2  # swings, of two response times or more, for which a loop must be quiet again
 CYCLES = 4  # regular swings in a row make a limit cycle, however slow
-CYCLE_GROWTH, CYCLE_SLOWING = (
-    1.4,
-    4,
-)  # the most from swing to swing of a limit cycle: size, and time
+CYCLE_GROWTH, CYCLE_SLOWING = 1.4, 4  # the most from one such swing to the next: size, and time
 SLOWEST_CYCLE = 40  # response times, that one of its swings may last
 DISTRUST = 10  # as `ALARM`, before a loop that has hunted or cycled is trusted again
 MOST_BACKOFF, RECOVERY = 1.0, 7  # response times: its limit, and of good moves that wear it off

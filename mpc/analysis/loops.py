@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array, compiled
+from ..._native.jit import Array, Complex, compiled
 from ..._native.vectors import clip
 from .linear import strengths
 from .nyquist import gain_margin, phase_margin
-from .path import Complex, Path
+from .path import Path
 from .process import Linear, Paths, advance, at_rest
 
 PEAK, PEAK_ELSEWHERE = 2.0, 4.0  # of the sensitivity: at the operating point, and at the others

@@ -7,8 +7,7 @@ import math
 
 import numpy as np
 
-from ..._native.jit import Array
-from .path import Complex
+from ..._native.jit import Array, Complex
 
 
 def gain_margin(loop: Complex) -> float:

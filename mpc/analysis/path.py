@@ -9,11 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..._native.jit import Array
+from ..._native.jit import Array, Complex
 
-Complex = NDArray[np.complex128]
 INTEGRATOR = -1e-13  # the pole that stands for one at zero
 NOTICEABLE = 0.02  # of the gain: an inverse response or an overshoot from which there is one
 LEFT = 0.007  # and what is left of a mode when it has died away

@@ -16,7 +16,7 @@ import numpy as np
 from ..._native.jit import Array, Records, compiled, portable, records
 from ..._native.vectors import add_scaled, clip, dot, fill, finite
 from ..model.curves import slope, unwarp, warp
-from ..settings import LOADS, LONGEST, STALE, TAILS, WILDEST, Settings
+from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
 from .law import Law, top_speed
 from .log import Log, recent
 from .screen import (
@@ -26,6 +26,7 @@ from .screen import (
     how_much_coarser,
     how_much_noisier,
     is_overdue,
+    is_stale,
     owes,
 )
 
@@ -169,12 +170,10 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     expected: float = unwarp(curves, channel, before + own + forced + load)
     if not (abs(expected) < WILDEST or abs(expected) < abs(last)):
         expected = last
-    steepness = slope(curves, channel, last)
-    effect = sensor.gap_effect + forced
-    gate = settings.spike * sensor.deviation
+    steepness, effect = slope(curves, channel, last), sensor.gap_effect + forced
+    gate, patience = settings.spike * sensor.deviation, settings.staleness * law.time
     owed = abs(owes(estimator.screens, o, reading, forced * min(sensor.lasting, LONGEST)))
-    may_be_old = reading == estimator.screens[o].last and sensor.gap < settings.staleness * law.time
-    if may_be_old and min(owed, abs(expected - reading) - gate) > STALE:
+    if sensor.gap < patience and is_stale(estimator.screens, o, reading, expected, gate):
         reading = math.nan
     gate += max(abs(effect), owed) / steepness
     used = believes(estimator.screens, o, reading, reading - expected, gate, law.design.horizon)
@@ -183,13 +182,8 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     unit, error = sensor.deviation * steepness, change - own - forced - load
     sensor.behind, sensor.unit, sensor.jump, sensor.surprise = 1, unit, 0.0, 0.0
     sensor.new_echo = forced - estimator.echo[o, 0] if used else 0.0
-    timing = settings.mistiming * law.predictor.outputs[o].delay * (forced - sensor.forced) / unit
-    sensor.mistimed = max(timing**2, sensor.mistimed * (1 - 1 / max(law.time, 2)))
-    sensor.forced = forced
+    excused = _excused(estimator, law, o, settings)
     if used:
-        noisier = how_much_noisier(estimator.screens, o, sensor.deviation)
-        coarser = how_much_coarser(estimator.screens, o, sensor.deviation)
-        excused = sensor.mistimed + settings.noisiness * (max(noisier, coarser) ** 2 - 1)
         _weigh_bank(estimator, law, o, error, load, excused)
         spread = estimator.gaps[o * LOADS + sensor.likeliest].spread
         sensor.surprise = error / unit / math.sqrt(spread + settings.excused * sensor.mistimed)
@@ -203,6 +197,18 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
         sensor.gap_effect, sensor.gap_load = effect, sensor.gap_load + load
     else:
         sensor.gap_effect = sensor.gap_load = 0.0
+
+
+@portable
+def _excused(estimator: Estimator, law: Law, o: int, settings: Settings) -> float:
+    """Enter a step. Return the variance that a mistimed move or a worse sensor could cause."""
+    sensor, forced = estimator.sensors[o], estimator.forced[o, 0]
+    shift = settings.mistiming * law.predictor.outputs[o].delay
+    timing, sensor.forced = shift * (forced - sensor.forced) / sensor.unit, forced
+    sensor.mistimed = max(timing**2, sensor.mistimed * (1 - 1 / max(law.time, 2)))
+    noisier = how_much_noisier(estimator.screens, o, sensor.deviation)
+    coarser = how_much_coarser(estimator.screens, o, sensor.deviation)
+    return sensor.mistimed + settings.noisiness * (max(noisier, coarser) ** 2 - 1)
 
 
 @portable
@@ -224,8 +230,7 @@ def _weigh_bank(
 ) -> None:
     """Enter the mixture's error. Predictors are judged by Student's t, so no likelihood is 0.
 
-    excused: the variance that a mistimed move or a worse sensor could cause. Such an error says
-        little about loads, and to take it for one would make the loop ring.
+    An error that is `excused` says little about loads: to take it for one would make the loop ring.
     """
     sensor, chances, total = estimator.sensors[o], estimator.chances[o], 0.0
     quietest = 1 + estimator.gaps[o * LOADS].squares

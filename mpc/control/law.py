@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._native.jit import Array, portable
+from ..._native.jit import Array, Records, portable
 from ..._native.references import outline
 from ..model.curves import Curves, straight
 from ..model.fitted import FittedModel
@@ -111,6 +111,12 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
 def top_speed(law: Law, i: int) -> float:
     """The most that an input's actuator is taken to move in a step."""
     return 1 / law.design.inputs[i].stroke if law.design.inputs[i].stroke else math.inf
+
+
+@portable
+def largest_move(law: Law, limits: Records, i: int, stride: int) -> float:
+    """The most that an input may be asked to move in a step."""
+    return min(limits[i].rate * stride, top_speed(law, i))
 
 
 def _length(model: FittedModel, delay: int, horizon: int, foresight: int) -> int:

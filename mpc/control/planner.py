@@ -31,7 +31,7 @@ from ..settings import (
 from . import economy
 from .cost import Cost, error
 from .economy import Economy, empty_economy
-from .law import Law, no_law, top_speed
+from .law import Law, largest_move, no_law
 from .newton import Newton, empty_newton, factorise, newton_step
 from .problem import Problem, empty_problem, improver
 from .trust import Trust
@@ -116,7 +116,7 @@ def start_from(planner: Planner, law: Law, limits: Records, now: Array, stride: 
     """Set the bounds of the next plan, and its first guess, given the inputs as they are now."""
     curves, design, cost, inputs = law.curves, law.design, planner.problem.cost, len(limits)
     for i in range(inputs):
-        facts, rate = design.inputs[i], min(limits[i].rate * stride, top_speed(law, i))
+        facts, rate = design.inputs[i], largest_move(law, limits, i, stride)
         base = planner.bases[i] = clip(now[i] - planner.added[i], -1.0, 1.0)
         present, steepness = warp(curves, i, now[i]), slope(curves, i, now[i])
         usable = facts.seen and not facts.contrary

@@ -21,7 +21,7 @@ from ..signals import (
     take_readings,
 )
 from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, screen, trust
-from .law import Law, top_speed
+from .law import Law, largest_move, top_speed
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
 # What `prepare` has to tell the learner, as the bits of one number:
@@ -257,7 +257,7 @@ def _command(state: State, law: Law) -> None:
         # The next plan takes the doublet away again, but not the creep.
         plan.levels[0, i] -= clip(plan.levels[0, i], -creep, creep)
         wanted = clip(plan.levels[0, i], abs(level) - 1, 1 - abs(level)) + level
-        rate = min(signals.limits.inputs[i].rate * state.clock[0].stride, top_speed(law, i))
+        rate = largest_move(law, signals.limits.inputs, i, state.clock[0].stride)
         signals.command[i] = clip(wanted, now[i] - rate, now[i] + rate)
         plan.added[i] = signals.command[i] - plan.levels[0, i]
 

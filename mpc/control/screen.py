@@ -30,6 +30,7 @@ from ..settings import (
     QUANTUM_NOISE,
     QUIETEST,
     SMALLEST_SPIKE,
+    STALE,
     UNREST,
     UNREST_KEPT,
     WILDEST,
@@ -121,6 +122,13 @@ def owes(screens: Records, o: int, reading: float, due: float) -> float:
     owed, repeated = screen.owed + due, reading == screen.last
     stood, screen.owed = repeated or screen.owed != 0, owed if repeated else 0.0
     return owed if stood else 0.0
+
+
+@portable
+def is_stale(screens: Records, o: int, reading: float, expected: float, gate: float) -> bool:
+    """Whether it has stood still through a large move. gate: the most that noise could hide."""
+    missing = min(abs(screens[o].owed), abs(expected - reading) - gate)
+    return reading == screens[o].last and missing > STALE
 
 
 @portable

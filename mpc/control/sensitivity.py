@@ -13,14 +13,11 @@ sensitivity. Any predictor of the bank may come to be in charge, so the worst of
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..._native.jit import Array
+from ..._native.jit import Array, Complex
 from ..model.fitted import Flags
 from ..settings import HESITATIONS, MOVES, POINTS, RISE_MARKS
 from .design import Design
-
-type Spectra = NDArray[np.complex128]
 
 SLOWEST_WAVE = 4  # times the length of the responses, in a radian of the lowest frequency
 DESIGN_FREQUENCIES = 80
@@ -51,7 +48,7 @@ class Sensitivity:
         self._effects = (plant @ np.linalg.inv(a))[:, :, None] / open_loop[..., None]
         self._at_once = self._transform(self._answers)
 
-    def given(self, waits: Array) -> Spectra:
+    def given(self, waits: Array) -> Complex:
         """(loops, frequencies): of each output, under each predictor.
 
         waits: the steps for which each output's surprises are withheld.
@@ -62,7 +59,7 @@ class Sensitivity:
         removed = np.einsum("foqi,foqi->oqf", self._effects, told)
         return 1 - removed.reshape(-1, len(told))
 
-    def _transform(self, bends: Array, share: float = 1.0) -> Spectra:
+    def _transform(self, bends: Array, share: float = 1.0) -> Complex:
         """Of the sequences that have these bends, times shareʲ. The frequencies come first."""
         faded = bends * share ** np.arange(bends.shape[-1])
         sums = np.tensordot(self._waves, faded, (1, -1))

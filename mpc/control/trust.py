@@ -113,9 +113,13 @@ def start_over(trust: Trust) -> None:
     relent(trust.hunting)
 
 
-def reopen(trust: Trust) -> int:
-    """The model must prove itself again. Return the steps since its predictions last held."""
+def reopen(trust: Trust) -> None:
+    """The model must prove itself again."""
     trust.verdict["reopened"], trust.checks["tested"] = True, 0
+
+
+def failing_since(trust: Trust) -> int:
+    """The steps since the predictions last held."""
     return int(trust.checks["since"].max())
 
 

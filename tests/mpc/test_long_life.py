@@ -47,7 +47,7 @@ class Plant(Rig):
 
     @property
     def gain(self):
-        design = self.mpc.policy.law.value.design
+        design = self.mpc.policy.law.design
         return design.steps[0, 0, design.horizon - 1]
 
 
@@ -276,7 +276,7 @@ def test_news_is_withheld_as_by_a_first_order_filter():
     """The plan's forecast, against the estimator's filtered along the times that they are for."""
     plant, ahead, wait = Plant(noise=0.02), 12, 6.0
     plant.live(50, 100)
-    law, state = plant.mpc.policy.law.value, plant.mpc.policy.state.estimator
+    law, state = plant.mpc.policy.law, plant.mpc.policy.state.estimator
     random, whole, told = np.random.default_rng(0), [], []
 
     def forecast(coming, steps):

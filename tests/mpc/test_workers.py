@@ -64,8 +64,8 @@ def test_a_loop_in_real_time_gives_the_commands_of_a_simulation(pace, threads):
 
 def in_mid_fit():
     mpc = SvmMpc((0, 1), (0, 1), period=PERIOD)
-    y, _ = run(mpc, until=lambda: mpc.policy.modelled and mpc.policy.worker.busy)
-    assert mpc.policy.worker.busy
+    y, _ = run(mpc, until=lambda: mpc.policy.modelled and mpc.policy.steward.worker.busy)
+    assert mpc.policy.steward.worker.busy
     return mpc, y
 
 
@@ -132,7 +132,7 @@ def settle(mpc, y, ref, samples, seed=0):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_lost_request_is_made_again_although_the_plant_stands_still(seed):
     mpc = SvmMpc((-1, 1), (-1, 1), seed=seed)
-    worker = mpc.policy.worker = Forgetful(None)
+    worker = mpc.policy.steward.worker = Forgetful(None)
     y, before, worker.losses = settle(mpc, 0.0, 0.0, 300, seed), mpc.policy.model, 4
     settle(mpc, y, 0.8, 2500, seed)
     assert worker.losses == 0 and mpc.policy.model.rows > before.rows + 2000
@@ -141,20 +141,20 @@ def test_a_lost_request_is_made_again_although_the_plant_stands_still(seed):
 @pytest.mark.parametrize("ref", [-0.9, 0.9])
 def test_with_no_new_model_an_input_still_earns_its_whole_range(ref):
     mpc = SvmMpc((-1, 1), (-1, 1))
-    worker = mpc.policy.worker = Forgetful(None)
+    worker = mpc.policy.steward.worker = Forgetful(None)
     y, worker.losses = settle(mpc, 0.0, 0.0, 150), 1000
-    assert mpc.policy.law.value.design.inputs["most"] < 0.7
+    assert mpc.policy.law.design.inputs["most"] < 0.7
     assert settle(mpc, y, ref, 1500) == pytest.approx(ref, abs=0.01)
 
 
 def test_a_change_is_noted_once_while_its_models_are_refused(monkeypatch):
     mpc = SvmMpc((-1, 1), (-1, 1))
     y = settle(mpc, settle(mpc, 0.0, 0.3, 300), -0.3, 200)
-    monkeypatch.setattr(mpc.policy.keeper, "consider_successor", lambda *_: False)
+    monkeypatch.setattr(mpc.policy.steward.keeper, "consider_successor", lambda *_: False)
     noted = set()
     for ref in np.repeat([0.3, -0.3] * 10, 30):
         y += 0.1 * (3 * mpc.step(y, ref).item() - y)
-        noted.add(mpc.policy.learner.changed_at)
+        noted.add(mpc.policy.steward.learner.changed_at)
     assert len(noted - {None}) == 1
 
 

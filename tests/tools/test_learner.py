@@ -136,7 +136,7 @@ def asked():
     mpc, y = SvmMpc((0, 1), (0, 1)), 0.0
     for k in range(900):
         y += 0.2 * (mpc.step(y, 0.3 + k // 50 % 2 * 0.4).item() * (1 + (k > 400)) - y)
-    return mpc.policy.learner.request(mpc.policy.keeper.yardstick)
+    return mpc.policy.steward.learner.request(mpc.policy.steward.keeper.yardstick)
 
 
 @pytest.fixture
@@ -213,6 +213,14 @@ def test_a_request_gives_the_same_model_after_its_journey(asked):
     arrived = messages.to_request(iter(messages.from_request(asked)).__next__)
     assert learn(arrived).law == learn(asked).law
     assert learn(arrived).comparison == learn(asked).comparison
+
+
+def test_no_part_of_a_request_is_left_behind(asked):
+    whole = asked._replace(history=asked.history.with_fault(500), kept=asked.last, lagging=40)
+    arrived = messages.to_request(iter(messages.from_request(whole)).__next__)
+    assert all(whole) and all(whole.history) and all(arrived)
+    assert (arrived.history, arrived.lagging) == (whole.history, 40)
+    assert arrived.kept.value.horizon == whole.kept.value.horizon
 
 
 @given(st.lists(st.binary(max_size=200), max_size=8), st.integers(1, 300))

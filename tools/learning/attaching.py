@@ -47,8 +47,8 @@ def learning_in(worker: Worker | None, controller: object) -> Iterator[None]:
         return
     from ...mpc.workers import Scheduled
 
-    policy.worker = worker
+    policy.steward.worker = worker
     try:
         yield
     finally:
-        policy.worker = Scheduled(policy.period)
+        policy.steward.worker = Scheduled(policy.period)

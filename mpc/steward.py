@@ -1,0 +1,152 @@
+"""Between samples, asks for models and brings in those that the keeper accepts."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._native.packing import Packed, pack
+from .candidate import Candidate, Setup, as_saved, settled
+from .control import trust
+from .control.estimator import forget_loads
+from .control.law import LAW, Law, no_law
+from .control.log import rows_since
+from .control.sample import CHANGED, EAGER, INFORMATIVE, LAGGING
+from .control.state import PROBING, State
+from .keeper import Keeper
+from .learner import Learner
+from .learning.history import History
+from .model.fitted import FittedModel
+from .settings import FEWEST_ROWS, LONGEST, PIECE
+from .workers import Worker
+
+
+class Calls(NamedTuple):
+    """Compiled functions, each bound to its part of the state."""
+
+    adopt: Callable[[Any, int, bool], None]
+    mark_probes: Callable[[], None]
+    restart_probes: Callable[[], None]
+
+
+class Steward:
+    """Times are in rows of the log, which has one for each step."""
+
+    def __init__(self, state: State, calls: Calls, setup: Setup, worker: Worker) -> None:
+        inputs, disturbances, outputs = map(len, state.signals.limits)
+        self.learner = Learner(History(inputs, inputs + disturbances + outputs, outputs), setup)
+        self.keeper, self.worker = Keeper(state.settings), worker
+        self.arrived: Candidate | None = None  # it is considered when the step ends
+        self._state, self._calls = state, calls
+        self._rows, self._misfit = state.log.state["rows"], state.trust.verdict["misfit"]
+        self._rows_copied = 0  # from the log to the history
+        self._rows_at_request = 0
+        self._steps_since_copy = 0
+        self._use(pack(no_law(inputs, disturbances, outputs)), 0, False)
+
+    def history(self) -> History:
+        """Up to the latest step."""
+        return self.learner.history.extended(rows_since(self._state.log, self._rows_copied))
+
+    def start_from(self, history: History, setup: Setup, model: FittedModel | None) -> None:
+        """The model is run as it is. If there is none, one is fitted now."""
+        self.learner, self.keeper = Learner(history, setup), Keeper(setup.settings)
+        if model:
+            self.keeper.take_stored(as_saved(model, history, setup))
+        elif history.total >= FEWEST_ROWS:
+            self.keeper.take_stored(settled(history, setup))
+        if accepted := self.keeper.accepted:
+            self.learner.take(accepted)
+            self._state.trust.verdict["kept"] = self.keeper.is_binding(0)
+            self._use(accepted.law, LONGEST, accepted.modelled)
+
+    def count(self, news: int) -> None:
+        """A step has ended."""
+        if news & INFORMATIVE:
+            self.learner.fresh += 1
+        self._steps_since_copy += 1
+        if self._steps_since_copy >= PIECE:
+            self._copy_rows()
+
+    def learn(self, news: int) -> None:
+        """Do at most one thing that takes time, so that no sample stands out."""
+        learner, keeper, idle = self.learner, self.keeper, not self.worker.busy
+        now, unchanged = self._rows.item(), learner.changed_at is None
+        if news & LAGGING:
+            keeper.note_lag(now, trust.failing_since(self._state.trust))
+        if keeper.fails_probation(now, self._misfit.item()):
+            self._return_to_last_good()
+        elif news & CHANGED and unchanged:
+            self._suspect_change()
+        elif self.arrived:
+            self._consider(self.arrived)
+        elif idle and now in keeper.lag and unchanged:
+            self._ask_if_slowed()
+        elif idle and learner.is_due(bool(news & EAGER)):
+            self._ask()
+
+    def _return_to_last_good(self) -> None:
+        self._copy_rows()
+        kept = self.keeper.take_back()
+        self.learner.undo_change(kept)
+        trust.start_over(self._state.trust)
+        self._use(kept.law, LONGEST, False)
+        self._ask()
+
+    def _suspect_change(self) -> None:
+        self.keeper.suspect_change(self._rows.item())
+        self._copy_rows()
+        self.learner.suspect_change(trust.failing_since(self._state.trust))
+        trust.reopen(self._state.trust)
+        self._calls.restart_probes()
+        self._ask()
+
+    def _ask_if_slowed(self) -> None:
+        """Once in each response time."""
+        kept = self.keeper.accepted
+        if kept and self.learner.fresh >= max(kept.time, FEWEST_ROWS):
+            self._ask(kept=kept.progress, lagging=self._rows.item() - self.keeper.lag.start)
+
+    def _ask(self, **more: Any) -> None:
+        """more: of the `Request`."""
+        self._copy_rows()
+        self._calls.mark_probes()
+        self._state.trust.verdict["kept"] = self.keeper.is_binding(self._rows_copied)
+        self.arrived, self._rows_at_request = None, self._rows_copied
+        self.worker.begin(self.learner.request(self.keeper.yardstick)._replace(**more))
+
+    def _consider(self, candidate: Candidate) -> None:
+        """Usually a candidate is a refit. While a change is suspected, it is a possible successor.
+
+        If that is refused, the old law is adopted again, since probes grow only at an adoption.
+        """
+        state, learner, keeper, now = self._state, self.learner, self.keeper, self._rows.item()
+        probing, asked = state.flags["status"].item() == PROBING, self._rows_at_request
+        standing = trust.standing(state.trust, probing, state.settings)
+        self.arrived = None
+        learner.take(candidate)
+        if candidate.slowed:
+            learner.confirm_change(asked - candidate.slowed)
+            keeper.take_slowed(candidate)
+            trust.start_over(state.trust)
+            forget_loads(state.estimator)  # they were the actuator's doing
+            self._use(candidate.law, now - asked, True)
+        elif learner.changed_at is None:
+            if keeper.consider_refit(candidate, asked, now, standing):
+                self._use(candidate.law, now - asked, False)
+        elif keeper.consider_successor(candidate, learner.changed_at, now, standing):
+            learner.confirm_change(learner.changed_at)
+            trust.start_over(state.trust)
+            self._calls.restart_probes()
+            self._use(candidate.law, now - asked, False)
+        elif keeper.accepted:
+            if state.trust.verdict["sound"].item():
+                learner.dismiss_change(keeper.accepted)
+                trust.forgive(state.trust)
+            self._use(keeper.accepted.law, LONGEST, False)  # its own rows have no effect left
+
+    def _copy_rows(self) -> None:
+        self.learner.history = self.history()
+        self._rows_copied, self._steps_since_copy = self._rows.item(), 0
+
+    def _use(self, law: bytes, elapsed: int, stored: bool) -> None:
+        self.law: Packed[Law] = Packed(LAW, law)
+        self._calls.adopt(self.law.argument, elapsed, stored)
