@@ -28,6 +28,7 @@ OFF = {
     "an actuator's speed": {"slowing": 1e12, "explaining": 1e12},
     "the allowance for a worse sensor": {"noisiness": 0.0},
     "ignoring a stale reading": {"staleness": 0.0},
+    "setting a fault's rows aside": {"mending": 0.0},
     "confirming a change": {"confirming": 0.0},
     "mistiming": {"mistiming": 0.0},
     "backing off": {"backoff": 0.0},

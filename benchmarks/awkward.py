@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import gmean
-from svmpc.mpc import SvmMpc
 from svmpc.mpc.control.planner import planned_inputs
 
 from .awkward_plants import WITHHELD, advance, experiment
 from .awkward_rivals import amigo_gains, pid, searched_gains
 from .figure import Figure
+from .lives import controller
 
 SEEDS = range(3000, 3050)
 EARLY = 500  # samples
@@ -56,8 +56,7 @@ def band_holds(case, system, mpc, k):
 def control(case, seed, bands=False, **tuning):
     """The true outputs, the inputs, and the verdicts on the bands."""
     system, measured = case.system.copy(), case.measured.shape[1] > 0
-    ranges = [(-1, 1)] * case.inputs, [(-1, 1)] * len(system.y)
-    mpc = SvmMpc(*ranges, seed=seed, d_range=(-1, 1) if measured else None, **tuning)
+    mpc = controller(case, seed, **tuning)
     y, u, held = np.empty_like(case.ref), np.empty_like(case.load), []
     u[:, case.inputs :] = case.measured
     checked = set(np.random.default_rng(seed).choice(case.judged, BAND_CHECKS if bands else 0))

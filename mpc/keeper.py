@@ -4,6 +4,9 @@ While a model is young, every candidate does. A trusted one becomes the yardstic
 stood for long enough it is binding, and a refit must agree with it. Only a surer model then takes
 over that role, so the model cannot walk away in small steps.
 
+While an actuator has no effect, no refit is taken. If the binding model then holds again, those
+rows are never learned from.
+
 A plant that has really changed is learned afresh, from the rows since then. The old model stays in
 use until it has failed on probes too and the new one is known well, and for good if it proves right
 after all. The new one is then on probation: if it fails before it is binding, the last good model
@@ -15,7 +18,7 @@ import math
 from .candidate import Candidate, Sealed
 from .control.trust import Standing
 from .learning.acceptance import Responses
-from .settings import LAG_WATCH, Settings
+from .settings import LAG_WATCH, STUCK, Settings
 
 
 class Keeper:
@@ -29,6 +32,7 @@ class Keeper:
         self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
+        self._fault = range(0)  # the rows since an actuator failed, until the model holds again
         self._suspected = 0  # a change, since when there have been probes
 
     def take_stored(self, candidate: Candidate) -> None:
@@ -42,6 +46,23 @@ class Keeper:
     def fails_probation(self, row: int, misfit: float) -> bool:
         on_probation = self._last_good is not None and not self.is_binding(row)
         return on_probation and misfit > self._settings.probation
+
+    def note_fault(self, now: int, since: int) -> None:
+        """Moves have had no effect, for so many steps."""
+        if self.accepted and self._settings.mending and not self._fault:
+            self._fault = range(now - since - self.accepted.time, now + 1)
+
+    def ended_fault(self, now: int, misfit: float) -> int | None:
+        """Enter a step. If the binding model has come through a fault, return its first row."""
+        fault, settings = self._fault, self._settings
+        if not (fault and self.accepted and self.is_binding(now)):
+            self._fault = range(0)
+        elif misfit > settings.misfit / 2:
+            self._fault = range(fault.start, now + 1 + int(settings.mending * self.accepted.time))
+        elif now >= fault.stop:
+            self._fault = range(0)
+            return fault.start
+        return None
 
     def note_lag(self, now: int, since: int) -> None:
         """Moves have had too little effect, for so many steps.
@@ -69,7 +90,8 @@ class Keeper:
         """Return whether it is accepted. While predictions fail, the latest rows are suspect."""
         comparison, binding = candidate.comparison, self.is_binding(now)
         agrees = comparison is not None and comparison.agrees
-        if binding and (standing.failing or asked in self.lag or not agrees):
+        suspect = standing.failing or self._fault or asked in self.lag
+        if binding and (suspect or not agrees or self._knows_less(candidate)):
             return False
         if binding and comparison and not comparison.surer and self._has_few_rows(candidate):
             return False
@@ -107,6 +129,11 @@ class Keeper:
         self.yardstick, self._binding_from = None, math.inf
         return True
 
+    def _knows_less(self, candidate: Candidate) -> bool:
+        """Such a model may agree as far as the yardstick goes, and be absurd beyond that."""
+        assert self.accepted
+        return not self.accepted.known <= candidate.known
+
     def _has_few_rows(self, candidate: Candidate) -> bool:
         """As after an actuator has slowed, when the history starts again but the model stays.
 
@@ -117,9 +144,13 @@ class Keeper:
         return few and 2 * candidate.stroke >= self.accepted.stroke
 
     def _is_probed(self, candidate: Candidate, now: int) -> bool:
-        """For long enough to test both models."""
+        """For long enough to test both models.
+
+        The weaker the plant seems, the likelier a failed actuator is, and the safer it is to wait.
+        """
         assert self.accepted
-        time = max(self.accepted.time, candidate.time)
+        kept = candidate.comparison.weakest if candidate.comparison else 1.0
+        time = max(self.accepted.time, candidate.time) / min(max(kept, STUCK), 1.0)
         return now >= self._suspected + self._settings.confirming * time
 
     def _is_plausible(self, candidate: Candidate, standing: Standing) -> bool:

@@ -59,4 +59,6 @@ class Learner:
     def _history_since_the_change(self) -> History:
         if self.changed_at is None:
             return self.history
-        return self.history._replace(start=max(self.changed_at, self.history.start))
+        start, faults = max(self.changed_at, self.history.start), self.history.faults
+        earlier = tuple((began, ended) for began, ended in faults if ended <= start)
+        return self.history._replace(start=start, faults=earlier)  # later ones were the change

@@ -70,6 +70,7 @@ class Settings(NamedTuple):
     # Keeping a good model
     proving: float = 1.0  # times as long as it took to learn: then refits must agree with it
     agreement: float = 0.15  # of a response's peak: by so much they may differ, beyond its band
+    mending: float = 2.0  # response times for which failed predictions must hold, to end a fault
     confirming: float = 1.5  # response times of probing, before a new plant's model replaces it
     probation: float = 0.6  # the relative error at which a new model gives way to the last good one
 
@@ -177,15 +178,15 @@ SWINGS = 3  # in a row make hunting,
 SHRINKING, GROWING = 0.6, 4.0  # if each is between these multiples of the last
 SLOWEST_SWING = 4  # response times; a swing may also last twice as long as the one before
 ALARM = 2  # swings, of two response times or more, for which a loop must be quiet again
-CYCLES = 4  # regular swings in a row make a limit cycle, however slow
-CYCLE_GROWTH, CYCLE_SLOWING = 1.4, 4  # the most from one such swing to the next: size, and time
-SLOWEST_CYCLE = 40  # response times, that one of its swings may last
+CYCLES, REGULAR = 5, 0.84  # swings in a row make a limit cycle, if their sizes are so alike
+CYCLE_SLOWING = 2.5  # times as long as the last, that one of those may take
+CYCLE_SMOOTHING, LEAST_CYCLE, CYCLE_BAND = 0.5, 0.018, 4.0  # for a cycle, as those above are
 DISTRUST = 10  # as `ALARM`, before a loop that has hunted or cycled is trusted again
-MOST_BACKOFF, RECOVERY = 1.0, 7  # response times: its limit, and of good moves that wear it off
+MOST_BACKOFF, RECOVERY = 0.6, 7  # response times: its limit, and of good moves that wear it off
 WILD_SWING = 0.5  # that limit grows by as much again for each such size of the swings
 ONSET = 0.5  # response times, in which a precaution builds up; a load looks the same at first
 RELENTING = 0.5  # the share of it that outlasts the change to a model of a new plant
-BACKOFF_CAUTION = 10.0  # times its square: the relative variance that the model is taken to have
+BACKOFF_CAUTION = 3.0  # times its square: the relative variance that the model is taken to have
 
 # The design of the plan
 CERTAIN = 2.0  # deviations, by which a response must differ from zero

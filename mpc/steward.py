@@ -9,7 +9,7 @@ from .control import trust
 from .control.estimator import forget_loads
 from .control.law import LAW, Law, no_law
 from .control.log import rows_since
-from .control.sample import CHANGED, EAGER, INFORMATIVE, LAGGING
+from .control.sample import CHANGED, EAGER, INFORMATIVE, LAGGING, UNANSWERED
 from .control.state import PROBING, State
 from .keeper import Keeper
 from .learner import Learner
@@ -69,10 +69,15 @@ class Steward:
     def learn(self, news: int) -> None:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, keeper, idle = self.learner, self.keeper, not self.worker.busy
-        now, unchanged = self._rows.item(), learner.changed_at is None
+        now, misfit, unchanged = self._rows.item(), self._misfit.item(), learner.changed_at is None
         if news & LAGGING:
-            keeper.note_lag(now, trust.failing_since(self._state.trust))
-        if keeper.fails_probation(now, self._misfit.item()):
+            keeper.note_lag(now, self._failing_since())
+        if news & UNANSWERED:
+            keeper.note_fault(now, self._failing_since())
+        if (began := keeper.ended_fault(now, misfit)) is not None:
+            self._copy_rows()
+            learner.history = learner.history.with_fault(began)
+        if keeper.fails_probation(now, misfit):
             self._return_to_last_good()
         elif news & CHANGED and unchanged:
             self._suspect_change()
@@ -82,6 +87,9 @@ class Steward:
             self._ask_if_slowed()
         elif idle and learner.is_due(bool(news & EAGER)):
             self._ask()
+
+    def _failing_since(self) -> int:
+        return trust.failing_since(self._state.trust)
 
     def _return_to_last_good(self) -> None:
         self._copy_rows()
@@ -94,7 +102,7 @@ class Steward:
     def _suspect_change(self) -> None:
         self.keeper.suspect_change(self._rows.item())
         self._copy_rows()
-        self.learner.suspect_change(trust.failing_since(self._state.trust))
+        self.learner.suspect_change(self._failing_since())
         trust.reopen(self._state.trust)
         self._calls.restart_probes()
         self._ask()

@@ -106,7 +106,8 @@ def adopt(estimator: Estimator, law: Law, log: Log, elapsed: int) -> None:
     for o in range(len(estimator.sensors)):
         sensor, new = estimator.sensors[o], law.predictor.outputs[o]
         # What the bank expects must not come to count for more, or an old load would run away.
-        kept = min(sensor.lasting / new.lasting, 1.0) if finite(new.lasting) else 0.0
+        # If it would count for twice as much, it is of another kind, and is never corrected.
+        kept = clip(2 * sensor.lasting / new.lasting - 1, 0.0, 1.0) if finite(new.lasting) else 0.0
         for j in range(max(sensor.memory, new.memory)):
             still = elapsed + j < new.memory
             estimator.own[o, j] = law.predictor.pending_own[o, elapsed + j] if still else 0.0
@@ -176,7 +177,7 @@ def correct(estimator: Estimator, law: Law, o: int, reading: float, settings: Se
     if sensor.gap < patience and is_stale(estimator.screens, o, reading, expected, gate):
         reading = math.nan
     gate += max(abs(effect), owed) / steepness
-    used = believes(estimator.screens, o, reading, reading - expected, gate, law.design.horizon)
+    used = believes(estimator.screens, law, o, reading, reading - expected, gate)
     estimator.expected[o], estimator.now[channel] = expected, reading if used else expected
     change = warp(curves, channel, estimator.now[channel]) - before
     unit, error = sensor.deviation * steepness, change - own - forced - load

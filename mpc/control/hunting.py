@@ -6,35 +6,39 @@ hardly shrink. An output's swings must be larger than its noise and its usual lo
 slows the answer to surprises and makes moves dearer.
 
 A sticky valve or a coarse sensor makes a limit cycle that is too slow to count so, and that backing
-off would not cure. Regular swings therefore only cost trust.
+off would not cure. Regular swings therefore only cost trust. A refit takes such a cycle for loads,
+so here only the sensor's noise is allowed for.
 
 Hunting usually begins with a move that the plant answers late, so that backs the loop off a little
 at once. Only moves that go as predicted wear a backoff off: a quiet hold proves nothing.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.fft import irfft, rfft
 
-from ..._native.jit import Array, Records, portable, records
+from ..._native.jit import Array, Records, portable
 from ..settings import (
     ALARM,
-    CYCLE_GROWTH,
+    CYCLE_BAND,
     CYCLE_SLOWING,
+    CYCLE_SMOOTHING,
     CYCLES,
     DISTRUST,
     DISTURBED,
     GROWING,
     INPUT_SWING,
+    LEAST_CYCLE,
     LEAST_SWING,
     MOST_BACKOFF,
     ONSET,
     PROBE_SWING,
     RECOVERY,
+    REGULAR,
     RELENTING,
     SHRINKING,
-    SLOWEST_CYCLE,
     SLOWEST_SWING,
     SMOOTHING,
     SWING_BAND,
@@ -43,38 +47,24 @@ from ..settings import (
     WILD_SWING,
     Settings,
 )
+from .swings import Likeness, empty_swings, has_swung, smooth
 
 
 class Hunting(NamedTuple):
     outputs: Records  # their swings
     inputs: Records  # likewise
-    smoothed: Array  # (outputs,)
+    cycles: Records  # the outputs' swings again, under more smoothing
+    distrust: Array  # (outputs,) steps for which its swings still cost trust
     usual: Array  # the least `unavoidable` of late, since a refit may take hunting for loads
     backoffs: Array  # in response times
     disturbances: Array  # where each was when it last moved
 
 
 def empty_hunting(inputs: int, disturbances: int, outputs: int) -> Hunting:
-    smoothed, backoffs = np.zeros((2, outputs))
+    distrust, backoffs = np.zeros((2, outputs))
     usual, resting = np.full(outputs, np.inf), np.zeros(disturbances)
-    return Hunting(_swings(outputs), _swings(inputs), smoothed, usual, backoffs, resting)
-
-
-def _swings(count: int) -> Records:
-    return records(
-        count,
-        rising=bool,
-        turned=float,  # where the present swing began
-        farthest=float,  # that it has gone
-        age=int,  # steps since it was noticed
-        excused=bool,  # a set point, a disturbance or a person had a part in it
-        last_size=float,  # of the last swing that was not excused
-        last_age=int,
-        streak=int,  # such swings in a row
-        alarm=int,  # steps for which the signal still counts as hunting
-        alike=int,  # swings in a row that were regular, as a limit cycle's are
-        distrust=int,  # steps for which either kind still costs trust
-    )
+    swings = empty_swings(outputs), empty_swings(inputs), empty_swings(outputs)
+    return Hunting(*swings, distrust, usual, backoffs, resting)
 
 
 def unavoidable(shocks: Array, deviations: Array, time: int) -> Array:
@@ -82,7 +72,7 @@ def unavoidable(shocks: Array, deviations: Array, time: int) -> Array:
 
     shocks: their responses to a unit innovation. time: the plant's response time.
     """
-    share, size = _smoothing(time), 8 * time
+    share, size = 1 / (1 + SMOOTHING * time), 8 * time
     kernel = share * (1 - share) ** np.arange(size // 2)
     smoothed = irfft(rfft(shocks[:, :time], size) * rfft(kernel, size))
     return deviations * np.linalg.norm(smoothed, axis=1)
@@ -91,8 +81,9 @@ def unavoidable(shocks: Array, deviations: Array, time: int) -> Array:
 def relent(hunting: Hunting) -> None:
     """There is a model of a new plant, which may have removed the cause."""
     hunting.backoffs[:] *= RELENTING
-    for swings in hunting.outputs, hunting.inputs:
-        swings["streak"] = swings["alarm"] = swings["alike"] = swings["distrust"] = 0
+    hunting.distrust[:] = 0
+    for swings in hunting.outputs, hunting.inputs, hunting.cycles:
+        swings["streak"] = swings["alarm"] = 0
 
 
 @portable
@@ -108,7 +99,7 @@ def has_hunted(hunting: Hunting) -> int:
     """An output that has lately done so, or cycled; or −1."""
     found = -1
     for o in range(len(hunting.outputs)):
-        found = o if hunting.outputs[o].distrust else found
+        found = o if hunting.distrust[o] else found
     return found
 
 
@@ -136,9 +127,28 @@ def watch_output(
     hunting: Hunting, o: int, y: float, harmless: float, time: int, steady: bool, settings: Settings
 ) -> None:
     """Enter a step. steady: only the plant, the plan and any probe are moving the outputs."""
-    hunting.smoothed[o] += (y - hunting.smoothed[o]) * _smoothing(time)
-    if _swings_again(hunting.outputs, o, hunting.smoothed[o], harmless, time, steady, SWINGS):
+    hunting.distrust[o] = max(hunting.distrust[o] - 1, 0.0)
+    smooth(hunting.outputs, o, y, SMOOTHING * time)
+    if not _swings_quickly(hunting.outputs, o, harmless, time, steady, SWINGS):
+        return
+    hunts = hunting.outputs[o].streak >= SWINGS
+    if hunts:
         _back_off(hunting, o, settings)
+    if hunts or hunting.distrust[o]:
+        _distrust(hunting.outputs, o, time, hunting)
+
+
+@portable
+def watch_cycle(hunting: Hunting, o: int, y: float, noise: float, time: int, steady: bool) -> None:
+    """Enter a step. noise: the deviation that the readings show, whatever the model says."""
+    cycle, lag = hunting.cycles[o], CYCLE_SMOOTHING * time
+    harmless = LEAST_CYCLE + CYCLE_BAND * noise / math.sqrt(1 + 2 * lag)
+    alike = Likeness(REGULAR, 1 / REGULAR, CYCLE_SLOWING * cycle.last_age + time)
+    cycle.streak *= steady
+    smooth(hunting.cycles, o, y, lag)
+    swung = has_swung(hunting.cycles, o, harmless, steady, alike)
+    if swung and cycle.streak >= (SWINGS if hunting.distrust[o] else CYCLES):
+        _distrust(hunting.cycles, o, time, hunting)
 
 
 @portable
@@ -147,7 +157,9 @@ def watch_input(
 ) -> None:
     """A valve may rattle too quickly for any output to show it. A sound plan also swings thrice."""
     hunting.inputs[i].streak *= steady
-    if _swings_again(hunting.inputs, i, u, INPUT_SWING, time, steady, SWINGS + 1):
+    hunting.inputs[i].value = u
+    swung = _swings_quickly(hunting.inputs, i, INPUT_SWING, time, steady, SWINGS + 1)
+    if swung and hunting.inputs[i].streak > SWINGS:
         for o in range(len(hunting.backoffs)):
             _back_off(hunting, o, settings)
 
@@ -165,11 +177,6 @@ def watch_moves(
 
 
 @portable
-def _smoothing(time: int) -> float:
-    return 1 / (1 + SMOOTHING * time)
-
-
-@portable
 def _back_off(hunting: Hunting, o: int, settings: Settings) -> None:
     """Small swings may be a sticky valve's, which a still slower loop would only lengthen."""
     most = MOST_BACKOFF * (1 + hunting.outputs[o].last_size / WILD_SWING)
@@ -177,41 +184,20 @@ def _back_off(hunting: Hunting, o: int, settings: Settings) -> None:
 
 
 @portable
-def _swings_again(
-    swings: Records, k: int, value: float, harmless: float, time: int, steady: bool, enough: int
+def _swings_quickly(
+    swings: Records, k: int, harmless: float, time: int, steady: bool, enough: int
 ) -> bool:
-    """Enter a signal's step. Return whether a swing has ended that makes `enough` in a row."""
+    """Enter a signal's step. Return whether a swing has ended. `enough` in a row raise alarm."""
     swing = swings[k]
-    swing.age, swing.excused = swing.age + 1, swing.excused or not steady
-    swing.alarm, swing.distrust = max(swing.alarm - 1, 0), max(swing.distrust - 1, 0)
-    if swing.age > max(SLOWEST_SWING * time, 2 * swing.last_age):
-        swing.streak = 0
-    if swing.age > min(SLOWEST_CYCLE * time, CYCLE_SLOWING * swing.last_age + time):
-        swing.alike = 0
-    if (value > swing.farthest) == swing.rising:
-        swing.farthest = value
-    if abs(value - swing.farthest) <= harmless:
+    longest = float(max(SLOWEST_SWING * time, 2 * swing.last_age))
+    if not has_swung(swings, k, harmless, steady, Likeness(SHRINKING, GROWING, longest)):
         return False
-    counts = not swing.excused
-    if counts:
-        _count_swing(swings, k, time, enough)
-    swing.turned, swing.farthest = swing.farthest, value
-    swing.rising, swing.age, swing.excused = not swing.rising, 0, False
-    return counts and swing.streak >= enough
+    if swing.streak >= enough or swing.alarm:
+        swing.alarm = ALARM * max(2 * time, swing.last_age)
+    return True
 
 
 @portable
-def _count_swing(swings: Records, k: int, time: int, enough: int) -> None:
-    swing = swings[k]
-    size, last, lasted = (
-        abs(swing.farthest - swing.turned),
-        swing.last_size,
-        max(2 * time, swing.age),
-    )
-    swing.streak = swing.streak + 1 if SHRINKING * last < size < GROWING * last else 1
-    swing.alike = swing.alike + 1 if SHRINKING * last < size < CYCLE_GROWTH * last else 1
-    swing.last_size, swing.last_age = size, swing.age
-    if swing.streak >= enough or swing.alarm:
-        swing.alarm = ALARM * lasted
-    if swing.streak >= enough or swing.alike >= CYCLES or swing.distrust:
-        swing.distrust = max(swing.distrust, DISTRUST * lasted)
+def _distrust(swings: Records, o: int, time: int, hunting: Hunting) -> None:
+    quiet = DISTRUST * max(2 * time, swings[o].last_age)
+    hunting.distrust[o] = max(hunting.distrust[o], quiet)

@@ -82,6 +82,8 @@ def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings:
     noise = (preferences.weights * variances).max()
     design = design_for(response, seen, delays, typical, noise, preferences, settings)
     design.inputs["stroke"] = model.strokes / DARING
+    rises = abs(np.diff(design.steps[..., : design.horizon], prepend=0.0)).max(axis=2)
+    predictor.outputs["quickest"] = 2 * rises.sum(axis=1)
     if foresight == LONGEST:  # an unstable plant gains no margin by waiting
         apparent = apparent_dead_times(design.steps[..., : design.horizon], seen)
         predictor.outputs["delay"] = apparent

@@ -42,6 +42,7 @@ def idle_predictor(drivers: int, deviations: Array, lags: int = 1) -> Predictor:
         memory=int,  # lags
         deviation=float,  # of the innovations
         lasting=float,  # how far a unit innovation moves the output in the end
+        quickest=float,  # the most that the inputs could move it in a step
         delay=float,  # its apparent dead time; 0 if the plant is unstable
         wait=float,  # steps for which its surprises are withheld, to keep the margin
     )

@@ -30,6 +30,7 @@ INFORMATIVE = 2  # its row has something to teach
 EAGER = 4  # the controller is waiting for a better model
 CHANGED = 8  # the plant has changed
 LAGGING = 16  # moves have too little effect
+UNANSWERED = 32  # or none
 
 
 @compiled
@@ -89,7 +90,7 @@ def prepare(state: State, law: Law, applied: Array) -> int:
             eager |= sensor.likeliest > TYPICAL_LOAD and not verdict.kept
         _watch_outcome(state, law)
         _prepare_plan(state, law)
-    troubles = CHANGED * verdict.changed + LAGGING * verdict.lagging
+    troubles = CHANGED * verdict.changed + LAGGING * verdict.lagging + UNANSWERED * verdict.stuck
     return STEPPED + INFORMATIVE * informative + EAGER * eager + troubles
 
 
@@ -185,8 +186,12 @@ def _estimate(state: State, law: Law) -> None:
 
 @portable
 def wait_for(state: State, law: Law, o: int) -> float:
-    """The steps for which an output's surprises are withheld. An unstable plant cannot wait."""
-    delay, gap = law.predictor.outputs[o].delay, state.estimator.screens[o].usual_gap
+    """The steps for which an output's surprises are withheld. An unstable plant cannot wait.
+
+    A gap between results counts as a dead time, until each result shows most of a move's effect.
+    """
+    delay = law.predictor.outputs[o].delay
+    gap = min(state.estimator.screens[o].usual_gap, law.time)
     wariness = state.settings.wariness * trust.shortfall(state.trust, o)
     backoff = (state.trust.hunting.backoffs[o] + wariness) * law.time
     return law.predictor.outputs[o].wait + gap + backoff if delay else 0.0
@@ -291,6 +296,8 @@ def _watch_outcome(state: State, law: Law) -> None:
         harmless = hunting.harmless_swing(watch, o, law.unavoidable[o], noisier, law.time, probing)
         y = now[len(now) - len(sensors) + o]
         hunting.watch_output(watch, o, y, harmless, law.time, steady, settings)
+        noise = math.sqrt(state.estimator.screens[o].variance)
+        hunting.watch_cycle(watch, o, y, noise, law.time, steady and not probing)
     for i in range(len(watch.inputs)):
         hunting.watch_input(watch, i, now[i], law.time, steady and not probing, settings)
 

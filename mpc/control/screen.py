@@ -6,7 +6,8 @@
 - Nor has a sensor whose value changes only on a regular cycle, until that comes round.
 - A reading that stands still through a large move may be old, so it is ignored for a while. When it
   then catches up, that is no spike.
-- A failure code jumps out of the range, and then repeats or stays far out.
+- A failure code jumps out of the range, and then repeats. Or it jumps far out, faster than the
+  inputs could drive the plant.
 
 Whatever is not believed counts as a missing reading.
 """
@@ -35,6 +36,7 @@ from ..settings import (
     UNREST_KEPT,
     WILDEST,
 )
+from .law import Law
 
 SOUND, FROZEN, OUT_OF_RANGE = range(3)  # what is wrong with the readings that a sensor gives
 
@@ -67,19 +69,16 @@ def empty_screens(outputs: int) -> Records:
 
 
 @portable
-def believes(
-    screens: Records, o: int, reading: float, error: float, gate: float, horizon: int
-) -> bool:
+def believes(screens: Records, law: Law, o: int, reading: float, error: float, gate: float) -> bool:
     """Enter a reading, which is NaN if there is none.
 
     error: of its prediction. gate: the largest that the noise and the inputs could cause.
-    horizon: of the plan, or 0. An absurd reading that keeps changing is believed after so long.
     """
     screen = screens[o]
     repeated, varied = reading == screen.last, screen.varied
     screen.since += 1
     if finite(reading):
-        screen.fault = _fault(screens, o, reading, error, horizon)
+        screen.fault = _fault(screens, law, o, reading)
     believed = finite(reading) and screen.fault == SOUND and _confirmed(screens, o, error, gate)
     if finite(reading) and screen.fault == SOUND:
         _note_habits(screens, o, reading)
@@ -132,9 +131,12 @@ def is_stale(screens: Records, o: int, reading: float, expected: float, gate: fl
 
 
 @portable
-def _fault(screens: Records, o: int, reading: float, error: float, horizon: int) -> int:
+def _fault(screens: Records, law: Law, o: int, reading: float) -> int:
+    """An absurd reading that keeps changing is believed after a horizon."""
     screen = screens[o]
-    if abs(reading) > WILDEST and abs(error) > ABSURD and screen.unread < horizon:
+    possible = ABSURD + law.predictor.outputs[o].quickest * screen.since
+    absurd = screen.fault == OUT_OF_RANGE or abs(reading - screen.last) > possible
+    if absurd and abs(reading) > WILDEST and screen.unread < law.design.horizon:
         screen.last, screen.doubts = reading, max(screen.doubts, 1)
         return OUT_OF_RANGE
     if reading != screen.last:

@@ -98,6 +98,7 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         reopened=bool,  # a change is suspected, so probes are to test the model
         kept=bool,  # refits must agree with the model, so they cannot follow a weaker plant
         lagging=bool,  # moves have had less effect than a kept model expects
+        stuck=bool,  # they have had none
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
@@ -154,7 +155,8 @@ def adopt(trust: Trust, law: Law, doubt: float, settings: Settings) -> None:
 def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
     """Enter a step."""
     verdict, memory = trust.verdict[0], max(2 * law.time, SHORTEST_MEMORY)
-    verdict.misfit, verdict.changed, verdict.strained, verdict.lagging = 0.0, False, False, False
+    verdict.misfit = 0.0
+    verdict.changed = verdict.strained = verdict.lagging = verdict.stuck = False
     for o in range(len(sensors)):
         state = trust.checks[o]
         age = _enter(trust, law, sensors, o, settings.significance)
@@ -172,6 +174,8 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
             gain *= min(state.failing / memory, 1.0)
         verdict.misfit = max(verdict.misfit, math.sqrt(gain**2 + state.missed**2))
         verdict.strained |= state.gain != 0
+        verdict.stuck |= 1 + state.gain < STUCK
+    verdict.stuck &= verdict.misfit > settings.misfit
     conclude(trust, settings)
 
 

@@ -25,6 +25,7 @@ class Responses(NamedTuple):
 class Comparison(NamedTuple):
     agrees: bool
     surer: bool  # its bands are no wider
+    weakest: float  # the least share of its effect that an input has kept, of either sign
     same_signs: bool  # each input still pushes the outputs the same way, on the whole
 
 
@@ -45,10 +46,13 @@ def compared(new: Responses, proved: Responses, settings: Settings) -> Compariso
     products = (steps * old).sum(axis=2, keepdims=True)
     strength = (products / ((old**2).sum(axis=2, keepdims=True) + 1e-100)).clip(1, STRONGER)
     allowed = CERTAIN * old_bands + settings.agreement * peaks
+    had = ((old / peaks) ** 2).sum(axis=(0, 2)) + 1e-9
+    kept = (products / peaks**2).sum(axis=(0, 2)) + 1e-9
     return Comparison(
         agrees=bool((abs(steps / strength - old) <= allowed).all()),
         surer=bool(np.sum((bands / peaks) ** 2) <= np.sum((old_bands / peaks) ** 2)),
-        same_signs=bool(((products / peaks**2).sum(axis=0) >= 0).all()),
+        weakest=float(abs(kept / had).min()),
+        same_signs=bool((kept >= 0).all()),
     )
 
 

@@ -71,7 +71,8 @@ def explaining_strokes(
 ) -> Array | None:
     """The model's strokes, with the one change that explains its errors from row `first` on.
 
-    None if another gain and dead time would do nearly as well, as they do for a stuck actuator.
+    None if another gain and dead time would do nearly as well, or a step that nobody commanded.
+    One of those fits an actuator that has failed.
     """
     best, found = settings.explaining, None
     for i in _limitable(commands, model, slowest):
@@ -81,11 +82,14 @@ def explaining_strokes(
         o = _witness(model, i)
         data, root = sets[o], np.sqrt(sets[o].weights[first:] / model.equations[o].variance)
         effect = partial(_effect, commands[:, i], first, model, data, o, i)
-        expected = effect(model.strokes[i])
+        earlier = effect(math.inf)  # of the moves before these rows
+        expected = effect(model.strokes[i]) - earlier
         shown = root * (residuals(model.equations[o], data)[first:] + expected)
         strokes = max(model.strokes[i], 1 / largest) * np.geomspace(*SLOWER_STROKES)
-        squares = np.array([np.sum((shown - root * effect(each)) ** 2) for each in strokes])
-        ratio = _left_by_rivals(shown, expected, root) / (squares.min() + settings.significance)
+        squares = np.array([np.sum((shown - root * (effect(x) - earlier)) ** 2) for x in strokes])
+        load = np.append(model.equations[o].drivers[i].taps, 0 * shown)[: len(shown)]
+        left = min(_left_by_rivals(shown, each, root) for each in (expected, load))
+        ratio = left / (squares.min() + settings.significance)
         if ratio > best and strokes[squares.argmin()] < slowest[i]:
             best, found = ratio, model.strokes.copy()
             found[i] = strokes[squares.argmin()]
@@ -93,7 +97,7 @@ def explaining_strokes(
 
 
 def _left_by_rivals(shown: Array, expected: Array, root: Array) -> float:
-    """The least squares under any gain and any longer dead time. root: of the rows' weights."""
+    """The least squares if that effect has any size, and any delay. root: of the rows' weights."""
     products = np.correlate(root * shown, expected, "full")[len(shown) - 1 :]
     squares = np.correlate(root**2, expected**2, "full")[len(shown) - 1 :]
     return float(shown @ shown - (products**2 / (squares + 1e-100)).max())

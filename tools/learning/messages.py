@@ -19,9 +19,9 @@ def from_request(request: Request) -> list[bytes]:
 
 
 def to_request(receive: Callable[[], bytes]) -> Request:
-    sizes, listed, start, faults, total, lagging = pickle.loads(receive())
+    (inputs, channels, outputs), listed, start, faults, total, lagging = pickle.loads(receive())
     last, setup, yardstick, kept = (pickle.loads(receive()) for _ in range(4))
     pieces = tuple(Piece(first, receive(), activity) for first, activity in listed)
-    history = History(*sizes, pieces, start, faults, total)
+    history = History(inputs, channels, outputs, pieces, start, faults, total)
     yardstick, kept = (each and Sealed(each) for each in (yardstick, kept))
     return Request(history, Sealed(last), Sealed(setup), yardstick, kept, lagging)

@@ -41,9 +41,7 @@ def spare_loop(scenario: Scenario) -> rt.Loop:
     if scenario.controller.learns and (policy := learning_part(controller)):
         from ...mpc.workers import Scheduled
 
-        policy.steward.worker = Scheduled(
-            None
-        )  # a model comes soon, whatever the period
+        policy.steward.worker = Scheduled(None)  # a model comes soon, whatever the period
     noise = [_NOISE * (x.range[1] - x.range[0]) for x in scenario.readings]
     device = SimDevice(SteppedSimulation(_Lags(scenario), scenario.period, noise=noise))
     device.arm(np.array([each.low for each in rules.inputs]), None)
