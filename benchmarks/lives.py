@@ -38,6 +38,7 @@ class Score(NamedTuple):
     error: float = np.nan  # over the PI's, from the first trouble on
     hunting: int = 0  # samples
     trusted_hunting: int = 0
+    unforeseen: int = 0  # of the hunting samples, those before any hunt has begun its third swing
     trusted_before: float = np.nan  # the share of the samples between learning and trouble
     exception: str = ""
 
@@ -61,17 +62,20 @@ def turns(y):
     return found
 
 
-def hunts(y):
-    """For each sample of a steady stretch, whether it is among swings that do not shrink."""
+def hunts(y, skipped=0):
+    """For each sample of a steady stretch, whether it is among swings that do not shrink.
+
+    skipped: so many of the first of those are left out.
+    """
     flags, at = np.zeros(len(y), bool), turns(y.tolist())[1:]  # the first is only the start
     swings = abs(np.diff(y[at]))
     for k in range(len(swings) - SWINGS + 1):
         if swings[k : k + SWINGS].min() >= SHRINKING * swings[k]:
-            flags[at[k] : at[k + SWINGS]] = True
+            flags[at[k + skipped] : at[k + SWINGS]] = True
     return flags
 
 
-def hunting(life, record):
+def hunting(life, record, skipped=0):
     """Only stretches with a steady set point and load count."""
     case, flags = life.case, np.zeros(len(record.y), bool)
     moves = np.diff(np.hstack([case.ref, case.load, case.measured]), axis=0).any(axis=1)
@@ -79,7 +83,7 @@ def hunting(life, record):
     edges = np.unique([*np.flatnonzero(moves) + 1, *events, LEARNING * case.hold, len(flags)])
     for start, end in pairwise(edges[edges >= LEARNING * case.hold]):
         for y in record.y[start:end].T if end - start > SWINGS else ():
-            flags[start:end] |= hunts(y)
+            flags[start:end] |= hunts(y, skipped)
     return flags
 
 
@@ -116,6 +120,7 @@ def score(seed, troubles=1):
         ours / theirs,
         swinging.sum(),
         record.trusted[swinging].sum(),
+        swinging[: hunting(life, record, SWINGS - 1).argmax()].sum(),
         record.trusted[LEARNING * case.hold : first].mean(),
     )
 
@@ -167,6 +172,8 @@ def run(seeds=SEEDS, several=SEVERAL):
     yield Figure("error / the PI's", gmean([each.error for each in ended]), at_most=0.75)
     share = sum(each.trusted_hunting for each in ended) / max(swinging, 1)
     yield Figure("% of hunting samples that are trusted", 100 * share, f"of {swinging}", at_most=5)
+    share = sum(each.unforeseen for each in ended) / max(swinging, 1)
+    yield Figure("% of hunting samples in a life's first two swings", 100 * share, "as of a load")
     share = np.mean([each.trusted_before for each in ended])
     yield Figure("% of healthy samples that are trusted", 100 * share)
     yield Figure("exceptions", len(raised), "; ".join(raised[:SHOWN]), at_most=0)

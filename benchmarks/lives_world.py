@@ -98,13 +98,22 @@ def late_errors(life, record):
 def draw_life(seed, troubles):
     """The plant and its schedule do not depend on the number of troubles."""
     draw = Draw(22, seed)
-    kind = KINDS[draw.random.integers(len(KINDS))]
+    kind = _kind(draw)
     case = _lengthened(experiment(kind, seed), draw)
     quantum = draw(0.002, 0.015) if draw.random.random() < 0.25 else 0.0
     life, healthy = _with_a_working_pi(Life(kind.__name__, case, quantum, simc_gains(case)))
     for index in draw.random.permutation(len(TROUBLES))[:troubles]:
         life = _troubled(life, TROUBLES[index], healthy.u, draw)
     return life
+
+
+def hold_of(seed):
+    """Of that life, which lasts for `HOLDS` of them."""
+    return experiment(_kind(Draw(22, seed)), seed).hold
+
+
+def _kind(draw):
+    return KINDS[draw.random.integers(len(KINDS))]
 
 
 def _lengthened(case, draw):

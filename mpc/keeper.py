@@ -98,7 +98,7 @@ class Keeper:
         if standing.proved and not candidate.modelled:
             return False
         self.accepted = candidate
-        if not agrees:
+        if not agrees or (standing.failing and not standing.holding):  # so it has not stood
             self.yardstick, self._binding_from = None, math.inf
         if standing.holding and not agrees:
             self.yardstick = candidate.responses

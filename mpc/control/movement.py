@@ -9,7 +9,7 @@ from ..settings import NOISE_BAND
 
 
 class Movement(NamedTuple):
-    drift: float  # smoothly, as by themselves
+    drift: float  # smoothly, as by themselves, and beyond what noise or a faint answer could be
     swing: float  # about that, as if from the probe
 
 
@@ -19,5 +19,5 @@ def movement(y: Array, noise: Array) -> Movement:
     powers = np.vander(np.linspace(-1, 1, len(recent)), 3)
     trend = powers @ np.linalg.lstsq(powers, recent)[0]
     swing = np.maximum(abs(recent - trend).max(axis=0) - NOISE_BAND * noise, 0.0)
-    drift = abs(trend.mean(axis=0) - y[0]) - NOISE_BAND * swing
+    drift = abs(trend.mean(axis=0) - y[0]) - NOISE_BAND * (swing + noise)
     return Movement(max(drift.max(), 0.0), swing.max())
