@@ -35,6 +35,8 @@ def test_a_brief_outage_is_not_learned(samples):
         rig.run(ref, 400)
     ((trait,),) = rig.mpc.model.traits()
     assert trait.gain == pytest.approx(2.5, rel=0.04) and rig.mpc.trusted
+    _, weights = rig.mpc.policy.steward.history().recorded(0)
+    assert not weights[1265 : 1260 + samples].any() and weights[1000:1200].all()
 
 
 @pytest.mark.parametrize("lag", [0.5, 3])
