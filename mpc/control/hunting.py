@@ -193,11 +193,16 @@ def _swings_quickly(
     if not has_swung(swings, k, harmless, steady, Likeness(SHRINKING, GROWING, longest)):
         return False
     if swing.streak >= enough or swing.alarm:
-        swing.alarm = ALARM * max(2 * time, swing.last_age)
+        swing.alarm = ALARM * _lasted(swings, k, time)
     return True
 
 
 @portable
 def _distrust(swings: Records, o: int, time: int, hunting: Hunting) -> None:
-    quiet = DISTRUST * max(2 * time, swings[o].last_age)
-    hunting.distrust[o] = max(hunting.distrust[o], quiet)
+    hunting.distrust[o] = max(hunting.distrust[o], DISTRUST * _lasted(swings, o, time))
+
+
+@portable
+def _lasted(swings: Records, k: int, time: int) -> int:
+    """The steps that a signal's last swing counts for."""
+    return max(2 * time, swings[k].last_age)
