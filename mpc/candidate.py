@@ -15,10 +15,12 @@ from .._native.threads import one_thread
 from .control.design import Preferences
 from .control.law import Law, law_for
 from .learning.acceptance import Comparison, Responses, compared, responses_of
-from .learning.fit import Known, Progress, fit_curves, fit_model, slowed_model
+from .learning.fit import Known, Progress, fit_curves, fit_model
 from .learning.history import History, history_of
+from .learning.slowing import slowed_model
 from .model.curves import straight
 from .model.fitted import FittedModel
+from .model.lags import lagged
 from .model.strokes import positions
 from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
@@ -53,7 +55,8 @@ class Request(NamedTuple):
     last: Sealed[Progress]
     setup: Sealed[Setup]
     yardstick: Sealed[Responses] | None = None  # of a model that has proved itself
-    kept: Sealed[Progress] | None = None  # that model, while moves have too little effect
+    changed_at: int | None = None  # the row from which on the plant may be another
+    kept: Sealed[Progress] | None = None  # the model in use, while moves have too little effect
     lagging: int = 0  # rows, for which they may have had
 
 
@@ -68,7 +71,7 @@ class Candidate(NamedTuple):
     time: int  # as in `Law`
     stroke: float  # of its slowest actuator
     comparison: Comparison | None = None  # with the yardstick
-    slowed: int = 0  # if not 0, it is the kept model, whose actuator slowed so many rows before
+    slowed: int = 0  # if not 0, it is the kept model, a part of which slowed so many rows before
 
     @property
     def modelled(self) -> bool:
@@ -78,13 +81,10 @@ class Candidate(NamedTuple):
 @one_thread
 def learn(request: Request) -> Candidate:
     """Fit the model, design its law and, once it is known well enough, mend its curves."""
-    history, last, setup = request.history, request.last.value, request.setup.value
-    rows, weights = history.recorded(last.memory)
-    if request.kept:
-        first = max(len(rows) - request.lagging, 0)
-        slowed = slowed_model(rows, weights, request.kept.value, first, setup.known, setup.settings)
-        if slowed:
-            return as_saved(slowed, history, setup)._replace(slowed=request.lagging)
+    if slowed := _slowed(request):
+        return slowed
+    last, setup = request.last.value, request.setup.value
+    rows, weights = request.history.since(request.changed_at).recorded(last.memory)
     model, data = fit_model(rows, weights, last, setup.known, setup.settings)
     law = law_for(model, rows, setup.preferences, setup.settings)
     progress = _progress(model, law)
@@ -131,7 +131,24 @@ def rehearse() -> None:
     rows = np.column_stack([u, np.convolve(u, [0, 0.3, 0.2])[: len(u)]])
     history = history_of(rows, np.ones((len(u), 1)), 1)
     settled(history, default_setup(history), 2)
-    positions(u, 1.0)
+    lagged(positions(u, 1.0), 1.0)
+
+
+def _slowed(request: Request) -> Candidate | None:
+    """The kept model with a slower actuator or sensor, if that is why its moves fall short.
+
+    A suspected change may be that very thing, and so may what was taken for a passing fault.
+    """
+    if not request.kept:
+        return None
+    history, kept, setup = request.history, request.kept.value, request.setup.value
+    lagging = request.lagging
+    if request.changed_at is not None:
+        lagging = max(lagging, history.total - request.changed_at)
+    rows, weights = history.without_faults_after(history.total - lagging).recorded(kept.memory)
+    first = max(len(rows) - lagging, 0)
+    model = slowed_model(rows, weights, kept, first, setup.known, setup.settings)
+    return model and as_saved(model, history, setup)._replace(slowed=lagging)
 
 
 def _progress(model: FittedModel, law: Law) -> Progress:
@@ -146,13 +163,12 @@ def _candidate(
 ) -> Candidate:
     assert progress.model
     design, facts = law.design, law.design.inputs
-    steps, bands = design.steps[..., : design.horizon], design.bands[..., : design.horizon]
     sure = facts["seen"] & (facts["uncertainty"] < settings.enough)
     far_enough = facts["known"] >= KNOWN_TIMES * facts["time"]
     return Candidate(
         Sealed(progress),
         pack(law),
-        Sealed(responses_of(steps, bands, law.curves, rows)),
+        Sealed(responses_of(design.steps, design.bands, design.horizon, law.curves, rows)),
         seen=frozenset(np.flatnonzero(facts["seen"]).tolist()),
         known=frozenset(np.flatnonzero(sure & far_enough).tolist()),
         support=progress.model.support,

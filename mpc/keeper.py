@@ -10,7 +10,7 @@ rows are never learned from.
 A plant that has really changed is learned afresh, from the rows since then. The old model stays in
 use until it has failed on probes too and the new one is known well, and for good if it proves right
 after all. The new one is then on probation: if it fails before it is binding, the last good model
-returns.
+returns. So it does if a model that was found to have a slower part fails before its first refit.
 """
 
 import math
@@ -27,12 +27,12 @@ class Keeper:
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
         self.yardstick: Sealed[Responses] | None = None
-        self.lag = range(0)  # the rows in which an actuator may have slowed
         self._settings = settings
         self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
         self._fault = range(0)  # the rows since an actuator failed, until the model holds again
+        self._lag = range(0)  # the rows in which an actuator or a sensor may have slowed
         self._suspected = 0  # a change, since when there have been probes
 
     def take_stored(self, candidate: Candidate) -> None:
@@ -44,8 +44,9 @@ class Keeper:
         return row >= self._binding_from
 
     def fails_probation(self, row: int, misfit: float) -> bool:
-        on_probation = self._last_good is not None and not self.is_binding(row)
-        return on_probation and misfit > self._settings.probation
+        if not (self._last_good and self.accepted and misfit > self._settings.probation):
+            return False
+        return bool(self.accepted.slowed) or not self.is_binding(row)
 
     def note_fault(self, now: int, since: int) -> None:
         """Moves have had no effect, for so many steps."""
@@ -70,11 +71,16 @@ class Keeper:
         They came a while before they were missed, and may take longer still to show why.
         """
         time = self.accepted.time if self.accepted else 0
-        began = self.lag.start if now in self.lag else now - since - 2 * time
-        self.lag = range(began, now + LAG_WATCH * time)
+        began = self._lag.start if now in self._lag else now - since - 2 * time
+        self._lag = range(began, now + LAG_WATCH * time)
+
+    def lagging_since(self, now: int) -> int | None:
+        """The row from which on a part of the binding model may have become slow, if any."""
+        return self._lag.start if now in self._lag and self.is_binding(now) else None
 
     def take_slowed(self, candidate: Candidate) -> None:
-        self.accepted, self.lag = candidate, range(0)
+        self._last_good = self.accepted, self.yardstick
+        self.accepted, self.yardstick, self._lag = candidate, candidate.responses, range(0)
 
     def take_back(self) -> Candidate:
         """Return the last good model, which is accepted and binding again."""
@@ -90,8 +96,10 @@ class Keeper:
         """Return whether it is accepted. While predictions fail, the latest rows are suspect."""
         comparison, binding = candidate.comparison, self.is_binding(now)
         agrees = comparison is not None and comparison.agrees
-        suspect = standing.failing or self._fault or asked in self.lag
-        if binding and (suspect or not agrees or self._knows_less(candidate)):
+        suspect = standing.failing or self._fault or asked in self._lag
+        if binding and (suspect or not agrees):
+            return False
+        if agrees and self._knows_less(candidate):
             return False
         if binding and comparison and not comparison.surer and self._has_few_rows(candidate):
             return False
@@ -135,7 +143,7 @@ class Keeper:
         return not self.accepted.known <= candidate.known
 
     def _has_few_rows(self, candidate: Candidate) -> bool:
-        """As after an actuator has slowed, when the history starts again but the model stays.
+        """As after a part has slowed, when the history starts again but the model stays.
 
         A fit that shows that finding to have been false is welcome all the same.
         """

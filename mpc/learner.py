@@ -29,7 +29,7 @@ class Learner:
 
     def request(self, yardstick: Sealed[Responses] | None) -> Request:
         self.fresh, self._unanswered = 0, True
-        return Request(self._history_since_the_change(), self._last, self._setup, yardstick)
+        return Request(self.history, self._last, self._setup, yardstick, self.changed_at)
 
     def take(self, candidate: Candidate) -> None:
         """The next fit starts from this one, whether or not its model is accepted."""
@@ -41,8 +41,8 @@ class Learner:
         self.changed_at, self._last = max(self.history.total - since, 0), self._no_progress
 
     def confirm_change(self, row: int) -> None:
-        self._start_before, self.changed_at = self.history.start, row
-        self.history, self.changed_at = self._history_since_the_change(), None
+        self._start_before = self.history.start
+        self.history, self.changed_at = self.history.since(row), None
 
     def undo_change(self, kept: Candidate) -> None:
         """The latest change that was confirmed was only a passing fault after all."""
@@ -55,10 +55,3 @@ class Learner:
         assert self.changed_at is not None
         self.history, self.changed_at = self.history.with_fault(self.changed_at), None
         self.take(kept)
-
-    def _history_since_the_change(self) -> History:
-        if self.changed_at is None:
-            return self.history
-        start, faults = max(self.changed_at, self.history.start), self.history.faults
-        earlier = tuple((began, ended) for began, ended in faults if ended <= start)
-        return self.history._replace(start=start, faults=earlier)  # later ones were the change

@@ -137,10 +137,12 @@ NEGLIGIBLE = 1e-3  # of a term's largest scale: lags beyond the last that has th
 LATE_ROWS, LATE_PROOF = 60, 4.0  # from which a late response is sought; deviations that show it
 OUTLIER_WIDTH = 5  # rows, over which residuals are judged together
 
-# An actuator's speed
+# An actuator's speed, and a sensor's
 UNEXPLAINED = 1.3  # times the sensor's noise: with smaller residuals, no limit is looked for
 OTHER_STROKES = 0.5, 0.75, 0.92, 1.08, 1.4, 2, 3, 4.5, 7, 10, 15, 23, 35  # over the present one
-SLOWER_STROKES = 1.5, 300.0, 40  # likewise, for one that has slowed: least, most and how many
+TRIED = 48  # strokes, or time constants, for a part that may have become slow
+SLOWER, SLOWEST_STROKE = 1.5, 8.0  # those strokes: over the present one, and in horizons
+LEAST_LAG, SLOWEST_LAG = 0.5, 0.25  # steps; and horizons, beyond which a sensor's is not believed
 SWITCHED = 32  # an input that has taken no more values than this is not examined
 LAG_WATCH = 4  # response times after a move has fallen short, for which that is looked into
 DARING = 1.15  # times the speed that was found is asked for, so that a quicker actuator shows

@@ -28,7 +28,7 @@ class Calls(NamedTuple):
 
 
 class Steward:
-    """Times are in rows of the log, which has one for each step."""
+    """Times are in rows of the history, stored ones included. Each step adds one."""
 
     def __init__(self, state: State, calls: Calls, setup: Setup, worker: Worker) -> None:
         inputs, disturbances, outputs = map(len, state.signals.limits)
@@ -39,7 +39,6 @@ class Steward:
         self._rows, self._misfit = state.log.state["rows"], state.trust.verdict["misfit"]
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
-        self._steps_since_copy = 0
         self._use(pack(no_law(inputs, disturbances, outputs)), 0, False)
 
     def history(self) -> History:
@@ -62,14 +61,13 @@ class Steward:
         """A step has ended."""
         if news & INFORMATIVE:
             self.learner.fresh += 1
-        self._steps_since_copy += 1
-        if self._steps_since_copy >= PIECE:
+        if self._rows.item() - self._rows_copied >= PIECE:
             self._copy_rows()
 
     def learn(self, news: int) -> None:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, keeper, idle = self.learner, self.keeper, not self.worker.busy
-        now, misfit, unchanged = self._rows.item(), self._misfit.item(), learner.changed_at is None
+        now, misfit, unchanged = self._now(), self._misfit.item(), learner.changed_at is None
         if news & LAGGING:
             keeper.note_lag(now, self._failing_since())
         if news & UNANSWERED:
@@ -83,10 +81,11 @@ class Steward:
             self._suspect_change()
         elif self.arrived:
             self._consider(self.arrived)
-        elif idle and now in keeper.lag and unchanged:
-            self._ask_if_slowed()
-        elif idle and learner.is_due(bool(news & EAGER)):
+        elif idle and self._is_due(now, bool(news & EAGER)):
             self._ask()
+
+    def _now(self) -> int:
+        return self.learner.history.total + self._rows.item() - self._rows_copied
 
     def _failing_since(self) -> int:
         return trust.failing_since(self._state.trust)
@@ -100,33 +99,37 @@ class Steward:
         self._ask()
 
     def _suspect_change(self) -> None:
-        self.keeper.suspect_change(self._rows.item())
+        self.keeper.suspect_change(self._now())
         self._copy_rows()
         self.learner.suspect_change(self._failing_since())
         trust.reopen(self._state.trust)
         self._calls.restart_probes()
         self._ask()
 
-    def _ask_if_slowed(self) -> None:
-        """Once in each response time."""
-        kept = self.keeper.accepted
-        if kept and self.learner.fresh >= max(kept.time, FEWEST_ROWS):
-            self._ask(kept=kept.progress, lagging=self._rows.item() - self.keeper.lag.start)
+    def _is_due(self, now: int, eager: bool) -> bool:
+        """A part that has become slow is looked for twice in each response time."""
+        kept, learner = self.keeper.accepted, self.learner
+        if kept and learner.changed_at is None and self.keeper.lagging_since(now) is not None:
+            return learner.fresh >= max(kept.time / 2, FEWEST_ROWS)
+        return learner.is_due(eager)
 
-    def _ask(self, **more: Any) -> None:
-        """more: of the `Request`."""
+    def _ask(self) -> None:
         self._copy_rows()
         self._calls.mark_probes()
-        self._state.trust.verdict["kept"] = self.keeper.is_binding(self._rows_copied)
-        self.arrived, self._rows_at_request = None, self._rows_copied
-        self.worker.begin(self.learner.request(self.keeper.yardstick)._replace(**more))
+        keeper, now = self.keeper, self._now()
+        self._state.trust.verdict["kept"] = keeper.is_binding(now)
+        self.arrived, self._rows_at_request = None, now
+        request = self.learner.request(keeper.yardstick)
+        if keeper.accepted and (since := keeper.lagging_since(now)) is not None:
+            request = request._replace(kept=keeper.accepted.progress, lagging=now - since)
+        self.worker.begin(request)
 
     def _consider(self, candidate: Candidate) -> None:
         """Usually a candidate is a refit. While a change is suspected, it is a possible successor.
 
         If that is refused, the old law is adopted again, since probes grow only at an adoption.
         """
-        state, learner, keeper, now = self._state, self.learner, self.keeper, self._rows.item()
+        state, learner, keeper, now = self._state, self.learner, self.keeper, self._now()
         probing, asked = state.flags["status"].item() == PROBING, self._rows_at_request
         standing = trust.standing(state.trust, probing, state.settings)
         self.arrived = None
@@ -135,7 +138,7 @@ class Steward:
             learner.confirm_change(asked - candidate.slowed)
             keeper.take_slowed(candidate)
             trust.start_over(state.trust)
-            forget_loads(state.estimator)  # they were the actuator's doing
+            forget_loads(state.estimator)  # they were the slow part's doing
             self._use(candidate.law, now - asked, True)
         elif learner.changed_at is None:
             if keeper.consider_refit(candidate, asked, now, standing):
@@ -153,7 +156,7 @@ class Steward:
 
     def _copy_rows(self) -> None:
         self.learner.history = self.history()
-        self._rows_copied, self._steps_since_copy = self._rows.item(), 0
+        self._rows_copied = self._rows.item()
 
     def _use(self, law: bytes, elapsed: int, stored: bool) -> None:
         self.law: Packed[Law] = Packed(LAW, law)

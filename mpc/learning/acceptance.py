@@ -18,6 +18,7 @@ class Responses(NamedTuple):
 
     steps: Array  # (outputs, inputs, steps)
     bands: Array  # their deviations
+    horizon: int  # steps of them that a plan looks at
     curves: Curves
     ends: Array  # (2, channels) the least and the most of each signal that it was fitted to
 
@@ -29,17 +30,20 @@ class Comparison(NamedTuple):
     same_signs: bool  # each input still pushes the outputs the same way, on the whole
 
 
-def responses_of(steps: Array, bands: Array, curves: Curves, rows: Array) -> Responses:
+def responses_of(
+    steps: Array, bands: Array, horizon: int, curves: Curves, rows: Array
+) -> Responses:
     ends = np.array([rows.min(axis=0) - QUIETEST, rows.max(axis=0) + QUIETEST])
-    return Responses(steps, bands, curves, ends)
+    return Responses(steps, bands, horizon, curves, ends)
 
 
 def compared(new: Responses, proved: Responses, settings: Settings) -> Comparison:
     """Only where the proved model has been, since elsewhere it knows nothing of the curves.
 
+    The new model is compared as far as its own plan would look, even beyond the other's horizon.
     A stronger response of the same shape agrees too: to expect too much only slows the loop.
     """
-    length = min(new.steps.shape[2], proved.steps.shape[2])
+    length = min(new.horizon, proved.steps.shape[2])
     steps, bands = _straightened(new, proved.ends, length)
     old, old_bands = _straightened(proved, proved.ends, length)
     peaks = abs(old).max(axis=(1, 2), keepdims=True) + 1e-100

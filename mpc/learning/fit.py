@@ -80,7 +80,7 @@ def fit_model(
 def _fit_equations(
     rows: Array, weights: Array, strokes: Array, last: Progress, known: Known, settings: Settings
 ) -> tuple[FittedModel, list[Data]]:
-    equations, sets = [], _data_sets(followed(rows, strokes), weights, last, known, settings)
+    equations, sets = [], data_sets(followed(rows, strokes), weights, last, known, settings)
     for o, data in enumerate(sets):
         old = last.model.equations[o] if last.model else None
         if old and any(term.seen for term in old.drivers):
@@ -95,18 +95,7 @@ def _fit_equations(
     return model, sets
 
 
-def slowed_model(
-    rows: Array, weights: Array, kept: Progress, first: int, known: Known, settings: Settings
-) -> FittedModel | None:
-    """The kept model with a slower actuator, if that explains its errors from row `first` on."""
-    assert kept.model
-    model, before = kept.model, kept._replace(curves=kept.model.curves)
-    sets = _data_sets(followed(rows, model.strokes), weights, before, known, settings)
-    strokes = speed.explaining_strokes(rows, model, sets, first, kept.slowest, settings)
-    return None if strokes is None else model._replace(strokes=strokes)
-
-
-def _data_sets(
+def data_sets(
     rows: Array, weights: Array, last: Progress, known: Known, settings: Settings
 ) -> list[Data]:
     drivers = rows.shape[1] - weights.shape[1]

@@ -58,6 +58,17 @@ class History(NamedTuple):
         """The rows from this one to the latest show a passing fault, and not the plant."""
         return self._replace(faults=(*self.faults, (first, self.total))[-FAULTS:])
 
+    def since(self, change: int | None) -> History:
+        """As if the plant had changed at that row, if any. Later faults were the change."""
+        if change is None:
+            return self
+        start = max(change, self.start)
+        return self.without_faults_after(start)._replace(start=start)
+
+    def without_faults_after(self, row: int) -> History:
+        earlier = tuple((began, ended) for began, ended in self.faults if ended <= row)
+        return self._replace(faults=earlier)
+
     def recorded(self, memory: int) -> tuple[Array, Array]:
         """The signals and their weights, from `start` on.
 

@@ -4,15 +4,11 @@ Such a model expects too little of small moves and too much of large ones, so it
 strokes are screened by plain least squares, on the rows in which the input moves most. Only one
 that promises much is worth a whole fit.
 
-An actuator may also slow down after its plant was learned. Then the model is still right, and only
-a stroke has to be found, for which one large move is enough.
-
 A false finding slows the loop. So none is believed under which it would take the actuator over a
 horizon to move the output, or itself, by half its range: that looks too much like a stuck one.
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -21,7 +17,7 @@ from ..model.curves import through
 from ..model.fitted import FittedModel
 from ..model.regressors import add_filtered, running_sum
 from ..model.strokes import positions
-from ..settings import OTHER_STROKES, SLOWER_STROKES, SWITCHED, UNEXPLAINED, Settings
+from ..settings import OTHER_STROKES, SWITCHED, UNEXPLAINED, Settings
 from . import seldom
 from .regression import CHUNK, Data, regressors, residuals
 
@@ -38,8 +34,8 @@ def promising_strokes(
     commands: the recorded rows. sets: each output's data, as the model was fitted to them.
     """
     best, found = 0.0, None
-    for i in _limitable(commands, model, slowest):
-        o = _witness(model, i)
+    for i in limitable(commands, model, slowest):
+        o = witness(model, i)
         present, moves = model.strokes[i], abs(np.diff(commands[:, i]))
         if not present and model.equations[o].variance < (UNEXPLAINED * model.noise[o]) ** 2:
             continue
@@ -61,72 +57,19 @@ def fits_better(trial: FittedModel, model: FittedModel, settings: Settings) -> b
     return gained > _hurdle(present, model, settings)
 
 
-def explaining_strokes(
-    commands: Array,
-    model: FittedModel,
-    sets: list[Data],
-    first: int,
-    slowest: Limits,
-    settings: Settings,
-) -> Array | None:
-    """The model's strokes, with the one change that explains its errors from row `first` on.
-
-    None if another gain and dead time would do nearly as well, or a step that nobody commanded.
-    One of those fits an actuator that has failed.
-    """
-    best, found = settings.explaining, None
-    for i in _limitable(commands, model, slowest):
-        largest = abs(np.diff(commands[first:, i])).max(initial=0.0)
-        if not largest:
-            continue
-        o = _witness(model, i)
-        data, root = sets[o], np.sqrt(sets[o].weights[first:] / model.equations[o].variance)
-        effect = partial(_effect, commands[:, i], first, model, data, o, i)
-        earlier = effect(math.inf)  # of the moves before these rows
-        expected = effect(model.strokes[i]) - earlier
-        shown = root * (residuals(model.equations[o], data)[first:] + expected)
-        strokes = max(model.strokes[i], 1 / largest) * np.geomspace(*SLOWER_STROKES)
-        squares = np.array([np.sum((shown - root * (effect(x) - earlier)) ** 2) for x in strokes])
-        load = np.append(model.equations[o].drivers[i].taps, 0 * shown)[: len(shown)]
-        left = min(_left_by_rivals(shown, each, root) for each in (expected, load))
-        ratio = left / (squares.min() + settings.significance)
-        if ratio > best and strokes[squares.argmin()] < slowest[i]:
-            best, found = ratio, model.strokes.copy()
-            found[i] = strokes[squares.argmin()]
-    return found
-
-
-def _left_by_rivals(shown: Array, expected: Array, root: Array) -> float:
-    """The least squares if that effect has any size, and any delay. root: of the rows' weights."""
-    products = np.correlate(root * shown, expected, "full")[len(shown) - 1 :]
-    squares = np.correlate(root**2, expected**2, "full")[len(shown) - 1 :]
-    return float(shown @ shown - (products**2 / (squares + 1e-100)).max())
-
-
-def _limitable(commands: Array, model: FittedModel, slowest: Limits) -> list[int]:
+def limitable(commands: Array, model: FittedModel, slowest: Limits) -> list[int]:
     """The inputs that show an effect and are not switched: a relay's slow edges are just a lag."""
     seen = np.flatnonzero(model.seen.any(axis=0)[: len(slowest)]).tolist()
     return [i for i in seen if len(np.unique(commands[:, i])) > SWITCHED or model.strokes[i]]
 
 
-def _effect(
-    commands: Array, first: int, model: FittedModel, data: Data, o: int, i: int, stroke: float
-) -> Array:
-    """Of input i on output o's increments from row `first` on, if it then got this stroke."""
-    term, reached = model.equations[o].drivers[i], positions(commands, model.strokes[i])
-    reached[first:] = positions(np.append(reached[first], commands[first + 1 :]), stroke)
-    effect = np.zeros(len(commands) - first)
-    add_filtered(effect, _sums(reached, model, data, i)[first:], term.edges, term.coefficients)
-    return effect
-
-
-def _sums(reached: Array, model: FittedModel, data: Data, i: int) -> Array:
+def sums_of(reached: Array, model: FittedModel, data: Data, i: int) -> Array:
     """As in `Data`, of these positions of input i."""
     values, _ = through(model.curves.nodes[i], model.curves.values[i], reached)
     return seldom.summed(running_sum(values), data.interval)
 
 
-def _witness(model: FittedModel, i: int) -> int:
+def witness(model: FittedModel, i: int) -> int:
     """The output that shows an input's effect best."""
     return int(np.argmax([each.drivers[i].evidence for each in model.equations]))
 
@@ -147,7 +90,7 @@ def _squares(
     first = int((travel[CHUNK:] - travel[:-CHUNK]).argmax()) if len(travel) > CHUNK else 0
     target = (target * np.sqrt(data.weights))[first : first + CHUNK]
     for stroke in strokes:
-        sums = [data.sums[0], _sums(positions(commands[: first + CHUNK], stroke), model, data, i)]
+        sums = [data.sums[0], sums_of(positions(commands[: first + CHUNK], stroke), model, data, i)]
         x = regressors([equation.own.edges, term.edges], data._replace(sums=sums), first)[1:]
         gram = x @ x.T
         gram += np.diag(RIDGE * gram.diagonal() + 1e-100)

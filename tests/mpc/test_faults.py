@@ -39,6 +39,18 @@ def test_a_brief_outage_is_not_learned(samples):
     assert not weights[1265 : 1260 + samples].any() and weights[1000:1200].all()
 
 
+def test_an_outage_costs_a_stored_model_only_its_own_rows(tmp_path):
+    rig = Failing(Path(2.5, (30, 4), 10), [50, 60, 42, 55, 50], 250)
+    rig.mpc.save(tmp_path / "model.npz")
+    rig.mpc = SvmMpc((0, 100), (0, 100), 50)
+    rig.mpc.load(tmp_path / "model.npz")
+    rig.run(50, 100)
+    rig.run(50, 70, jammed=30.0)
+    rig.run(50, 500)
+    history = rig.mpc.policy.steward.history()
+    assert history.faults and min(began for began, _ in history.faults) > history.total - 700
+
+
 @pytest.mark.parametrize("lag", [0.5, 3])
 def test_an_output_that_a_freed_valve_drives_far_out_of_range_is_no_failure_code(lag):
     rig = Failing(Path(7, (lag,)), [50, 60, 42, 55, 50], 150)

@@ -47,6 +47,15 @@ def test_one_large_move_shows_that_it_has_slowed(speed):
     assert rig.late_error(mpc, STEPS[2:]) < 0.2
 
 
+def test_a_very_slow_valve_is_found_although_it_looks_stuck_at_first():
+    rig, mpc = Motorised(0, np.inf), SvmMpc((0, 100), (0, 100), 50)
+    rig.late_error(mpc, STEPS)
+    rig.speed = 0.08
+    rig.late_error(mpc, [55, 55])
+    assert mpc.model.top_speeds() == pytest.approx([0.08], rel=0.15)
+    assert rig.late_error(mpc, [55]) < 0.2
+
+
 def test_a_valve_that_was_stuck_is_not_taken_for_a_slow_one():
     rig, mpc = Motorised(0, np.inf), SvmMpc((0, 100), (0, 100), 50)
     rig.late_error(mpc, STEPS)

@@ -217,9 +217,10 @@ def test_a_request_gives_the_same_model_after_its_journey(asked):
 
 def test_no_part_of_a_request_is_left_behind(asked):
     whole = asked._replace(history=asked.history.with_fault(500), kept=asked.last, lagging=40)
+    whole = whole._replace(changed_at=600)
     arrived = messages.to_request(iter(messages.from_request(whole)).__next__)
     assert all(whole) and all(whole.history) and all(arrived)
-    assert (arrived.history, arrived.lagging) == (whole.history, 40)
+    assert (arrived.history, arrived.changed_at, arrived.lagging) == (whole.history, 600, 40)
     assert arrived.kept.value.horizon == whole.kept.value.horizon
 
 
