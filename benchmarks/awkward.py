@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import gmean
+from svmpc.mpc import settings
 from svmpc.mpc.control.planner import planned_inputs
 
-from .awkward_plants import WITHHELD, advance, experiment
+from .awkward_plants import WITHHELD, advance, experiment, plain
 from .awkward_rivals import amigo_gains, pid, searched_gains
 from .figure import Figure
 from .lives import controller
@@ -17,6 +18,7 @@ from .lives import controller
 SEEDS = range(3000, 3050)
 EARLY = 500  # samples
 SETTLED = 0.01  # of the range: the mean error in the last hold, beyond the noise's deviation
+NEARLY, PATIENCE = 0.9, 15  # of the way to the first set point; response times that it may take
 BAND_CHECKS = 20  # in each run
 
 
@@ -83,14 +85,36 @@ def score(kind, seed, peers=None, **options):
     return Score(stray(case, y), left, *ratios, np.mean(held) if held else np.nan)
 
 
-def _score_with_bands(job):
-    return score(*job, bands=True)
+def _cost_of_margins(job):
+    """The error of the searched PID if it keeps the controller's margins, over that if not."""
+    case = experiment(*job)
+    return (
+        measures(case, *pid(case, searched_gains(case, settings.DEFAULT.peak)))[0] / rivals(*job)[0]
+    )
+
+
+def _with_all_figures(job):
+    return *score(*job, bands=True), _cost_of_margins(job)
+
+
+def start(seed):
+    """The time to the first set point of a plain plant, over the sum of its lags and dead time."""
+    case = experiment(plain, seed)
+    (path,), system, mpc = case.design.paths, case.system.copy(), controller(case, seed)
+    time, ref = sum(path.lags) + path.delay, case.ref[0]
+    for k, noise in enumerate(case.noise[: int(PATIENCE * time) + EARLY]):
+        if system.y[0] / ref[0] > NEARLY:
+            return k / time
+        advance(system, mpc.step(system.y + noise, ref), np.zeros(1))
+    return np.inf
 
 
 def run(kinds=WITHHELD, seeds=SEEDS):
     with ProcessPoolExecutor() as pool:
-        scores = list(pool.map(_score_with_bands, product(kinds, seeds), chunksize=5))
-    every = Score(*np.reshape(scores, (len(kinds), len(seeds), -1)).transpose(2, 0, 1))
+        rows = list(pool.map(_with_all_figures, product(kinds, seeds), chunksize=5))
+        starts = list(pool.map(start, seeds))
+    *scores, margins = np.reshape(rows, (len(kinds), len(seeds), -1)).transpose(2, 0, 1)
+    every = Score(*scores)
 
     def share(name, flags, at_most):
         counts = zip(kinds, flags.sum(axis=1), strict=True)
@@ -117,6 +141,8 @@ def run(kinds=WITHHELD, seeds=SEEDS):
         Figure("% of 95% bands that hold", 100 * np.nanmean(every.held), "", 90, 99),
         ratio("error after learning / searched PID's", every.error, 0.85),
         worst("the same, worst run", every.error, 1),
+        ratio("the same, if that PID keeps the same margins", every.error / margins, 0.8),
+        Figure("response times to a first set point", np.median(starts), "median", at_most=5),
         ratio(f"error over {EARLY} samples / AMIGO PID's", every.early, 2.4),
         ratio("travel / AMIGO PID's", every.travel, 1),
         worst("the same, worst run", every.travel, 2),

@@ -4,10 +4,12 @@ import numpy as np
 from numba import njit
 from scipy.optimize import minimize
 
-from .awkward_plants import advance
+from .awkward_plants import GRID, advance
 
 FILTER = 10  # the derivative time over its filter's, by rule
 ENDLESS = 1e20  # samples
+WAVES = np.exp(1j * np.geomspace(1e-4, np.pi, 300))  # z, at each frequency
+PENALTY = 10  # the share of the error that a search pays for each unit of excess sensitivity
 
 
 @njit(cache=True)
@@ -69,13 +71,37 @@ def amigo_gains(case):
     return np.array(gains)
 
 
-def searched_gains(case):
-    """Minimise the very error that is reported, on the true plant, with the very same noise."""
-    rule = amigo_gains(case)
+def frequency_response(case):
+    """(WAVES, loops, loops): of the true plant, about the middle of its curves."""
+    system, loops = case.system, min(case.inputs, case.ref.shape[1])
+    slopes = [np.gradient(x, GRID)[len(GRID) // 2] for x in (system.valve, system.sensor)]
+    response = np.zeros((len(WAVES), len(system.y), case.load.shape[1]), complex)
+    for a, b, c, (o, i, delay) in zip(system.a, system.b, system.c, system.wiring, strict=True):
+        states = np.linalg.solve(WAVES[:, None, None] * np.eye(len(a)) - a, b)
+        response[:, o, i] += states @ c / WAVES**delay
+    return np.prod(slopes) * response[:, :loops, :loops]
+
+
+def sensitivity_peak(plant, gains):
+    """Of any loop, with the others closed. plant: its frequency response."""
+    (kp, ki, kd, lag), change = gains.T, 1 - 1 / WAVES[:, None]
+    controllers = kp + ki / change + kd * change / (1 + lag * change)
+    sensitivity = np.linalg.inv(np.eye(len(gains)) + plant * controllers[:, None])
+    return abs(sensitivity.diagonal(axis1=1, axis2=2)).max()
+
+
+def searched_gains(case, peak=None):
+    """Minimise the very error that is reported, on the true plant, with the very same noise.
+
+    peak: of the sensitivity, which the loops must keep to.
+    """
+    rule, plant = amigo_gains(case), frequency_response(case)
 
     def error(logs):
-        y, _ = pid(case, rule * np.exp(logs.reshape(rule.shape).clip(-20, 20)))
-        return abs(y - case.ref[: case.judged])[case.learned :].mean()
+        gains = rule * np.exp(logs.reshape(rule.shape).clip(-20, 20))
+        y, _ = pid(case, gains)
+        excess = max(sensitivity_peak(plant, gains) - peak, 0) if peak else 0
+        return abs(y - case.ref[: case.judged])[case.learned :].mean() * (1 + PENALTY * excess)
 
     scatter = np.random.default_rng(0).normal(-0.5, 1.5, (150, 4))
     best = min([np.zeros(rule.size), *np.tile(scatter, len(rule))], key=error)

@@ -22,8 +22,8 @@ from .figure import Figure
 from .lives_pi import Pi
 from .lives_world import LEARNING, SETTLED, draw_life, late_errors, live
 
-SEEDS = range(100_000, 101_000)
-SEVERAL = range(200_000, 200_300)  # the seeds of lives with two or three troubles
+SEEDS = range(300_000, 301_000)
+SEVERAL = range(400_000, 400_300)  # the seeds of lives with two or three troubles
 SHOWN = 5  # of the worst lives
 PICTURES = Path("build/lives")
 GENTLER = 0.75  # of the PI's gain
