@@ -22,8 +22,8 @@ from .figure import Figure
 from .lives_pi import Pi
 from .lives_world import LEARNING, SETTLED, draw_life, late_errors, live
 
-SEEDS = range(300_000, 301_000)
-SEVERAL = range(400_000, 400_300)  # the seeds of lives with two or three troubles
+SEEDS = range(500_000, 501_000)
+SEVERAL = range(600_000, 600_300)  # the seeds of lives with two or three troubles
 SHOWN = 5  # of the worst lives
 PICTURES = Path("build/lives")
 GENTLER = 0.75  # of the PI's gain
@@ -177,6 +177,8 @@ def run(seeds=SEEDS, several=SEVERAL):
     share = np.mean([each.trusted_before for each in ended])
     yield Figure("% of healthy samples that are trusted", 100 * share)
     yield Figure("exceptions", len(raised), "; ".join(raised[:SHOWN]), at_most=0)
+    seeds = [str(each.seed) for each in ended if each.harm > 1]
+    yield Figure("harmed lives with one trouble", len(seeds), ", ".join(seeds))
     for each in sorted(ended, key=lambda each: -each.harm)[:SHOWN]:
         yield Figure(f"harm in life {each.seed}", each.harm, picture(each.seed), at_most=1)
 

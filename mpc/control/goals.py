@@ -29,6 +29,7 @@ def empty_goals(outputs: int) -> Records:
         streak=int,  # steps for which it has moved steadily
         slope=float,  # at which it is taken to go on
         origin=float,  # where the output was when the set point last moved
+        astray=int,  # steps for which it has since been far off the way to its set point
         swing=float,  # how far relays have lately taken the output from its mean
         returning=bool,  # to its zone
     )
@@ -141,12 +142,26 @@ def _set_corridor(state: "State", law: Law, o: int, channel: int, rows: int, fac
     moving = law.design.starts[-1] + ahead[0]
     if not law.design.weights[(o + 1) * POINTS - 1]:  # with no set point, nothing is a detour
         moving = 0
+    if _is_stranded(state, law, o, now, first):
+        moving = 0
     lows, highs = cost.low[o * POINTS :], cost.high[o * POINTS :]
     for g in range(POINTS):
         bottom, top = low, high
         if ahead[g] <= moving:
             bottom, top = max(bottom, min(lowest, top)), min(top, max(highest, bottom))
         lows[g], highs[g] = min(factor * bottom, factor * top), max(factor * bottom, factor * top)
+
+
+@portable
+def _is_stranded(state: "State", law: Law, o: int, now: float, wanted: float) -> bool:
+    """Enter a step. Return whether a detour has lasted for half a horizon.
+
+    Then its limit must go, or each plan could put off a move that needs more room, for ever.
+    """
+    goal = state.goals[o]
+    off = abs(now - clip(now, min(goal.origin, wanted), max(goal.origin, wanted)))
+    goal.astray = goal.astray + 1 if off > state.settings.detour / 2 else 0
+    return goal.astray > law.design.horizon / 2
 
 
 @portable

@@ -3,9 +3,9 @@
 The model is then still right, and only one number is missing: the actuator's stroke, or the time
 constant of the sensor's new lag. One large move is enough to show it.
 
-A false finding spoils a good model. So it must explain the errors far better than either rival
-does: another gain and dead time, or a step that nobody commanded. One of those fits an actuator
-that has failed. A stroke of over a horizon looks much like that too, and needs still more proof.
+A false finding spoils a good model. So it must explain the errors far better than any rival
+does: another gain and dead time, a step that nobody commanded, or an actuator that has long been
+stuck. A stroke of over a horizon looks much like that, and needs still more proof.
 
 A false stroke only slows the loop, but a false lag makes it too bold. So a slower actuator is one
 more rival of a slower sensor, and a long lag is not believed at all.
@@ -80,10 +80,13 @@ class _Errors:
     def _left_by_rivals(self, i: int) -> float:
         reached, first, root = self.reached[:, i], self.first, self._root
         stopped = reached[np.minimum(np.arange(len(reached)), first)]
-        expected = (self.effect(i, reached) - self.effect(i, stopped))[first:]
+        whole = self.effect(i, reached)[first:]
+        expected, stuck = whole - self.effect(i, stopped)[first:], self._errors + root * whole
         shown = self._errors + root * expected
         load = np.append(self._terms[i].taps, 0 * shown)[: len(shown)]
-        return min(_left_by(shown, each, root) for each in (expected, load))
+        return min(
+            float(stuck @ stuck), _left_by(shown, expected, root), _left_by(shown, load, root)
+        )
 
 
 def _left_by(shown: Array, effect: Array, root: Array) -> float:

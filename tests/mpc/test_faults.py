@@ -87,3 +87,10 @@ def test_a_sensors_noise_is_no_cycle():
     for y in np.random.default_rng(0).normal(0, 0.03, 5000):
         hunting.watch_cycle(watch, 0, y, 0.03, 10, True)
     assert hunting.has_hunted(watch) < 0
+
+
+def test_the_limit_on_detours_does_not_keep_coupled_loops_from_arriving():
+    """Each plan began by going the wrong way, to make room for a move that was never made."""
+    life = lives.draw_life(300889, 1)
+    mpc = lives.controller(life.case, 300889)
+    assert lives.late_errors(life, lives.live(life, mpc))[-1] < 0.1
