@@ -16,7 +16,7 @@ SEEDS, DEFAULT = range(2000, 2003), settings.DEFAULT
 LIVES = 30  # for each seed
 OFF = {
     "nothing": {},
-    "the SVM": {"curvature": 0.0},
+    "the SVM": {"curvature": 0.0, "variation": 0.0},
     "the prior on the noise": {"noise_rows": 0.0},
     "caution": {"caution": 0.0},
     "hunting_caution": {"hunting_caution": 0.0},

@@ -7,36 +7,73 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import gmean
+from svmpc.mpc import settings
+from svmpc.mpc.control.planner import planned_inputs
 
 from .awkward import stray
 from .figure import Figure
 from .lives import controller, hunts
 from .nonlinear_plants import WITHHELD
 from .nonlinear_rivals import exact, pid, searched_pid, searched_schedule
-from .nonlinear_world import error, experiment, simulate
+from .nonlinear_world import error, experiment, outputs, simulate, stepper
 
 SEEDS = range(3000, 3015)
+NEW = 0.1  # by which a set point lies beyond the others, if it is on new ground
 
 
 class Score(NamedTuple):
-    """The first four are mean errors, once the plant is learned."""
+    """The first five are mean errors, once the plant is learned."""
 
     error: float
+    linear: float
     pid: float
     schedule: float
     exact: float
     hunted: bool
     stray: float  # the farthest outside the last and the present set point, in ranges
+    bands: int  # that were checked on new ground
+    held: int  # of those
+
+
+def new_ground(case):
+    """The samples just after a set point has gone well beyond all those before it."""
+    refs = case.ref[:: case.hold]
+    for k in range(2, len(refs)):
+        if abs(refs[k] - refs[k].clip(refs[:k].min(axis=0), refs[:k].max(axis=0))).max() > NEW:
+            yield k * case.hold + 2
+
+
+def band_holds(case, system, mpc, k):
+    """Whether a copy of the plant, given the rest of the plan, ends within each output's band."""
+    (ahead, path), twin, advance = mpc.path, system.copy(), stepper(case.equations)
+    for n in range(int(ahead[-1])):
+        u = planned_inputs(mpc.policy.state.planner, mpc.policy.law, n)
+        advance(twin, u + case.load[k], case.measured[k])
+    return abs(outputs(twin) + case.noise[k - 1] - path[-1]) <= mpc.band[-1]
 
 
 def control(case, seed, **tuning):
-    """The true outputs and the commands."""
+    """The true outputs, the commands, and the verdicts on the bands on new ground."""
     mpc, measures = controller(case, seed, **tuning), case.measured.shape[1] > 0
+    checked, held = set(new_ground(case)), []
 
-    def step(k, _, y):
-        return mpc.step(y, case.ref[k], case.measured[k] if measures else None)
+    def step(k, system, y):
+        u = mpc.step(y, case.ref[k], case.measured[k] if measures else None)
+        if k in checked and mpc.path:
+            held.extend(band_holds(case, system, mpc, k))
+        return u
 
-    return simulate(case, step)
+    return *simulate(case, step), held
+
+
+def without_the_svm(case, seed):
+    """The error of a linear model."""
+    default = settings.DEFAULT
+    settings.DEFAULT = default._replace(curvature=0.0, variation=0.0)
+    try:
+        return error(case, control(case, seed)[0])
+    finally:
+        settings.DEFAULT = default
 
 
 def has_hunted(case, y):
@@ -57,8 +94,9 @@ def rivals(kind, seed):
 
 def score(job):
     case = experiment(*job)
-    y, _ = control(case, job[1])
-    return Score(error(case, y), *rivals(*job), has_hunted(case, y), stray(case, y))
+    y, _, held = control(case, job[1])
+    errors = error(case, y), without_the_svm(case, job[1]), *rivals(*job)
+    return Score(*errors, has_hunted(case, y), stray(case, y), len(held), sum(held))
 
 
 def run(kinds=WITHHELD, seeds=SEEDS):
@@ -77,11 +115,17 @@ def run(kinds=WITHHELD, seeds=SEEDS):
         name = f"% of {flags.size} runs that {name}"
         return Figure(name, 100 * flags.mean(), by_kind(flags.sum(axis=1)), at_most=at_most)
 
+    linear, held = every.linear / every.error, 100 * every.held.sum() / every.bands.sum()
+    detail = by_kind(gmean(linear, axis=1))
     return [
         ratio("error / the searched PID's", every.error / every.pid, 0.6),
         Figure("the same, worst kind", gmean(every.error / every.pid, axis=1).max(), at_most=1),
         ratio("error / the searched schedule's", every.error / every.schedule, 0.75),
         ratio("MPC with the true model / the searched PID", every.exact / every.pid),
+        Figure("error without the SVM / with it", gmean(linear, axis=None), detail, at_least=1.3),
+        Figure(
+            "% of 95% bands that hold on new ground", held, f"of {every.bands.sum():.0f}", 90, 99
+        ),
         share("hunt once learned", every.hunted, 2),
         share("stray by half the range", every.stray > 0.5, 1),
     ]

@@ -55,6 +55,8 @@ def entry_points(state: State) -> list[tuple[Any, Any, Kinds]]:
         (diagnose, state, (a_law, int)),
         (foresee, state.estimator, (a_law, int, int)),
         (sample.adopt, state, (a_law, int, bool)),
+        (sample.nearest_place, state, (a_law,)),
+        (sample.relocate, state, (a_law,)),
         (probe.mark, state.probes, ()),
         (probe.restart, state.probes, ()),
     ]

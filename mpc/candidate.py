@@ -13,16 +13,18 @@ from .._native.jit import Array
 from .._native.packing import pack
 from .._native.threads import one_thread
 from .control.design import Preferences
-from .control.law import Law, law_for
+from .control.law import Law, laws_for
+from .control.places import usual_place
 from .learning.acceptance import Comparison, Responses, compared, responses_of
 from .learning.fit import Known, Progress, fit_curves, fit_model
 from .learning.history import History, history_of
+from .learning.regression import Data
 from .learning.slowing import slowed_model
-from .model.curves import straight
-from .model.fitted import FittedModel
+from .model.curves import straight, unwarped
+from .model.fitted import FittedModel, Flags
 from .model.lags import lagged
 from .model.strokes import positions
-from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
+from .settings import DEFAULT, KEEPING, KNOWN_TIMES, LAG_WATCH, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
 
@@ -54,21 +56,22 @@ class Request(NamedTuple):
     history: History
     last: Sealed[Progress]
     setup: Sealed[Setup]
-    yardstick: Sealed[Responses] | None = None  # of a model that has proved itself
+    yardstick: Sealed[list[Responses]] | None = None  # of a model that has proved itself
     changed_at: int | None = None  # the row from which on the plant may be another
     kept: Sealed[Progress] | None = None  # the model in use, while moves have too little effect
     lagging: int = 0  # rows, for which they may have had
+    places: int = 1  # that the last model had laws for
 
 
 class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
-    law: bytes  # packed
-    responses: Sealed[Responses]
+    laws: tuple[bytes, ...]  # packed, of each place
+    responses: Sealed[list[Responses]]  # likewise
     seen: frozenset[int]  # the inputs that show an effect
-    known: frozenset[int]  # those whose effect is known well enough
+    known: frozenset[int]  # those whose effect is known well enough, at some place
     support: int  # the number of support vectors
     usable_rows: int
-    time: int  # as in `Law`
+    time: int  # as in the first `Law`
     stroke: float  # of its slowest actuator
     comparison: Comparison | None = None  # with the yardstick
     slowed: int = 0  # if not 0, it is the kept model, a part of which slowed so many rows before
@@ -80,22 +83,21 @@ class Candidate(NamedTuple):
 
 @one_thread
 def learn(request: Request) -> Candidate:
-    """Fit the model, design its law and, once it is known well enough, mend its curves."""
+    """Fit the model, design its laws and, once it is known well enough, mend its curves."""
     if slowed := _slowed(request):
         return slowed
     last, setup = request.last.value, request.setup.value
     rows, weights = request.history.since(request.changed_at).recorded(last.memory)
-    model, data = fit_model(rows, weights, last, setup.known, setup.settings)
-    law = law_for(model, rows, setup.preferences, setup.settings)
-    progress = _progress(model, law)
-    answered = law.design.inputs[law.design.inputs["seen"]]
-    if setup.settings.curvature and (answered["uncertainty"] < setup.settings.enough).any():
+    model, data, laws = _fitted(rows, weights, last, setup)
+    progress = _progress(model, laws, setup.settings)
+    if setup.settings.curvature and progress.sure:
         curves, support = fit_curves(rows, model, data, setup.known, setup.settings)
         progress = progress._replace(curves=curves, support=support)
-    candidate = _candidate(progress, law, rows, weights, setup.settings)
-    if not (request.yardstick and law.modelled):
+    candidate = _candidate(progress, laws, rows, weights, setup.settings)
+    if not (request.yardstick and candidate.modelled):
         return candidate
-    comparison = compared(candidate.responses.value, request.yardstick.value, setup.settings)
+    own, latest = candidate.responses.value, rows[-LAG_WATCH * candidate.time :]
+    comparison = compared(model, own, request.yardstick.value, latest, setup.settings)
     return candidate._replace(comparison=comparison)
 
 
@@ -103,8 +105,8 @@ def learn(request: Request) -> Candidate:
 def as_saved(model: FittedModel, history: History, setup: Setup) -> Candidate:
     """A stored model, which only needs its law."""
     rows, weights = history.recorded(0)
-    law = law_for(model, rows, setup.preferences, setup.settings)
-    return _candidate(_progress(model, law), law, rows, weights, setup.settings)
+    laws, _ = laws_for(model, rows, setup.preferences, setup.settings)
+    return _candidate(_progress(model, laws, setup.settings), laws, rows, weights, setup.settings)
 
 
 def settled(history: History, setup: Setup, fits: int = SETTLING_FITS) -> Candidate:
@@ -134,6 +136,26 @@ def rehearse() -> None:
     lagged(positions(u, 1.0), 1.0)
 
 
+def _fitted(
+    rows: Array, weights: Array, last: Progress, setup: Setup
+) -> tuple[FittedModel, list[Data], list[Law]]:
+    """Features that only explain a fault or a load lead to dynamics that are wild somewhere.
+
+    Such a model gives way to one without them, unless that fits far worse.
+    """
+    known, preferences, settings = setup
+    model, data = fit_model(rows, weights, last, known, settings)
+    laws, plausible = laws_for(model, rows, preferences, settings)
+    if plausible:
+        return model, data, laws
+    plain, plain_data = fit_model(rows, weights, last._replace(sure=False), known, settings)
+    pairs = zip(plain.equations, model.equations, strict=True)
+    needed = settings.needed ** (KEEPING if last.model and last.model.varies else 1)
+    if max(without.variance / own.variance for without, own in pairs) > needed:
+        return model, data, laws
+    return plain, plain_data, laws_for(plain, rows, preferences, settings)[0]
+
+
 def _slowed(request: Request) -> Candidate | None:
     """The kept model with a slower actuator or sensor, if that is why its moves fall short.
 
@@ -151,28 +173,48 @@ def _slowed(request: Request) -> Candidate | None:
     return model and as_saved(model, history, setup)._replace(slowed=lagging)
 
 
-def _progress(model: FittedModel, law: Law) -> Progress:
-    memory = int(law.predictor.outputs["memory"].max())
-    horizon, steps = law.design.horizon, law.design.steps
+def _progress(model: FittedModel, laws: list[Law], settings: Settings) -> Progress:
+    memory = int(laws[0].predictor.outputs["memory"].max())
+    horizon, steps = laws[0].design.horizon, laws[0].design.steps
     slowest = horizon * abs(steps[..., :horizon]).max(axis=(0, 2), initial=1.0)
-    return Progress(model, model.curves, model.support, horizon, memory, tuple(slowest.tolist()))
+    longest = max(law.design.horizon for law in laws)
+    sure = any(_is_sure(law, settings).any() for law in laws)
+    return Progress(
+        model, model.curves, model.support, longest, memory, tuple(slowest.tolist()), sure
+    )
+
+
+def _is_sure(law: Law, settings: Settings) -> Flags:
+    """Of each input's effect."""
+    return law.design.inputs["seen"] & (law.design.inputs["uncertainty"] < settings.enough)
+
+
+def _responses(model: FittedModel, laws: list[Law], rows: Array) -> list[Responses]:
+    places = laws[0].variation.places
+    places = unwarped(model.curves, places) if len(places) else [usual_place(rows)]
+    return [
+        responses_of(law.design.steps, law.design.bands, law.design.horizon, model, place)
+        for law, place in zip(laws, places, strict=True)
+    ]
 
 
 def _candidate(
-    progress: Progress, law: Law, rows: Array, weights: Array, settings: Settings
+    progress: Progress, laws: list[Law], rows: Array, weights: Array, settings: Settings
 ) -> Candidate:
     assert progress.model
-    design, facts = law.design, law.design.inputs
-    sure = facts["seen"] & (facts["uncertainty"] < settings.enough)
-    far_enough = facts["known"] >= KNOWN_TIMES * facts["time"]
+    known = [
+        _is_sure(law, settings)
+        & (law.design.inputs["known"] >= KNOWN_TIMES * law.design.inputs["time"])
+        for law in laws
+    ]
     return Candidate(
         Sealed(progress),
-        pack(law),
-        Sealed(responses_of(design.steps, design.bands, design.horizon, law.curves, rows)),
-        seen=frozenset(np.flatnonzero(facts["seen"]).tolist()),
-        known=frozenset(np.flatnonzero(sure & far_enough).tolist()),
-        support=progress.model.support,
+        tuple(map(pack, laws)),
+        Sealed(_responses(progress.model, laws, rows)),
+        seen=frozenset(np.flatnonzero(laws[0].design.inputs["seen"]).tolist()),
+        known=frozenset(np.flatnonzero(np.any(known, axis=0)).tolist()),
+        support=progress.model.size,
         usable_rows=int(np.count_nonzero(weights.any(axis=1))),
-        time=int(law.time),
+        time=int(laws[0].time),
         stroke=float(progress.model.strokes.max()),
     )

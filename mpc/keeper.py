@@ -4,6 +4,9 @@ While a model is young, every candidate does. A trusted one becomes the yardstic
 stood for long enough it is binding, and a refit must agree with it. Only a surer model then takes
 over that role, so the model cannot walk away in small steps.
 
+A model whose dynamics vary may reach where the yardstick has never been. It need then agree only
+roughly, and is taken even while the old one fails there.
+
 While an actuator has no effect, no refit is taken. If the binding model then holds again, those
 rows are never learned from.
 
@@ -26,9 +29,9 @@ class Keeper:
 
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
-        self.yardstick: Sealed[Responses] | None = None
+        self.yardstick: Sealed[list[Responses]] | None = None
         self._settings = settings
-        self._last_good: tuple[Candidate | None, Sealed[Responses] | None] | None = None
+        self._last_good: tuple[Candidate | None, Sealed[list[Responses]] | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
         self._fault = range(0)  # the rows since an actuator failed, until the model holds again
@@ -93,10 +96,14 @@ class Keeper:
     def consider_refit(
         self, candidate: Candidate, asked: int, now: int, standing: Standing
     ) -> bool:
-        """Return whether it is accepted. While predictions fail, the latest rows are suspect."""
+        """Return whether it is accepted. While predictions fail, the latest rows are suspect.
+
+        That is not so where the proved model has never been, since it may well fail there.
+        """
         comparison, binding = candidate.comparison, self.is_binding(now)
         agrees = comparison is not None and comparison.agrees
-        suspect = standing.failing or self._fault or asked in self._lag
+        farther = comparison is not None and comparison.farther
+        suspect = self._fault or (not farther and (standing.failing or asked in self._lag))
         if binding and (suspect or not agrees):
             return False
         if agrees and self._knows_less(candidate):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from os import PathLike
@@ -15,17 +16,19 @@ from . import storage
 from .analysis import linear
 from .analysis.loops import Loops, Margins
 from .analysis.path import Path, Traits
-from .analysis.posterior import Posterior, levelled, posterior
-from .analysis.process import Paths
+from .analysis.posterior import Posterior, levelled, posterior, summed_up
+from .analysis.process import Paths, Process
 from .analysis.recurrence import Recurrence
 from .analysis.reduction import least_squares
 from .analysis.twin import Twin, alone, unpacked
+from .analysis.whole import Whole, whole
 from .candidate import default_setup, settled
 from .classic.policy import Classic
-from .control.law import law_for
+from .control.law import laws_for
 from .limits import checked_limits
 from .margins import LoopMargins, loop_margins
 from .model.fitted import FittedModel, Term
+from .model.local import linearised
 
 if TYPE_CHECKING:
     from scipy.signal import StateSpace
@@ -36,6 +39,7 @@ CERTAIN = 1.96  # deviations, in a band
 NEAR = 0.02  # of a signal's span: so far beyond its data still counts as within them
 FARTHEST_INPUT = 0.7  # a PID is tuned as if no input stood nearer to a bound than this, scaled
 ELSEWHERE = 0.15, 0.85  # quantiles of the inputs, at which a PID must hold too
+ENDS = 0.05, 0.95  # quantiles of a signal, which count as its low and its high value
 
 
 class StepResponse(NamedTuple):
@@ -79,6 +83,7 @@ class Model:
             for given, kind, count in kinds
         )
         self._linearised: dict[bytes, Paths] = {}
+        self._posteriors: dict[bytes, Posterior] = {}
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -111,7 +116,8 @@ class Model:
         """The model itself: by output, a term for its own past and one for each driving signal.
 
         They act on the increments of the signals, each scaled to its range and put through its
-        curve. A model of `classic` has none.
+        curve. Where the dynamics vary, these hold in the middle of the data. A model of `classic`
+        has none.
         """
         equations = copy.deepcopy(self._fitted.equations) if self._fitted else ()
         drivers = self.inputs + self.disturbances
@@ -119,6 +125,34 @@ class Model:
             output: {output: equation.own} | dict(zip(drivers, equation.drivers, strict=True))
             for output, equation in zip(self.outputs, equations, strict=False)
         }
+
+    @property
+    def varies_with(self) -> list[str]:
+        """The signals with which the dynamics vary, other than through their curves.
+
+        The one for which there is most evidence comes first.
+        """
+        names, evidence = self.inputs + self.disturbances + self.outputs, Counter[str]()
+        for equation in self._fitted.equations if self._fitted else ():
+            for feature, term in equation.varying:
+                evidence.update({names[c]: term.evidence for c in (feature.first, feature.second)})
+        return [name for name, _ in evidence.most_common()]
+
+    def across(self, name: str, at: Point | None = None) -> list[Point]:
+        """Where the plant rests at a low, a middle and a high value of one signal's data.
+
+        Unless that is an input, the outputs otherwise stay as they are `at`.
+        """
+        at, names = at or self.point(), self.inputs + self.disturbances + self.outputs
+        if name not in names:
+            raise ValueError(f"there is no signal {name!r}; there are {', '.join(names)}")
+        channel, inputs, points = names.index(name), self._counts[0], []
+        given = np.concatenate(at)
+        given[slice(self._drivers, None) if channel < inputs else slice(inputs)] = math.nan
+        low, high = self._unscaled(np.quantile(self._rows, ENDS, axis=0))[:, channel]
+        for given[channel] in np.linspace(low, high, 3):
+            points.append(self.point(*np.split(given, [inputs, self._drivers])))
+        return points
 
     def covers(self, rows: ArrayLike) -> NDArray[np.bool_]:
         """For rows of inputs, disturbances and outputs: whether each value is within its data."""
@@ -178,8 +212,8 @@ class Model:
         times = np.arange(0.0, last + 1, last // MOST_TIMES + 1)
         mean = np.array([[path.step(times) for path in row] for row in paths])
         band = mean * math.nan
-        if self._posterior:
-            steps, deviations = self._posterior.at(x, times, int(self._stored["stride"]))
+        if self._fitted:
+            steps, deviations = self._posterior(x).at(x, times, int(self._stored["stride"]))
             band = np.hypot(CERTAIN * deviations, mean - steps)
         units = self._units[..., None]
         return StepResponse(times * (self.period or 1), mean * units, band * units)
@@ -213,25 +247,30 @@ class Model:
             return None
         history, stride = storage.history_in(self._stored)
         _, preferences, settings = default_setup(history)
-        law = law_for(self._fitted, history.recorded(0)[0], preferences, settings)
+        (law, *_), _ = laws_for(self._fitted, history.recorded(0)[0], preferences, settings)
         found = loop_margins(law, law.predictor.outputs["wait"], np.ones(self._counts[0]))
         return found and found._replace(delay=found.delay * stride * (self.period or 1))
 
-    def suggest_pid(self, at: Point | None = None) -> Suggestion:
-        """Raises ValueError, with the reason, if there is none."""
+    def suggest_pid(self, at: Point | None = None, *, only_there: bool = False) -> Suggestion:
+        """Raises ValueError, with the reason, if there is none.
+
+        only_there: It need not hold at other operating points, as in a schedule.
+        """
         at, size = at or self.point(), self._counts[0]
         if size != self._counts[2]:
             raise ValueError("a PID needs one output for each input")
         others = np.quantile(self._rows[:, :size], ELSEWHERE, axis=0) * self._half[:size]
-        points = [at, *(self.point(u + self._centre[:size], at.d) for u in others)]
+        points = [at]
+        if not only_there:
+            points += [self.point(u + self._centre[:size], at.d) for u in others]
         here, *models = ([row[:size] for row in self._paths(point)] for point in points)
         for i, name in enumerate(self.inputs):
             if not len(here[i][i].poles):
                 raise ValueError(f"{name} has shown no effect on {self.outputs[i]}")
         u = self._scaled(np.concatenate(at))[:size].clip(-FARTHEST_INPUT, FARTHEST_INPUT)
         noise = np.zeros(size)
-        if self._posterior:
-            noise = self._posterior.noise * math.sqrt(self._stored["stride"])
+        if self._fitted:
+            noise = self._fitted.noise * math.sqrt(self._stored["stride"])
         for plants in [here, *models], [here]:  # its gain may change sign elsewhere
             loops = Loops(plants, np.array([-1 - u, 1 - u]), noise)
             if (gains := loops.tuned()) is not None:
@@ -243,7 +282,12 @@ class Model:
     def _paths(self, at: Point) -> Paths:
         x = self._scaled(np.concatenate(at))
         if (key := x.tobytes()) not in self._linearised:
-            self._linearised[key] = self._twin.linearised(*np.split(x, [self._drivers]))
+            twin = self._twin
+            if isinstance(twin, Whole):
+                found, none = self._posterior(x), np.zeros(self._counts[2])
+                process = Process(found.curves, summed_up(found), none, none)
+                twin = process.unpooled(int(self._stored["stride"]))
+            self._linearised[key] = twin.linearised(*np.split(x, [self._drivers]))
         return self._linearised[key]
 
     def _in_units(self, at: Point | None) -> list[list[Path]]:
@@ -272,18 +316,24 @@ class Model:
         history, _ = storage.history_in(self._stored)
         return settled(history, default_setup(history)).progress.value.model
 
-    @cached_property
-    def _posterior(self) -> Posterior | None:
-        return self._fitted and posterior(self._fitted)
+    def _posterior(self, x: Array) -> Posterior:
+        """Of the linear model that holds at these scaled signals."""
+        assert self._fitted
+        if (key := x.tobytes() if self._fitted.varies else b"") not in self._posteriors:
+            self._posteriors[key] = posterior(linearised(self._fitted, x[None])[0])
+        return self._posteriors[key]
 
     @cached_property
-    def _twin(self) -> Twin:
+    def _twin(self) -> Twin | Whole:
         stored, (inputs, _, outputs) = self._stored, self._counts
         if own := {k.removeprefix(TWIN): x for k, x in stored.items() if k.startswith(TWIN)}:
             return unpacked(own, inputs, self._drivers, outputs)
-        if self._posterior:
-            rows, _ = storage.history_in(stored)[0].recorded(0)
-            return alone(levelled(self._posterior, rows).unpooled(int(stored["stride"])))
+        if self._fitted:
+            history, stride = storage.history_in(stored)
+            rows, _ = history.recorded(0)
+            if self._fitted.varies:
+                return whole(self._fitted, rows, stride)
+            return alone(levelled(self._posterior(self._home), rows).unpooled(stride))
         classic = Classic(checked_limits([(-1, 1)] * inputs, [(-1, 1)] * outputs), 0, 0.01, 1, None)
         classic.restore(stored)
         return alone(Recurrence(classic.model, 1, inputs))

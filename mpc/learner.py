@@ -8,7 +8,7 @@ from .settings import FEWEST_ROWS, HURRY
 
 class Learner:
     def __init__(self, history: History, setup: Setup) -> None:
-        self.history = history
+        self.history, self.setup = history, setup
         self.fresh = 0  # informative rows since the last request
         self.changed_at: int | None = None  # the row at which the plant seems to have changed
         self._start_before = history.start  # the latest change that was confirmed
@@ -16,6 +16,7 @@ class Learner:
         self._setup, self._refit = Sealed(setup), setup.settings.refit
         self._no_progress = Sealed(no_progress(history))
         self._last = self._no_progress
+        self._places = 1  # of the last model
         self._due = float(FEWEST_ROWS)  # fresh rows
 
     def is_due(self, eager: bool) -> bool:
@@ -27,13 +28,15 @@ class Learner:
             return True
         return self.fresh >= (max(self._due / HURRY, FEWEST_ROWS) if eager else self._due)
 
-    def request(self, yardstick: Sealed[Responses] | None) -> Request:
+    def request(self, yardstick: Sealed[list[Responses]] | None) -> Request:
         self.fresh, self._unanswered = 0, True
-        return Request(self.history, self._last, self._setup, yardstick, self.changed_at)
+        request = Request(self.history, self._last, self._setup, yardstick, self.changed_at)
+        return request._replace(places=self._places)
 
     def take(self, candidate: Candidate) -> None:
         """The next fit starts from this one, whether or not its model is accepted."""
         self._last, self._unanswered = candidate.progress, False
+        self._places = len(candidate.laws)
         self._due = max(self._refit * candidate.usable_rows, FEWEST_ROWS)
 
     def suspect_change(self, since: int) -> None:

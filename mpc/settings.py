@@ -25,6 +25,11 @@ class Settings(NamedTuple):
     curvature: float = 1.1  # the most that a log slope is expected to vary over a whole range
     kernel_width: float = 0.28  # of the span of a signal's data
     tube: float = 0.5  # its ε, in deviations of the noise
+    # With a `variation` of 0 no features are sought. About 15 cuts the error on nonlinear plants,
+    # but a poor refit can then swing a plant widely.
+    variation: float = 0.0  # the log Bayes factor from which the features count
+    variation_share: float = 0.02  # by which that grows for each row
+    needed: float = 1.5  # times the variance that is left without them: then even odd ones count
     # The estimator
     slowest_load: float = 0.003  # the quietest load's variance, over that of the innovations
     load_ratio: float = 20.0  # of each load's variance to the last
@@ -121,6 +126,7 @@ SETTLING_FITS = 8  # in a row, for a history that comes with no model
 # With a period and no process to learn in, a model comes in once a fit would have had its share:
 FIT_SECONDS = 6e-5  # that it takes, times outputs, channels and the root of the rows
 FIT_ROWS = 64  # a fit of fewer is no quicker
+FIT_PLACES = 0.5  # of that, which each further law of a model adds
 LEARNING_SHARE = 0.15  # of each period
 IDLE_SHARE = 0.75  # of a period: for so long after a sample, a fit may go on in the background
 
@@ -154,6 +160,15 @@ CURVE_RARITY = 3.0  # −2 log of the chance of each of those, over the one befo
 LONGEST_STEP, STEEPEST = 0.7, 4.0  # of a log slope: its change in one fit, and its size
 PULL = 3.0  # the SVM's C, in deviations of the noise
 POOLED_ROWS, EXTRA_SAMPLES = 16, 20  # it has a sample for so many rows, and so many more
+
+# Dynamics that vary
+NEW_FEATURES, MOST_FEATURES = 8, 10  # of an output: that are tried in each fit; that are kept
+PLACES, PLACE_SPACING = 7, 0.3  # the most operating points with a law; their least distance
+KEEPING = 0.5  # of the proof that grows with the rows, which features already in use need
+LOYALTY = 0.8  # of the distance to its place, which another law must beat to take over
+WEAKEST = 0.3  # of an input's effect at a place: the least that it is taken to have near it
+ALIKE = 0.5  # of the proved model's effect, which one that reaches farther must keep
+LEAST_DAMPED = 0.5  # an output's own slopes enlarge a stretch of a plan by 1 over this at most
 
 # Responses
 RUNAWAY = 1e4  # an unstable model is followed until a unit innovation has grown to this,
@@ -200,6 +215,7 @@ STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an erro
 WIDEST_MARGIN = 0.9  # the most of the way to a soft limit that doubt keeps clear
 SUREST = 1e-3  # the least relative error, when an input's reach is earned
 UNMODELLED = 0.03  # of a step response: an error that no posterior knows of, in a forecast's band
+NOVELTY = 1.0  # by which that grows for each unit beyond the data, if the dynamics vary
 
 # The plan
 ITERATIONS, GOOD_ENOUGH = 12, 1e-6  # from the last plan; the share of the cost worth a step

@@ -9,7 +9,7 @@ from .control import trust
 from .control.estimator import forget_loads
 from .control.law import LAW, Law, no_law
 from .control.log import rows_since
-from .control.sample import CHANGED, EAGER, INFORMATIVE, LAGGING, UNANSWERED
+from .control.sample import CHANGED, EAGER, INFORMATIVE, LAGGING, MOVED, UNANSWERED
 from .control.state import PROBING, State
 from .keeper import Keeper
 from .learner import Learner
@@ -23,6 +23,8 @@ class Calls(NamedTuple):
     """Compiled functions, each bound to its part of the state."""
 
     adopt: Callable[[Any, int, bool], None]
+    nearest_place: Callable[[Any], int]
+    relocate: Callable[[Any], None]
     mark_probes: Callable[[], None]
     restart_probes: Callable[[], None]
 
@@ -39,7 +41,7 @@ class Steward:
         self._rows, self._misfit = state.log.state["rows"], state.trust.verdict["misfit"]
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
-        self._use(pack(no_law(inputs, disturbances, outputs)), 0, False)
+        self._use((pack(no_law(inputs, disturbances, outputs)),), 0, False)
 
     def history(self) -> History:
         """Up to the latest step."""
@@ -55,12 +57,15 @@ class Steward:
         if accepted := self.keeper.accepted:
             self.learner.take(accepted)
             self._state.trust.verdict["kept"] = self.keeper.is_binding(0)
-            self._use(accepted.law, LONGEST, accepted.modelled)
+            self._use(accepted.laws, LONGEST, accepted.modelled)
 
     def count(self, news: int) -> None:
         """A step has ended."""
         if news & INFORMATIVE:
             self.learner.fresh += 1
+        if news & MOVED:
+            self._take_nearest()
+            self._calls.relocate(self.law.argument)
         if self._rows.item() - self._rows_copied >= PIECE:
             self._copy_rows()
 
@@ -95,7 +100,7 @@ class Steward:
         kept = self.keeper.take_back()
         self.learner.undo_change(kept)
         trust.start_over(self._state.trust)
-        self._use(kept.law, LONGEST, False)
+        self._use(kept.laws, LONGEST, False)
         self._ask()
 
     def _suspect_change(self) -> None:
@@ -139,25 +144,31 @@ class Steward:
             keeper.take_slowed(candidate)
             trust.start_over(state.trust)
             forget_loads(state.estimator)  # they were the slow part's doing
-            self._use(candidate.law, now - asked, True)
+            self._use(candidate.laws, now - asked, True)
         elif learner.changed_at is None:
             if keeper.consider_refit(candidate, asked, now, standing):
-                self._use(candidate.law, now - asked, False)
+                self._use(candidate.laws, now - asked, False)
         elif keeper.consider_successor(candidate, learner.changed_at, now, standing):
             learner.confirm_change(learner.changed_at)
             trust.start_over(state.trust)
             self._calls.restart_probes()
-            self._use(candidate.law, now - asked, False)
+            self._use(candidate.laws, now - asked, False)
         elif keeper.accepted:
             if state.trust.verdict["sound"].item():
                 learner.dismiss_change(keeper.accepted)
                 trust.forgive(state.trust)
-            self._use(keeper.accepted.law, LONGEST, False)  # its own rows have no effect left
+            self._use(keeper.accepted.laws, LONGEST, False)  # its own rows have no effect left
 
     def _copy_rows(self) -> None:
         self.learner.history = self.history()
         self._rows_copied = self._rows.item()
 
-    def _use(self, law: bytes, elapsed: int, stored: bool) -> None:
-        self.law: Packed[Law] = Packed(LAW, law)
+    def _take_nearest(self) -> None:
+        self.law = Packed(LAW, self._laws[self._calls.nearest_place(self.law.argument)])
+
+    def _use(self, laws: tuple[bytes, ...], elapsed: int, stored: bool) -> None:
+        self._laws = laws
+        self.law: Packed[Law] = Packed(LAW, laws[0])
+        if len(laws) > 1:
+            self._take_nearest()
         self._calls.adopt(self.law.argument, elapsed, stored)

@@ -11,7 +11,7 @@ from typing import Any
 from .background import Background
 from .candidate import Candidate, Request, learn
 from .learning.history import CAPACITY
-from .settings import FIT_ROWS, FIT_SECONDS, IDLE_SHARE, LEARNING_SHARE
+from .settings import FIT_PLACES, FIT_ROWS, FIT_SECONDS, IDLE_SHARE, LEARNING_SHARE
 
 
 class Worker(ABC):
@@ -96,4 +96,5 @@ def _delay(request: Request, period: float | None) -> int:
     history = request.history
     rows = min(max(history.total, FIT_ROWS), CAPACITY)
     size = history.outputs * history.channels * math.sqrt(rows)
+    size *= 1 + FIT_PLACES * (request.places - 1)
     return math.ceil(FIT_SECONDS * size / (LEARNING_SHARE * period))

@@ -10,7 +10,7 @@ from ..model.fitted import FittedModel
 from ..model.response import foreseeable, respond
 from ..settings import LONGEST
 from .path import NO_PATH
-from .process import Process, slope_ratios
+from .process import Paths, Process, slope_ratios
 from .reduction import Structured, reduced
 
 BLOCKS = 16  # of a history, over which a drift is measured
@@ -54,9 +54,13 @@ def posterior(model: FittedModel) -> Posterior:
     return Posterior(model.curves, steps, bands, pairs, model.noise)
 
 
+def summed_up(found: Posterior) -> Paths:
+    return [[each.path if each else NO_PATH for each in row] for row in found.pairs]
+
+
 def levelled(found: Posterior, rows: Array) -> Process:
     """The process models at the level that fits most of the rows, so without a passing load."""
-    paths = [[each.path if each else NO_PATH for each in row] for row in found.pairs]
+    paths = summed_up(found)
     outputs, signals = len(paths), warped(found.curves, rows)
     level, drift = np.zeros((2, outputs))
     plain = Curves(*np.tile([-1.0, 1.0], (2, rows.shape[1], 1)))

@@ -18,7 +18,7 @@ from ..._native.vectors import add_scaled, clip, dot, fill, finite
 from ..model.curves import slope, unwarp, warp
 from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
 from .law import Law, top_speed
-from .log import Log, recent
+from .log import Log, recent, recent_row
 from .screen import (
     SOUND,
     believes,
@@ -29,6 +29,7 @@ from .screen import (
     is_stale,
     owes,
 )
+from .variation import Move, add_move
 
 CATCHING_UP = 4  # within a travel of so much, an actuator has met its command
 
@@ -43,6 +44,7 @@ class Estimator(NamedTuple):
     chances: Array  # (outputs, LOADS)
     errors: Array  # (outputs, LOADS) of the latest reading, until that is absorbed
     now: Array  # (channels,) the latest value of each signal
+    point: Array  # (channels,) scratch
     expected: Array  # (outputs,)
     sensors: Records  # of the outputs
     screens: Records  # likewise
@@ -86,14 +88,17 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
         missed=float,  # the change that it did not expect, until that is absorbed
         explained=float,  # what a known error of the gain added, likewise
         level=float,  # by which the output is beyond what the plan has been told
+        told=float,  # the latest change, as far as the plan has been told of it
     )
     chances = np.zeros((outputs, LOADS))
     chances[:, 0] = 1.0
     own, forced, echo, told, coming = np.full((5, outputs, LONGEST + 1), 0.0)  # touched early
     loads, errors = np.full((outputs, LOADS, LONGEST + 1), 0.0), np.zeros((outputs, LOADS))
-    now, expected = np.zeros(drivers + outputs), np.zeros(outputs)
+    (now, point), expected = np.zeros((2, drivers + outputs)), np.zeros(outputs)
     pending, screens = (own, forced, echo, loads, told, coming), empty_screens(outputs)
-    return Estimator(*pending, chances, errors, now, expected, sensors, screens, hesitations, gaps)
+    return Estimator(
+        *pending, chances, errors, now, point, expected, sensors, screens, hesitations, gaps
+    )
 
 
 def forget_loads(estimator: Estimator) -> None:
@@ -118,6 +123,20 @@ def adopt(estimator: Estimator, law: Law, log: Log, elapsed: int) -> None:
                 estimator.loads[o, q, j] *= kept if j < new.memory else 0.0
         sensor.memory, sensor.deviation, sensor.lasting = new.memory, new.deviation, new.lasting
         _recall(estimator, law, log, o, min(elapsed, log.state[0].rows - 1))
+    _recall_variation(estimator, law, log, min(elapsed, log.state[0].rows - 1))
+
+
+@portable
+def _recall_variation(estimator: Estimator, law: Law, log: Log, rows: int) -> None:
+    drivers = law.predictor.driven.shape[1]
+    for age in range(min(rows, law.variation.taps.shape[1])):
+        row = recent_row(log, age)
+        for c in range(len(estimator.now)):
+            reached = warp(law.curves, c, row[c])
+            change = reached - warp(law.curves, c, recent(log, age + 1, c))
+            pending = estimator.forced if c < drivers else estimator.own
+            moved = Move(c, reached - change / 2, change, age)
+            add_move(pending, estimator.point, law.variation, law.curves, row, moved)
 
 
 @portable
@@ -151,8 +170,12 @@ def move(estimator: Estimator, law: Law, channel: int, value: float) -> None:
     """An input or a disturbance takes a new value."""
     if value == estimator.now[channel]:
         return
-    change = warp(law.curves, channel, value) - warp(law.curves, channel, estimator.now[channel])
-    estimator.now[channel] = value
+    curves, now = law.curves, estimator.now
+    reached = warp(curves, channel, value)
+    change, now[channel] = reached - warp(curves, channel, now[channel]), value
+    if len(law.variation.slopes):
+        moved = Move(channel, reached - change / 2, change, 0)
+        add_move(estimator.forced, estimator.point, law.variation, curves, now, moved)
     for o in range(len(estimator.sensors)):
         pending = estimator.forced[o, : estimator.sensors[o].memory]
         add_scaled(pending, change, law.predictor.driven[o, channel])
@@ -296,6 +319,8 @@ def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> Array:
     sensor, gains, taps = estimator.sensors[o], law.predictor.gains[o], law.predictor.own[o]
     memory, forced = sensor.memory, estimator.forced[o]
     _shift(estimator.own[o], memory, sensor.change, taps)
+    if len(law.variation.slopes):
+        _add_own_move(estimator, law, o)
     _shift(forced, memory, 0.0, taps)
     _shift(estimator.echo[o], memory, sensor.new_echo, gains[sensor.likeliest])
     for q in range(LOADS):
@@ -304,6 +329,16 @@ def absorb(estimator: Estimator, law: Law, o: int, settings: Settings) -> Array:
     sensor.pending_effect = dot(forced[:memory], forced) / sensor.unit**2
     sensor.behind, sensor.change, sensor.idle = 0, 0.0, sensor.idle + 1
     return _interact(estimator, o, settings.switching)
+
+
+@portable
+def _add_own_move(estimator: Estimator, law: Law, o: int) -> None:
+    """As the plan was told of it, or the slopes would pass the sensor's noise straight on."""
+    now, hesitation = estimator.now, estimator.hesitations[o]
+    channel = len(now) - len(estimator.sensors) + o
+    reached = warp(law.curves, channel, now[channel]) - hesitation.level
+    moved = Move(channel, reached - hesitation.told / 2, hesitation.told, 0)
+    add_move(estimator.own, estimator.point, law.variation, law.curves, now, moved)
 
 
 @portable

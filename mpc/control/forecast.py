@@ -1,11 +1,12 @@
 """Where the plan leads, and how far off that may be."""
 
 import numpy as np
-from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array
 from ..model.curves import unwarped, warped
-from ..settings import CERTAIN, MOVES, POINTS, UNMODELLED
+from ..model.regressors import convolved
+from ..settings import CERTAIN, MOVES, NOVELTY, POINTS, UNMODELLED
+from .course import bend
 from .design import ladder
 from .law import Law
 from .log import RING
@@ -31,16 +32,19 @@ def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array
     course = warped(curves, np.vstack([past, estimator.now[:inputs], state.planner.levels]))
     moves, travel = np.zeros((inputs, horizon)), np.ptp(course, axis=0)[:, None]
     moves[:, design.starts.clip(max=horizon - 1)] = np.diff(course[-MOVES - 1 :], axis=0).T
+    unmodelled = UNMODELLED + NOVELTY * _beyond_data(state, law)
     path, width = np.empty((2, horizon, outputs))
     for o, (steps, bands) in enumerate(zip(design.steps, design.bands, strict=True)):
         shock, deviation = design.backwards[o, ::-1], estimator.sensors[o].deviation
-        forced = _convolved(moves, steps, horizon).sum(axis=0)
-        path[:, o] = _convolved(coming[o], shock, horizon) + (1 + checks[o].gain) * forced
+        forced = convolved(moves, steps, horizon).sum(axis=0)
+        path[:, o] = convolved(coming[o], shock, horizon) + (1 + checks[o].gain) * forced
+        if len(law.variation.slopes):
+            path[:, o] += _variation(state, law, o, path[:, o])
         gains = np.insert(law.predictor.gains[o, :, :horizon], 0, 1.0, axis=1)
-        answers = _convolved(gains, shock, horizon) ** 2
+        answers = convolved(gains, shock, horizon) ** 2
         noise = (estimator.chances[o] * law.predictor.spreads[o]) @ answers.cumsum(axis=1)
         noise *= deviation**2 * max(checks[o].surprise, 1.0)
-        errors = np.maximum.accumulate(bands + UNMODELLED * abs(steps), axis=1)[:, :horizon]
+        errors = np.maximum.accumulate(bands + unmodelled * abs(steps), axis=1)[:, :horizon]
         width[:, o] = CERTAIN * np.sqrt(noise + ((errors * travel) ** 2).sum(axis=0))
     path = path[ahead - 1] + warped(curves, estimator.now[None])[:, -outputs:]
     width = width[ahead - 1]
@@ -48,6 +52,26 @@ def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array
     return ahead.astype(float), path, np.maximum(high - path, path - low)
 
 
-def _convolved(one: Array, other: Array, length: int) -> Array:
-    spectra = (rfft(each[..., :length], 2 * length) for each in (one, other))
-    return irfft(next(spectra) * next(spectra))[..., :length]
+def _variation(state: State, law: Law, o: int, linear: Array) -> Array:
+    """What dynamics that vary add to an output's path under the law's linear model."""
+    ahead, course = law.design.ahead[o], state.planner.course
+    course = course._replace(free=np.tile(linear[ahead - 1], (len(course.free), 1)))
+    problem, rows = state.planner.problem, slice(o * POINTS, (o + 1) * POINTS)
+    moves = problem.x @ (problem.cost.matrix - law.design.matrix)[:, rows]
+    course.free[o] -= problem.x @ law.design.matrix[:, rows]
+    free = course.free[o].copy()
+    bend(course, o)
+    added = np.append(0.0, course.free[o] - free + moves)
+    return np.interp(np.arange(1, len(linear) + 1), np.append(0, ahead), added)
+
+
+def _beyond_data(state: State, law: Law) -> float:
+    """How far the outputs' course and the disturbances lie beyond a varying model's data."""
+    region, inputs = law.variation.region, len(law.design.inputs)
+    if not len(region.half):
+        return 0.0
+    (now,), paths = warped(law.curves, state.estimator.now[None]), state.planner.course.paths
+    end = now + np.append(np.zeros(len(now) - len(paths)), paths[:, -1])
+    return float(
+        (abs(np.array([now, end]) - region.middle) - region.half)[:, inputs:].max(initial=0)
+    )

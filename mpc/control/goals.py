@@ -10,6 +10,7 @@ from ..._native.jit import Array, Records, portable, records
 from ..._native.vectors import clip, dot
 from ..model.curves import slope, warp
 from ..settings import INSIDE, NARROWEST, POINTS, RIPPLE_MEMORY, STEADY_MOVES, STEADY_SHARE
+from .course import bend
 from .economy import allow
 from .hesitation import tell
 from .law import Law
@@ -79,10 +80,14 @@ def _set_free_response(state: "State", law: Law, o: int, factor: float) -> None:
     excess, forced, echo = allowed_excess(state.trust, o), estimator.forced[o], estimator.echo[o]
     for j in range(len(coming) if excess else 0):
         coming[j] += excess * (forced[j] - echo[j])
+    free = state.planner.course.free[o]
     for g in range(POINTS):
-        free = dot(coming[: ahead[g]], backwards[len(backwards) - ahead[g] :])
+        free[g] = dot(coming[: ahead[g]], backwards[len(backwards) - ahead[g] :])
+    if len(law.variation.slopes):
+        bend(state.planner.course, o)
+    for g in range(POINTS):
         hidden = state.relays.ripple[o, ahead[g]] + estimator.hesitations[o].level
-        state.planner.problem.cost.free[o * POINTS + g] = factor * (free - hidden)
+        state.planner.problem.cost.free[o * POINTS + g] = factor * (free[g] - hidden)
 
 
 @portable

@@ -24,7 +24,9 @@ def withhold(estimator: Estimator, o: int, wait: float, excess: float) -> None:
     hesitation.share, hesitation.explained = wait / (1 + wait), excess * sensor.new_echo
     expected = estimator.own[o, 0] + estimator.forced[o, 0] + estimator.told[o, 0]
     hesitation.missed = sensor.change - expected - hesitation.explained
-    hesitation.level = hesitation.share * (hesitation.level + hesitation.missed + sensor.jump)
+    before = hesitation.level
+    hesitation.level = hesitation.share * (before + hesitation.missed + sensor.jump)
+    hesitation.told = sensor.change + sensor.jump + before - hesitation.level
 
 
 @portable

@@ -1,14 +1,16 @@
 """The control law: all that a sample needs of a model, worked out beforehand by the learner."""
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._native.jit import Array, Records, portable
 from ..._native.references import outline
-from ..model.curves import Curves, straight
+from ..model.curves import Curves, straight, warped
 from ..model.fitted import FittedModel
+from ..model.local import linearised
 from ..model.regressors import fast_length
 from ..model.response import Response, foreseeable, respond
 from ..model.strokes import followed
@@ -28,8 +30,10 @@ from ..settings import (
 from .design import Design, Preferences, design_for, no_design, with_reach
 from .hunting import unavoidable
 from .movement import Movement, movement
+from .places import places_from, pushes_alike, usual_place
 from .predictor import Predictor, idle_predictor, load_signatures, predictor_for
 from .sensitivity import apparent_dead_times, least_waits
+from .variation import Variation, no_variation, variation_for, with_variation
 
 RISEN = 0.63  # of a step response, after one time constant
 
@@ -49,6 +53,7 @@ class Law(NamedTuple):
     pace: int = 1  # steps that the checks of trust pool
     margin: float = 0.0  # the share of the way to a soft limit that is kept clear
     preview: int = LONGEST  # steps, for which coming set points are heeded
+    variation: Variation = no_variation()
 
 
 def no_law(inputs: int, disturbances: int, outputs: int) -> Law:
@@ -63,10 +68,40 @@ def no_law(inputs: int, disturbances: int, outputs: int) -> Law:
 LAW = outline(no_law(1, 0, 1))  # the same for every law
 
 
-def law_for(model: FittedModel, rows: Array, preferences: Preferences, settings: Settings) -> Law:
-    """rows: the recorded signals."""
-    seen, delays, (outputs, inputs) = model.seen, model.delays, model.seen.shape
+def laws_for(
+    model: FittedModel, rows: Array, preferences: Preferences, settings: Settings
+) -> tuple[list[Law], bool]:
+    """One for each place, the usual one first. rows: the recorded signals.
+
+    A place at which the model is implausible gets none. Also return whether there is no such place.
+    """
     rows = followed(rows, model.strokes)
+    if not (model.varies and model.seen.any()):
+        return [linear_law(model, rows, preferences, settings)], True
+    usual = usual_place(rows)
+    first = linear_law(linearised(model, usual[None])[0], rows, preferences, settings)
+    places = places_from(usual, model, rows, first.time)
+    others = [linear_law(x, rows, preferences, settings) for x in linearised(model, places[1:])]
+    plausible = [True, *(_is_plausible(law, first) for law in others)]
+    places, signals, laws = places[plausible], warped(model.curves, rows), []
+    for k, law in enumerate(compress([first, *others], plausible)):
+        variation = variation_for(model, places, k, law.design)
+        predictor = with_variation(law.predictor, variation, signals)
+        laws.append(law._replace(predictor=predictor, variation=variation))
+    return laws, all(plausible)
+
+
+def _is_plausible(law: Law, usual: Law) -> bool:
+    """Whether the plant is roughly known at a law's place, and is of the usual kind there."""
+    stable, usually_stable = (x.predictor.outputs["delay"].any() for x in (law, usual))
+    return law.doubt < 1 and stable >= usually_stable and pushes_alike(law.design, usual.design)
+
+
+def linear_law(
+    model: FittedModel, rows: Array, preferences: Preferences, settings: Settings
+) -> Law:
+    """rows: the recorded signals, with the actuators' positions."""
+    seen, delays, (outputs, inputs) = model.seen, model.delays, model.seen.shape
     variances = np.array([each.variance for each in model.equations])
     if not seen.any():
         law = no_law(inputs, rows.shape[1] - inputs - outputs, outputs)

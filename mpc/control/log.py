@@ -31,7 +31,12 @@ def rows_since(log: Log, first: int) -> bytes:
 
 @portable
 def recent(log: Log, age: int, channel: int) -> float:
-    return log.table[(log.state[0].rows - 1 - age) % RING, channel]
+    return recent_row(log, age)[channel]
+
+
+@portable
+def recent_row(log: Log, age: int) -> Array:
+    return log.table[(log.state[0].rows - 1 - age) % RING]
 
 
 @portable

@@ -30,6 +30,7 @@ from ..settings import (
 )
 from . import economy
 from .cost import Cost, error
+from .course import Course, empty_course, follow, note_paths
 from .economy import Economy, empty_economy
 from .law import Law, largest_move, no_law
 from .newton import Newton, empty_newton, factorise, newton_step
@@ -48,6 +49,8 @@ class Planner(NamedTuple):
     outputs: Records
     newton: Newton
     economy: Economy
+    course: Course
+    follow: Routine
     improve: Routine
     refactor: Routine
 
@@ -59,9 +62,11 @@ def empty_planner(
     inputs, outputs = len(limits.inputs), len(limits.outputs)
     problem = empty_problem(outputs * POINTS, MOVES * inputs)
     newton = empty_newton(MOVES * inputs if isinstance(optimiser, Box) else 0)
+    channels = sum(map(len, limits))
+    course, levels = empty_course(inputs, channels, outputs), np.zeros((MOVES, inputs))
     return Planner(
         problem,
-        levels=np.zeros((MOVES, inputs)),
+        levels=levels,
         added=np.zeros(inputs),
         bases=np.zeros(inputs),
         reach=records(
@@ -73,6 +78,8 @@ def empty_planner(
         outputs=records(outputs, stuck=bool),  # it has stopped short of its set point
         newton=newton,
         economy=empty_economy(limits, regulated),
+        course=course,
+        follow=Routine(follow, course, problem.cost, no_law(1, 0, 1), levels, np.zeros(channels)),
         improve=improver(optimiser, problem),
         refactor=Routine(_refactor, settings, problem, newton, no_law(1, 0, 1), trust),
     )
@@ -149,6 +156,13 @@ def place_spare_inputs(planner: Planner, law: Law, limits: Records) -> None:
 
 
 @portable
+def follow_course(planner: Planner, law: Law, now: Array) -> None:
+    """Take the model's dynamics from along the last plan's course, if they vary."""
+    if len(law.variation.slopes):
+        planner.follow(planner.problem.cost, law, planner.levels, now)
+
+
+@portable
 def prepare(planner: Planner, law: Law, trust: Trust) -> None:
     planner.refactor(planner.problem, planner.newton, law, trust)
 
@@ -170,6 +184,8 @@ def solve(planner: Planner, law: Law, now: Array) -> bool:
     newton_step(planner.newton, problem.objective, x, problem.low, problem.high)
     if not planner.improve(problem):
         return False
+    if len(law.variation.slopes):
+        note_paths(planner.course, problem.cost)
     for i in range(inputs):
         present = warp(law.curves, i, now[i])
         for j in range(MOVES):

@@ -84,12 +84,12 @@ def predictor_for(model: FittedModel, rows: Array, shocks: Array, settings: Sett
     made.outputs["lasting"] = abs(shocks[:, shocks.shape[1] // 2 :]).max(axis=1)
     latest = warped(model.curves, rows[-made.own.shape[1] - 1 :])
     drivers, outputs = np.split(np.diff(latest, axis=0).T, [-len(equations)])
-    made.pending_own[:] += _pending(made.own, outputs)
-    made.pending_forced[:] = _pending(made.driven, drivers).sum(axis=1)
+    made.pending_own[:] += pending(made.own, outputs)
+    made.pending_forced[:] = pending(made.driven, drivers).sum(axis=1)
     return made._replace(responses=_responses(made.gains, shocks))
 
 
-def _pending(taps: Array, increments: Array) -> Array:
+def pending(taps: Array, increments: Array) -> Array:
     """What past increments, oldest first, are still to add through these taps."""
     lags, past = taps.shape[-1], increments.shape[-1]
     size = fast_length(lags + past)

@@ -5,7 +5,8 @@
                                  → log the step → prepare the next plan
 
 Both work on a `State`, read a `Law`, and allocate nothing. The model takes a step every `stride`
-samples, on their means. Between samples, `adopt` brings in a new law.
+samples, on their means. Between samples, `adopt` brings in the law of a new model, and `relocate`
+that of another operating point.
 """
 
 import math
@@ -22,6 +23,7 @@ from ..signals import (
 )
 from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, screen, trust
 from .law import Law, largest_move, top_speed
+from .places import is_outside, nearest
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
 # What `prepare` has to tell the learner, as the bits of one number:
@@ -31,6 +33,7 @@ EAGER = 4  # the controller is waiting for a better model
 CHANGED = 8  # the plant has changed
 LAGGING = 16  # moves have too little effect
 UNANSWERED = 32  # or none
+MOVED = 64  # another law's place is nearer
 
 
 @compiled
@@ -88,10 +91,28 @@ def prepare(state: State, law: Law, applied: Array) -> int:
         eager |= planner.earn_reach(state.planner, law, verdict.misfit < state.settings.misfit)
         for sensor in state.estimator.sensors:  # a young model's surprises may be its own fault
             eager |= sensor.likeliest > TYPICAL_LOAD and not verdict.kept
+        eager |= is_outside(law.variation, law.curves, len(signals.u), state.estimator.now)
         _watch_outcome(state, law)
         _prepare_plan(state, law)
     troubles = CHANGED * verdict.changed + LAGGING * verdict.lagging + UNANSWERED * verdict.stuck
-    return STEPPED + INFORMATIVE * informative + EAGER * eager + troubles
+    moved = law.variation.place != nearest_place(state, law)
+    return STEPPED + INFORMATIVE * informative + EAGER * eager + troubles + MOVED * moved
+
+
+@compiled
+def nearest_place(state: State, law: Law) -> int:
+    return nearest(law.variation, law.curves, state.planner.levels[-1], state.estimator.now)
+
+
+@compiled
+def relocate(state: State, law: Law) -> None:
+    """Take the law of another place, for the same model."""
+    state.flags[0].prepared, verdict = False, state.trust.verdict[0]
+    verdict.doubt = law.doubt if finite(verdict.doubt) else verdict.doubt
+    for o in range(len(state.estimator.sensors)):
+        state.estimator.sensors[o].lasting = law.predictor.outputs[o].lasting
+    planner.adopt(state.planner, law)
+    relays.adopt(state.relays, law, state.signals.limits.inputs)
 
 
 @compiled
@@ -216,6 +237,8 @@ def _plan(state: State, law: Law, rows: int) -> None:
                 each.needed, flags.probing = True, True
         flags.status = PROBING if flags.probing else FAILED
         return
+    if not flags.prepared:
+        planner.follow_course(plan, law, now)
     for o in range(len(state.goals)):
         if flags.holds_set_points:
             goals.hold_set_point(state.signals.ref[:rows], law, o, state.clock[0].stride)
@@ -305,6 +328,7 @@ def _watch_outcome(state: State, law: Law) -> None:
 @portable
 def _prepare_plan(state: State, law: Law) -> None:
     plan, limits = state.planner, state.signals.limits.inputs
+    planner.follow_course(plan, law, state.estimator.now)
     planner.prepare(plan, law, state.trust)
     planner.start_from(plan, law, limits, state.estimator.now, state.clock[0].stride)
     if len(plan.economy.problem.x):

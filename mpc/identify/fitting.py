@@ -14,10 +14,12 @@ from ..._native.jit import Array
 from ..adaptive import Adaptive
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Twin
+from ..candidate import settled
 from ..controller import SvmMpc
 from ..learned import Model
 from ..learning.history import CAPACITY, history_of, pooled
 from ..limits import MAX_CHANNELS
+from ..model.fitted import FittedModel
 from ..tuning import Tuning
 from . import arx as identify_arx
 from . import blend
@@ -141,13 +143,24 @@ def identify(
     policy = mpc.policy
     assert isinstance(policy, Adaptive)
     policy.start_from(history_of(excerpt.rows, excerpt.weights, inputs), excerpt.stride, None)
-    assert policy.model
     with threadpool_limits(1):  # the matrices are small, and on a busy machine threads only wait
         arx = min(identify_arx.candidates(search, best.found), key=lambda each: each.error)
-        twin = blend.twin(search, excerpt, policy.model, ranked, arx)
+        twin = blend.twin(search, excerpt, _between_curves(policy), ranked, arx)
     mpc.twin = twin.packed()
     progress(1.0)
     return Identified(mpc, twin, *search.model(best), arx, centre, half, spikes)
+
+
+def _between_curves(policy: Adaptive) -> FittedModel:
+    """The controller's model, or one that is linear between its curves, as process models are."""
+    model, learner = policy.model, policy.steward.learner
+    assert model
+    if not model.varies:
+        return model
+    setup = learner.setup._replace(settings=learner.setup.settings._replace(variation=0.0))
+    plain = settled(learner.history, setup).progress.value.model
+    assert plain
+    return plain
 
 
 def _excerpt(search: Search, stride: int | None, coarsest: int) -> blend.Excerpt:

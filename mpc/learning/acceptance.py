@@ -10,17 +10,22 @@ import numpy as np
 
 from ..._native.jit import Array
 from ..model.curves import Curves, warped
-from ..settings import CERTAIN, QUIETEST, STRONGER, Settings
+from ..model.fitted import FittedModel
+from ..model.local import linearised
+from ..model.response import respond
+from ..settings import ALIKE, CERTAIN, DISTURBED, PLACE_SPACING, STRONGER, Settings
 
 
 class Responses(NamedTuple):
-    """Of a model, between its curves."""
+    """Of a model at one operating point, between its curves."""
 
     steps: Array  # (outputs, inputs, steps)
     bands: Array  # their deviations
     horizon: int  # steps of them that a plan looks at
     curves: Curves
-    ends: Array  # (2, channels) the least and the most of each signal that it was fitted to
+    place: Array  # (channels,)
+    ends: Array  # (2, channels) between which they hold
+    data: Array  # (2, channels) the least and the most that the model was fitted to
 
 
 class Comparison(NamedTuple):
@@ -28,16 +33,52 @@ class Comparison(NamedTuple):
     surer: bool  # its bands are no wider
     weakest: float  # the least share of its effect that an input has kept, of either sign
     same_signs: bool  # each input still pushes the outputs the same way, on the whole
+    farther: bool = False  # its dynamics vary, and the plant has lately left the other's data
 
 
 def responses_of(
-    steps: Array, bands: Array, horizon: int, curves: Curves, rows: Array
+    steps: Array, bands: Array, horizon: int, model: FittedModel, place: Array
 ) -> Responses:
-    ends = np.array([rows.min(axis=0) - QUIETEST, rows.max(axis=0) + QUIETEST])
-    return Responses(steps, bands, horizon, curves, ends)
+    ends = model.ends
+    if model.varies:
+        ends = np.array([place - PLACE_SPACING / 2, place + PLACE_SPACING / 2])
+    return Responses(steps, bands, horizon, model.curves, place, ends, model.ends)
 
 
-def compared(new: Responses, proved: Responses, settings: Settings) -> Comparison:
+def compared(
+    model: FittedModel,
+    own: list[Responses],
+    yardstick: list[Responses],
+    latest: Array,
+    settings: Settings,
+) -> Comparison:
+    """At each place of the yardstick. own: the model's responses. latest: recorded rows.
+
+    To reach farther, a model must give up some of its fit to the old places. It then only has to
+    be roughly alike there.
+    """
+    found = []
+    models = linearised(model, np.array([each.place for each in yardstick]))
+    for local, proved in zip(models, yardstick, strict=True):
+        new = min(own, key=lambda each: abs(each.place - proved.place).sum())
+        if model.varies:
+            there = [respond(x, model.inputs, new.steps.shape[2]) for x in local.equations]
+            steps, bands = np.array([(x.steps, x.bands) for x in there]).swapaxes(0, 1)
+            new = new._replace(steps=steps, bands=bands)
+        found.append(_compared(new, proved, settings))
+    beyond = abs(latest - latest.clip(*yardstick[0].data))[:, model.inputs :]
+    farther = model.varies and bool(beyond.max() > DISTURBED)
+    weakest, same_signs = min(x.weakest for x in found), all(x.same_signs for x in found)
+    return Comparison(
+        agrees=all(each.agrees for each in found) or (farther and same_signs and weakest > ALIKE),
+        surer=2 * sum(each.surer for each in found) > len(found),
+        weakest=weakest,
+        same_signs=same_signs,
+        farther=farther,
+    )
+
+
+def _compared(new: Responses, proved: Responses, settings: Settings) -> Comparison:
     """Only where the proved model has been, since elsewhere it knows nothing of the curves.
 
     The new model is compared as far as its own plan would look, even beyond the other's horizon.

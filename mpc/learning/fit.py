@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array
-from ..model.curves import Curves, through
-from ..model.fitted import FittedModel
+from ..model.curves import Curves, through, warped
+from ..model.features import region_of
+from ..model.fitted import Equation, FittedModel
 from ..model.regressors import running_sum
 from ..model.strokes import followed
 from ..settings import (
@@ -26,6 +27,8 @@ from ..settings import (
 )
 from . import kernel, seldom, speed
 from .regression import Data, longest_lag, regress, robust_weights
+from .selection import Warped, is_proved, selected, with_features
+from .support import learn_variation
 
 MEDIAN_BEND = 0.6745 * math.sqrt(6)  # of the second difference of unit white noise
 
@@ -49,6 +52,7 @@ class Progress(NamedTuple):
     horizon: int = 0  # of the plan that was designed for the model, if one was
     memory: int = 0  # steps, for which that model remembers
     slowest: tuple[float, ...] = ()  # stroke that each actuator may be found to have
+    sure: bool = False  # of some input's effect, so that it is time to look for what is nonlinear
 
 
 def sensor_noise(y: Array, span: float, stated: float, settings: Settings) -> tuple[float, float]:
@@ -80,19 +84,51 @@ def fit_model(
 def _fit_equations(
     rows: Array, weights: Array, strokes: Array, last: Progress, known: Known, settings: Settings
 ) -> tuple[FittedModel, list[Data]]:
-    equations, sets = [], data_sets(followed(rows, strokes), weights, last, known, settings)
-    for o, data in enumerate(sets):
-        old = last.model.equations[o] if last.model else None
-        if old and any(term.seen for term in old.drivers):
-            sets[o] = data._replace(weights=robust_weights(old, data, settings))
-        equations.append(regress(old, sets[o], settings))
+    rows = followed(rows, strokes)
+    ends = np.array([rows.min(axis=0) - QUIETEST, rows.max(axis=0) + QUIETEST])
+    warped_rows = Warped(warped(last.curves, rows), region_of(last.curves, ends))
+    fits = [
+        _fit_equation(o, data, warped_rows, last, known, settings)
+        for o, data in enumerate(data_sets(rows, weights, last, known, settings))
+    ]
+    equations, sets = tuple(each for each, _ in fits), [data for _, data in fits]
     span, noises = min(longest_lag(len(rows)), LONGEST), np.array([each.noise for each in sets])
     model = FittedModel(
-        last.curves, tuple(equations), noises, known.inputs, len(rows), span, last.support, strokes
+        last.curves, equations, noises, known.inputs, len(rows), span, last.support, strokes, ends
     )
     if last.model and last.horizon and (last.model.seen == model.seen).all():
         model = model._replace(span=min(span, GROWTH * last.horizon))
     return model, sets
+
+
+def _fit_equation(
+    o: int, data: Data, rows: Warped, last: Progress, known: Known, settings: Settings
+) -> tuple[Equation, Data]:
+    old, plain = last.model.equations[o] if last.model else None, data
+    if old and any(term.seen for term in old.drivers):
+        plain = data._replace(weights=robust_weights(old, data, settings))
+        wanted = last.sure and data.interval == 1 and settings.variation
+        if wanted and (features := selected(old, plain, rows, o, settings)):
+            varying = with_features(plain, features, rows, o)
+            first = regress(old, varying, settings).equation
+            if is_proved(first, old, varying, settings):
+                varying = varying._replace(weights=data.weights)
+                return _fit_varying(first, old, varying, last.support, known, settings)
+    plain = with_features(plain, [], rows, o)
+    return regress(old, plain, settings).equation, plain
+
+
+def _fit_varying(
+    first: Equation, old: Equation, data: Data, support: int, known: Known, settings: Settings
+) -> tuple[Equation, Data]:
+    """The rows are weighed anew by a first fit, since those that the old one missed show the most.
+
+    support: the vectors that the curves have.
+    """
+    data = data._replace(weights=robust_weights(first, data, settings))
+    room = min(_samples(len(data.weights), known) // 2, known.window - support)
+    count, tube = max(room // len(known.noise), 2), _tube(first, known, settings)
+    return learn_variation(regress(old, data, settings), data, count, tube), data
 
 
 def data_sets(
@@ -122,6 +158,9 @@ def data_sets(
             own_lags,
             interval,
         )
+        if last.model and (features := last.model.equations[o].features):
+            region = region_of(last.curves, last.model.ends)
+            data = with_features(data, features, Warped(warped(last.curves, rows), region), o)
         sets.append(data)
     return sets
 
@@ -133,13 +172,21 @@ def fit_curves(
     columns, outputs = followed(rows, model.strokes).T.copy(), len(model.equations)
     bases = [kernel.basis(model.curves, c, x, settings) for c, x in enumerate(columns)]
     effects = [*map(kernel.sensitivities, bases, columns, strict=True)]
-    count = min(known.window, len(rows) // POOLED_ROWS + EXTRA_SAMPLES) // outputs
+    count = max(_samples(len(rows), known) // (2 if model.varies else 1) // outputs, 1)
     pooled, tubes = [], []
     for o, (equation, data) in enumerate(zip(model.equations, sets, strict=True)):
         channel = len(columns) - outputs + o
         pooled.append(kernel.samples(equation, data, channel, effects, count, settings))
-        tube = settings.tube
-        if known.epsilon is not None:
-            tube = 2 * known.epsilon / math.sqrt(equation.variance)
-        tubes += [tube] * len(pooled[-1])
+        tubes += [_tube(equation, known, settings)] * len(pooled[-1])
     return kernel.learn(bases, np.vstack(pooled), np.array(tubes))
+
+
+def _samples(rows: int, known: Known) -> int:
+    """That the SVM holds. If the dynamics vary, half are for that and half for the curves."""
+    return min(known.window, rows // POOLED_ROWS + EXTRA_SAMPLES)
+
+
+def _tube(equation: Equation, known: Known, settings: Settings) -> float:
+    if known.epsilon is None:
+        return settings.tube
+    return 2 * known.epsilon / math.sqrt(equation.variance)

@@ -12,8 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array
-from ...svm.dual import empty_dual
-from ...svm.machine import Machine
 from ..model.curves import Curves, through
 from ..model.fitted import Equation
 from ..model.regressors import add_filtered, running_sum
@@ -23,13 +21,13 @@ from ..settings import (
     LONGEST_STEP,
     MODES,
     NODES,
-    PULL,
     STEEPEST,
     Settings,
 )
 from . import seldom
 from .prior import chain_precision
 from .regression import CHUNK, TARGET, Data, correlations, regressors, residuals
+from .support import dual_solution, stretches
 
 SIZES = np.array(CURVE_SIZES)
 RARITY = CURVE_RARITY * np.arange(len(SIZES))
@@ -135,8 +133,7 @@ def _pooled(rows: Array, count: int) -> Array:
     """
     effects = rows[:-1]
     size = np.sqrt(np.einsum("kt,kt->t", effects, effects))
-    total = np.sqrt(size).cumsum()
-    firsts = np.unique(np.searchsorted(total, np.arange(count) * total[-1] / count))
+    firsts = stretches(size, count)
     lengths = np.diff(firsts, append=len(size))
     peaks = np.flatnonzero(size == np.maximum.reduceat(size, firsts).repeat(lengths))
     peaks = peaks[np.searchsorted(peaks, firsts)].repeat(lengths)
@@ -150,11 +147,8 @@ def learn(bases: list[Basis], pooled: Array, tube: Array) -> tuple[Curves, int]:
     present = np.concatenate([each.weights for each in bases])
     features, target = pooled[:, :-1], pooled[:, -1] + pooled[:, :-1] @ present
     sizes = _sizes(features, target)
-    features, theta = features * sizes, np.zeros(len(target))
-    machine = Machine(empty_dual(features @ features.T, theta))
-    for slot, value in enumerate(target):
-        machine.add(slot, value, -PULL, PULL, tube[slot], 1.0)
-        machine.settle()
+    features = features * sizes
+    theta = dual_solution(features @ features.T, target, tube)
     steps = (sizes * (theta @ features) - present).reshape(len(bases), MODES)
     values = []
     for base, step in zip(bases, steps, strict=True):

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.fft import irfft, rfft
 
 from ..._native.jit import Array
-from ..model.fitted import Equation, Term, taps_that_matter
+from ..model.features import Feature
+from ..model.fitted import Equation, Term, equation_of, taps_that_matter
 from ..model.regressors import (
     Lags,
     add_filtered,
@@ -53,6 +54,14 @@ class Data(NamedTuple):
     dead_time: int  # the least
     own_lags: int  # the most. More would make a quiet plant's predictor ever slower
     interval: int  # rows between the output's results: see `seldom.py`
+    features: tuple[Feature, ...] = ()  # whose sums follow those of the drivers
+
+
+class Regression(NamedTuple):
+    equation: Equation
+    factor: Array  # upper Cholesky, of the precision of all the coefficients over their `scale`
+    scale: Array
+    deviation: float  # of the noise, that this assumes
 
 
 class _Layout(NamedTuple):
@@ -74,10 +83,14 @@ def longest_lag(rows: int) -> int:
 
 
 def residuals(equation: Equation, data: Data) -> Array:
+    """The data may have more features than the equation."""
     predicted = np.zeros(len(data.weights))
     add_filtered(predicted, data.sums[0], TARGET, np.array([-1.0]))
-    for term, sums in zip(equation.terms, data.sums, strict=True):
-        add_filtered(predicted, sums, term.edges, term.coefficients)
+    plain, varying = 1 + len(equation.drivers), dict(equation.varying)
+    terms = [*equation.terms[:plain], *map(varying.get, data.features), equation.start]
+    for term, sums in zip(terms, data.sums, strict=True):
+        if term:
+            add_filtered(predicted, sums, term.edges, term.coefficients)
     return -predicted
 
 
@@ -98,7 +111,7 @@ def regressors(edges: list[Lags], data: Data, first: int) -> Array:
     return out
 
 
-def regress(last: Equation | None, data: Data, settings: Settings) -> Equation:
+def regress(last: Equation | None, data: Data, settings: Settings) -> Regression:
     """Fit afresh. The last fit says where the lags should be finest, and how far they must go."""
     layouts = _layouts(last, data, settings)
     gram = _gram([each.edges for each in layouts], data)
@@ -116,8 +129,10 @@ def regress(last: Equation | None, data: Data, settings: Settings) -> Equation:
     back_substitute(factor, solved)
     ends = np.cumsum([len(each.scale) for each in priors[:-1]])
     parts = zip(layouts, priors, np.split(solved * scale, ends, axis=1), strict=True)
-    own, *drivers, start = (_term(*each, settings.proof) for each in parts)
-    return Equation(own, tuple(drivers), start, variance)
+    equation = equation_of(
+        [_term(*each, settings.proof) for each in parts], data.features, variance
+    )
+    return Regression(equation, factor, scale, math.sqrt(assumed))
 
 
 def _term(layout: _Layout, prior: Prior, solved: Array, proof: float) -> Term:
@@ -174,10 +189,11 @@ def _reordered(matrix: Array, order: Lags) -> Array:
 
 def _layouts(last: Equation | None, data: Data, settings: Settings) -> list[_Layout]:
     layouts, errors, rows = [], None, len(data.weights)
-    earliests = [data.interval - 1, *[data.dead_time] * (len(data.sums) - 2), 0]
-    for k, correlation in enumerate(correlations(len(data.sums), settings)):
-        driven, old = 0 < k < len(data.sums) - 1, last.terms[k] if last else None
-        earliest = earliests[k]
+    plain = len(data.sums) - len(data.features)
+    earliests = [data.interval - 1, *[data.dead_time] * (plain - 2), 0]
+    olds = [last.own, *last.drivers, last.start] if last else [None] * plain
+    for k, (old, correlation) in enumerate(zip(olds, correlations(plain, settings), strict=True)):
+        driven, earliest = 0 < k < plain - 1, earliests[k]
         delay, reach = earliest, longest_lag(rows)
         if old and old.seen:
             delay = old.delay if driven else earliest
@@ -190,11 +206,30 @@ def _layouts(last: Equation | None, data: Data, settings: Settings) -> list[_Lay
         edges = edges_around(delay, reach, settings.spacing ** (1 if driven else 2))
         if not k and data.interval > 1:
             edges = seldom.own_edges(data.interval, reach, settings.spacing**2)
-        lags = edges[1:-1]
-        scale = np.interp(lags, old.edges[1:-1], old.scale) if old else FIRST_SCALE / lags
+        scale = _scale_like(old, edges) if old else FIRST_SCALE / edges[1:-1]
         onsets = earliest, LONGEST if driven else earliest
         layouts.append(_Layout(edges, scale, delay, onsets, correlation))
+    if last:
+        layouts[-1:-1] = [_layout_of(each, last, data, settings) for each in data.features]
     return layouts
+
+
+def _layout_of(feature: Feature, last: Equation, data: Data, settings: Settings) -> _Layout:
+    """Its lags are those of its first factor's own term, but coarser.
+
+    They end early, since a long tail would only serve to follow a slow load.
+    """
+    driven = feature.first < len(last.drivers)
+    parent = last.drivers[feature.first] if driven else last.own
+    reach = parent.delay + max(min(len(parent.taps) - parent.delay, data.own_lags), FEWEST_AHEAD)
+    edges = edges_around(parent.delay, reach, settings.spacing**2)
+    old = dict(last.varying).get(feature)
+    scale = _scale_like(old, edges) if old else FIRST_SCALE * _scale_like(parent, edges)
+    return _Layout(edges, scale, parent.delay, (0, LONGEST if driven else 0), settings.correlation)
+
+
+def _scale_like(term: Term, edges: Lags) -> Array:
+    return np.interp(edges[1:-1], term.edges[1:-1], term.scale)
 
 
 def _late_response(errors: Array, sums: Array) -> int:

@@ -123,7 +123,7 @@ def _slower_sensors(
 ) -> Iterator[_Finding]:
     tried = np.geomspace(LEAST_LAG, LONGEST, TRIED)
     for o, (equation, shown) in enumerate(zip(model.equations, errors, strict=True)):
-        if not (inputs := np.flatnonzero(model.seen[o]).tolist()):
+        if equation.varying or not (inputs := np.flatnonzero(model.seen[o]).tolist()):
             continue
         drivers = range(len(equation.drivers))
         effect = np.sum([shown.effect(i, shown.reached[:, i]) for i in drivers], axis=0)

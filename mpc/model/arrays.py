@@ -1,13 +1,15 @@
 """A fitted model as the plain arrays that a file holds, and back."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ..settings import DRAWS, LONGEST, NODES
+from ..settings import DRAWS, LONGEST, MOST_FEATURES, NODES
 from .curves import Curves
-from .fitted import Equation, FittedModel, Term, taps_that_matter
+from .features import HIGHEST_POWER, Feature
+from .fitted import FittedModel, Term, equation_of, taps_that_matter
 
 PREFIX = "model_"  # of every name
 
@@ -24,6 +26,10 @@ def packed(model: FittedModel) -> dict[str, Any]:
         "span": model.span,
         "support": model.support,
         "strokes": model.strokes,
+        "ends": model.ends,
+        "supports": [each.support for each in model.equations],
+        "counts": [len(each.varying) for each in model.equations],
+        "features": np.array([x for each in model.equations for x in each.features], int).ravel(),
         "sizes": [len(term.coefficients) for term in terms],
     }
     for name in ("delay", "evidence", "seen"):
@@ -41,7 +47,14 @@ def unpacked(stored: Mapping[str, Any], inputs: int, drivers: int, outputs: int)
         _require(array.shape == shape, name)
         return array.astype(kind, order="C", casting="same_kind")
 
-    count = outputs * (drivers + 2)
+    counts, supports = read("counts", np.int64, outputs), read("supports", np.int64, outputs)
+    _require(0 <= counts.min() <= counts.max() <= MOST_FEATURES and supports.min() >= 0, "counts")
+    products = read("features", np.int64, 4 * counts.sum()).reshape(-1, 4)
+    features = [
+        [_feature(row, drivers, outputs, o) for row in rows.tolist()]
+        for o, rows in enumerate(np.split(products, counts.cumsum()[:-1]))
+    ]
+    count = outputs * (drivers + 2) + len(products)
     sizes = read("sizes", np.int64, count)
     _require(sizes.min() > 0 and sizes.max() < LONGEST, "sizes")
     total, ends = sizes.sum(), sizes.cumsum()[:-1]
@@ -58,8 +71,10 @@ def unpacked(stored: Mapping[str, Any], inputs: int, drivers: int, outputs: int)
     variances, noise = read("variances", float, outputs), read("noise", float, outputs)
     _require(variances.min() > 0 and noise.min() > 0, "noise")
     equations = tuple(
-        Equation(next(terms), tuple(next(terms) for _ in range(drivers)), next(terms), variance)
-        for variance in variances.tolist()
+        equation_of(list(islice(terms, drivers + 2 + len(own))), own, variance, support)
+        for own, variance, support in zip(
+            features, variances.tolist(), supports.tolist(), strict=True
+        )
     )
     curves = Curves(*(read(name, float, drivers + outputs, NODES) for name in Curves._fields))
     _require(bool((np.diff(curves) > 0).all()), "curves")
@@ -67,7 +82,18 @@ def unpacked(stored: Mapping[str, Any], inputs: int, drivers: int, outputs: int)
     _require(rows > 0 and 0 < span <= LONGEST and support >= 0, "counts")
     strokes = read("strokes", float, inputs)
     _require(strokes.min() >= 0, "strokes")
-    return FittedModel(curves, equations, noise, inputs, rows, span, support, strokes)
+    extremes = read("ends", float, 2, drivers + outputs)
+    _require(bool((extremes[0] < extremes[1]).all()), "ends")
+    return FittedModel(curves, equations, noise, inputs, rows, span, support, strokes, extremes)
+
+
+def _feature(numbers: list[int], drivers: int, outputs: int, o: int) -> Feature:
+    feature, channels = Feature(*numbers), drivers + outputs
+    powers = feature.first_power + feature.second_power
+    _require(min(numbers) >= 0 and 0 < feature.first_power <= powers <= HIGHEST_POWER, "features")
+    _require(feature.first in (*range(drivers), drivers + o), "features")
+    _require(feature.second < channels, "features")
+    return feature
 
 
 def _term(edges: Any, coefficients: Any, errors: Any, scale: Any, *findings: Any) -> Term:

@@ -1,11 +1,13 @@
-"""A fitted model. Between a monotone curve on each signal, each output has a linear equation:
+"""A fitted model. Between a monotone curve on each signal, each output has an equation:
 
-    Δwₜ = a · (Δwₜ₋₁, …) + Σᵢ bᵢ · (Δvᵢ,ₜ₋₁, …) + eₜ
+    Δwₜ = a · (Δwₜ₋₁, …) + Σᵢ bᵢ · (Δvᵢ,ₜ₋₁, …) + Σⱼ cⱼ · (Δφⱼ,ₜ₋₁, …) + eₜ
 
-v are the inputs and disturbances and w is the output, each through its curve. Nothing ever changes
-a model: a new fit makes a new one.
+v are the inputs and disturbances and w is the output, each through its curve. φ are products of
+those (see `features.py`), of which a linear plant has none. Nothing ever changes a model: a new fit
+makes a new one.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from ..._native.jit import Array
 from ..settings import NEGLIGIBLE
 from .curves import Curves
+from .features import Feature, Region, region_of
 from .regressors import Lags, taps
 
 Flags = NDArray[np.bool_]
@@ -60,6 +63,8 @@ class Equation(NamedTuple):
     drivers: tuple[Term, ...]  # b, of each input and then each disturbance
     start: Term  # answers a step at the first row, and so stands for what the plant was doing then
     variance: float  # of e
+    varying: tuple[tuple[Feature, Term], ...] = ()  # c
+    support: int = 0  # vectors, that gave those
 
     @property
     def interval(self) -> int:
@@ -68,7 +73,34 @@ class Equation(NamedTuple):
 
     @property
     def terms(self) -> list[Term]:
-        return [self.own, *self.drivers, self.start]
+        return [self.own, *self.drivers, *(term for _, term in self.varying), self.start]
+
+    @property
+    def features(self) -> list[Feature]:
+        return [feature for feature, _ in self.varying]
+
+    @property
+    def coefficients(self) -> Array:
+        """Those of all its terms, one after another."""
+        return np.concatenate([term.coefficients for term in self.terms])
+
+    def with_coefficients(self, coefficients: Array) -> Equation:
+        ends = np.cumsum([len(term.scale) for term in self.terms[:-1]])
+        terms = [
+            term._replace(coefficients=x, taps=taps_that_matter(term.edges, x, term.scale))
+            for term, x in zip(self.terms, np.split(coefficients, ends), strict=True)
+        ]
+        return equation_of(terms, self.features, self.variance, self.support)
+
+
+def equation_of(
+    terms: Sequence[Term], features: Sequence[Feature], variance: float, support: int = 0
+) -> Equation:
+    """From its `terms`."""
+    own, *others, start = terms
+    drivers = len(others) - len(features)
+    varying = tuple(zip(features, others[drivers:], strict=True))
+    return Equation(own, tuple(others[:drivers]), start, variance, varying, support)
 
 
 class FittedModel(NamedTuple):
@@ -82,6 +114,20 @@ class FittedModel(NamedTuple):
     span: int  # for which its responses are worth following
     support: int  # vectors, that gave the curves
     strokes: Array  # of the actuators: see `strokes.py`
+    ends: Array  # (2, channels) the least and the most of each signal that it was fitted to
+
+    @property
+    def varies(self) -> bool:
+        return any(each.varying for each in self.equations)
+
+    @property
+    def size(self) -> int:
+        """All its support vectors."""
+        return self.support + sum(each.support for each in self.equations)
+
+    @property
+    def region(self) -> Region:
+        return region_of(self.curves, self.ends)
 
     @property
     def seen(self) -> Flags:
@@ -111,9 +157,13 @@ class FittedModel(NamedTuple):
         for factor, equation in zip(of_outputs.tolist(), self.equations, strict=True):
             drivers = tuple(map(Term.times, equation.drivers, factor / of_drivers, strict=True))
             start, variance = equation.start.times(factor), equation.variance * factor * factor
-            equations.append(Equation(equation.own, drivers, start, variance))
+            varying = tuple((feature, term.times(factor)) for feature, term in equation.varying)
+            equations.append(
+                Equation(equation.own, drivers, start, variance, varying, equation.support)
+            )
         curves, noise = Curves(nodes, values), self.noise * of_outputs
         strokes = self.strokes / of_drivers[: self.inputs]
+        ends = self.ends * factors + offsets
         return self._replace(
-            curves=curves, equations=tuple(equations), noise=noise, strokes=strokes
+            curves=curves, equations=tuple(equations), noise=noise, strokes=strokes, ends=ends
         )

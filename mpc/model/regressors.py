@@ -8,6 +8,7 @@ regressors is a filter whose taps are piecewise linear. Each costs three reads o
 from functools import cache, lru_cache
 
 import numpy as np
+from numpy.fft import irfft, rfft
 from numpy.typing import NDArray
 
 from ..._native.jit import Array, compiled
@@ -39,6 +40,13 @@ def edges_around(delay: int, last: int, ratio: float) -> Lags:
 def fast_length(least: int) -> int:
     """The first length from this one on whose only factors are 2, 3 and 5, which suits an FFT."""
     return int(_SMOOTH[_SMOOTH.searchsorted(least)])
+
+
+def convolved(one: Array, other: Array, length: int) -> Array:
+    """Its first entries, along the last axis."""
+    size = fast_length(2 * length)
+    spectrum = rfft(one[..., :length], size) * rfft(other[..., :length], size)
+    return irfft(spectrum, size)[..., :length]
 
 
 def moving_mean(x: Array, width: int) -> Array:

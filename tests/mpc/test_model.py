@@ -25,7 +25,7 @@ def learned(u, y, noise=0.005, seed=0):
     weights = np.arange(len(rows) + 1)[:, None].clip(max=1)  # the plant rested before
     history = history_of(np.vstack([0 * rows[:1], rows]), weights, rows.shape[1] - 1)
     candidate = settled(history, default_setup(history))
-    return candidate.progress.value.model, Packed(LAW, candidate.law).value.design
+    return candidate.progress.value.model, Packed(LAW, candidate.laws[0]).value.design
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

@@ -48,5 +48,5 @@ def test_a_sample_agrees_with_an_independent_solver(tank):
 
 
 def test_the_controller_follows_a_tank_across_its_range(tank):
-    y, _ = nonlinear.control(tank, 0)
+    y, *_ = nonlinear.control(tank, 0)
     assert np.ptp(y) > 1.4 and error(tank, y) < 0.05 and not nonlinear.has_hunted(tank, y)

@@ -32,7 +32,15 @@ def exact_law():
     taps = -whitening[1:], np.convolve(whitening, B)[:100], np.zeros(1)
     own, driven, start = (Term(*[None] * 4, 0, 100.0, True, each) for each in taps)
     model = FittedModel(
-        straight(2), [Equation(own, [driven], start, NOISE**2)], None, 1, 10, 10, 0, np.zeros(1)
+        straight(2),
+        [Equation(own, [driven], start, NOISE**2)],
+        None,
+        1,
+        10,
+        10,
+        0,
+        np.zeros(1),
+        None,
     )
     predictor = predictor_for(model, np.zeros((10, 2)), np.ones((1, 10)), DEFAULT)
     predictor = predictor._replace(signatures=load_signatures(model, 1))

@@ -211,7 +211,7 @@ def test_only_the_latest_request_is_answered(rig, asked):
 def test_a_request_gives_the_same_model_after_its_journey(asked):
     assert asked.history.start and asked.yardstick
     arrived = messages.to_request(iter(messages.from_request(asked)).__next__)
-    assert learn(arrived).law == learn(asked).law
+    assert learn(arrived).laws == learn(asked).laws
     assert learn(arrived).comparison == learn(asked).comparison
 
 

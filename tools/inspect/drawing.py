@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from ...mpc import Model
-from ...mpc.learned import Point
+from ...mpc.learned import Point, StepResponse
 from ..figures import Picture, styled
 from ..printing import number
 from .facts import dead_time, remarks, time_unit
+from .variation import leading_signal
 
 Units = Mapping[str, str]
 MOST_COLUMNS = 4  # with more inputs, each output has one panel for them all
@@ -47,12 +48,18 @@ def _step_responses(area: FigureBase, model: Model, units: Units, at: Point) -> 
     names, unit = model.inputs + model.disturbances, time_unit(model.period)
     where = ", ".join(f"{name} {x:.4g}" for name, x in zip(names, [*at.u, *at.d], strict=True))
     title = f"Response to a unit step, with its 95% band, at {where}"
+    elsewhere = list(_ends(model, at)) if len(names) <= MOST_COLUMNS else []
     for axes, o, j in _panels(area, model, units, title):
         own = traits[o][j]
         (line,) = axes.plot(times, mean[o, j], label=names[j])
         edges = mean[o, j] - band[o, j], mean[o, j] + band[o, j]
         axes.fill_between(times, *edges, color=line.get_color(), alpha=0.2, linewidth=0)
         reach = abs(mean[o, j]).max() or abs(mean[o]).max() or 1.0
+        for label, style, there in elsewhere:
+            axes.plot(there.times, there.mean[o, j], style, color="0.35", label=label, linewidth=1)
+            reach = max(reach, abs(there.mean[o, j]).max())
+        if elsewhere and not o + j:
+            axes.legend(handles=axes.lines[1:], fontsize=7)
         axes.set(xlim=(0, times[-1]), xlabel=f"time ({unit})" if o == len(mean) - 1 else "")
         if len(names) <= MOST_COLUMNS:
             low, high = axes.get_ylim()
@@ -63,6 +70,16 @@ def _step_responses(area: FigureBase, model: Model, units: Units, at: Point) -> 
                 figures.append(f"63% in {number(own.response_time)} {unit}")
             words = fill(", ".join([*figures, *remarks(own, unit)]), 160 // len(names))
             axes.set_title(f"{names[j]} → {model.outputs[o]}\n{words}", fontsize=8, y=1)
+
+
+def _ends(model: Model, at: Point) -> Iterator[tuple[str, str, StepResponse]]:
+    """If the responses vary: a label, a line's style and the response, at each end of that."""
+    if name := leading_signal(model):
+        low, _, high = model.across(name, at)
+        channel = (model.inputs + model.disturbances + model.outputs).index(name)
+        for point, style in (low, "--"), (high, ":"):
+            label = f"at {name} {np.concatenate(point)[channel]:.4g}"
+            yield label, style, model.step_response(point)
 
 
 def _steady_states(area: FigureBase, model: Model, units: Units, at: Point) -> None:

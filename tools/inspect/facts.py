@@ -12,6 +12,7 @@ from ...mpc.analysis.path import Traits
 from ...mpc.learned import Point
 from ..errors import ScenarioError, require
 from ..printing import columns_table, facts_table, margins_in_words, number, show
+from .variation import pid_facts, print_variation, variation
 
 MISSED = 0.01  # of its range, by which an output may miss the value that was asked for
 
@@ -76,14 +77,10 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
     if relative is not None and (relative.diagonal() < 0.5).any():
         warnings.append("a relative gain below 0.5 speaks against pairing the signals as listed")
     try:
-        *gains, margins = model.suggest_pid(at)
+        pid = pid_facts(model.suggest_pid(at))
     except ValueError as error:
         pid = None
         warnings.append(f"no PID is suggested: {error}")
-    else:
-        keys = "kp", "ki", "kd", "gain_margin", "phase_margin"
-        columns = zip(keys, (*gains, *np.transpose(margins)), strict=True)
-        pid = {key: [float(x) if x < math.inf else None for x in each] for key, each in columns}
     own = model.margins()
     return {
         "version": 1,
@@ -100,6 +97,8 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
         "relative_gain": None if relative is None else by_name(relative.tolist()),
         "margins": own and {key: x if x < math.inf else None for key, x in own._asdict().items()},
         "pid": pid,
+        "varies_with": model.varies_with,
+        "variation": variation(model, at),
         "warnings": warnings,
         "file": None,
     }
@@ -149,6 +148,8 @@ def print_facts(found: dict[str, Any], units: dict[str, str]) -> None:
         columns_table("", [*headings, "relative\ngain"] if relative else headings, rows),
         *(["", facts_table(notes)] if any(notes.values()) else []),
     )
+    if found["variation"]:
+        print_variation(found, unit)
     if found["pid"]:
         print("", *_pid_lines(found["pid"], found["outputs"]), sep="\n")
 

@@ -1,0 +1,89 @@
+"""The controller's own model, whole, as a plant. Signals are scaled, and time is in samples.
+
+The model steps on the means of several samples. In between, the outputs head for where they will be
+if the drivers' means stay as they are so far.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._native.jit import Array, Records, compiled, records
+from ..._native.vectors import clip
+from ..model import simulation
+from ..model.curves import Curves, unwarp, warp
+from ..model.fitted import FittedModel
+from ..model.simulation import Simulation, levels_in, simulation_at
+from ..model.strokes import followed
+from .process import FARTHEST, Run, runner
+
+PATIENCE, SETTLED = 30, 1e-6  # it comes to rest in so many of its spans
+
+
+class _Step(NamedTuple):
+    """The model's step that is under way."""
+
+    sums: Array  # of the drivers
+    positions: Array  # of the drivers, in the step before
+    speeds: Array  # at which they can move
+    outputs: Array  # scratch
+    clock: Records
+
+
+class Whole(NamedTuple):
+    model: FittedModel
+    levels: Array  # see `simulation.py`
+    stride: int  # samples in a step
+    lead: float  # steps, by which a reading is ahead of the mean of its step
+
+    def rest(self, drivers: Array, near: Array) -> tuple[Run, Array]:
+        """The plant at rest, and its outputs there. If it never settles, it starts at `near`."""
+        run, held = self._from(drivers, near), np.tile(drivers, (self.model.span * self.stride, 1))
+        for _ in range(PATIENCE):
+            course = run(held)
+            if np.ptp(course, axis=0).max() < SETTLED and abs(course[-1]).max() < FARTHEST:
+                return run, course[-1]
+        return self._from(drivers, near), near
+
+    def finer(self, times: int) -> Whole:
+        """With so many samples for each present one."""
+        return self._replace(stride=self.stride * times)
+
+    def _from(self, drivers: Array, y: Array) -> Run:
+        model, speeds = self.model, np.full(len(drivers), math.inf)
+        np.divide(1, model.strokes, out=speeds[: model.inputs], where=model.strokes > 0)
+        clock = records(stride=int, done=int, lead=float)
+        clock[0] = self.stride, 0, self.lead
+        step = _Step(np.zeros(len(drivers)), drivers.copy(), speeds, np.zeros(len(y)), clock)
+        plant = simulation_at(model, self.levels, np.append(drivers, y))
+        return runner(_run, plant, step, model.curves, outputs=len(y))
+
+
+def whole(model: FittedModel, rows: Array, stride: int) -> Whole:
+    """At the level that fits most of these recorded rows, so without a passing load."""
+    levels = np.median(levels_in(model, followed(rows, model.strokes)), axis=0)
+    return Whole(model, levels, stride, (stride - 1) / (2 * stride))
+
+
+@compiled
+def _run(plant: Simulation, step: _Step, curves: Curves, drivers: Array, out: Array) -> None:
+    clock, count = step.clock[0], drivers.shape[1]
+    for t in range(len(out)):
+        clock.done += 1
+        ended = clock.done == clock.stride
+        for j in range(count):
+            step.sums[j] += drivers[t, j]
+            was, speed = step.positions[j], step.speeds[j]
+            position = clip(step.sums[j] / clock.done, was - speed, was + speed)
+            simulation.move(plant, j, warp(curves, j, position))
+            if ended:
+                step.sums[j], step.positions[j] = 0.0, position
+        simulation.predict(plant, step.outputs)
+        for o in range(out.shape[1]):
+            last = plant.past[count + o, plant.clock[0].newest]
+            value = last + (clock.done / clock.stride + clock.lead) * (step.outputs[o] - last)
+            out[t, o] = clip(unwarp(curves, count + o, value), -FARTHEST, FARTHEST)
+        if ended:
+            simulation.advance(plant, step.outputs)
+            clock.done = 0

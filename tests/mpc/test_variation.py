@@ -1,0 +1,221 @@
+"""Dynamics that vary, on plants whose equations give the right answers."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from svmpc.mpc import Model, SvmMpc, settings
+from svmpc.mpc.control.course import bend
+from svmpc.mpc.learning.fit import Known, Progress, data_sets
+from svmpc.mpc.learning.regression import regress, residuals
+from svmpc.mpc.learning.support import _samples, learn_variation
+from svmpc.mpc.model import features
+from svmpc.mpc.model.curves import warped
+from svmpc.mpc.model.features import Feature, Region
+from svmpc.mpc.model.simulation import levels_in
+from svmpc.mpc.settings import DEFAULT, POINTS, PULL
+
+HOLD, NOISE, DELAY = 150, 0.03, 3
+FLOWS = 1, 1.3, 0.7, 1.2, 0.4, 1, 0.5, 1.3, 0.4, 0.9, 1.3, 0.6, 0.4, 1.1
+
+
+class Exchanger:
+    """Its gain is 0.8 / flow, and its time constant about 10 / flow."""
+
+    def __init__(self, seed=0, **tuning):
+        self.mpc = SvmMpc((0, 100), (20, 100), u0=50, d_range=(0.3, 1.4), seed=seed, **tuning)
+        self.y, self.flow, self.pipe = 60.0, 1.0, [50.0] * DELAY
+        self.random = np.random.default_rng(seed)
+
+    def hold(self, ref, flow, samples=HOLD // 2):
+        ys = []
+        for _ in range(samples):
+            self.flow += np.clip(flow - self.flow, -0.05, 0.05)
+            self.pipe.append(
+                self.mpc.step(self.y + NOISE * self.random.normal(), ref, self.flow)[0]
+            )
+            self.y += (0.8 * self.pipe.pop(0) - self.flow * (self.y - 20)) / 10
+            ys.append(self.y)
+        return np.array(ys)
+
+    def tour(self):
+        for k, flow in enumerate(FLOWS):
+            self.hold(55 + 10 * (k % 2), flow)
+            self.hold(65 - 10 * (k % 2), flow)
+        return self
+
+
+@pytest.fixture(scope="module", autouse=True)
+def seeking_features():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(settings, "DEFAULT", DEFAULT._replace(variation=15.0))
+        yield
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    path = tmp_path_factory.mktemp("exchanger") / "model.npz"
+    Exchanger().tour().mpc.save(path, ["steam", "flow", "outlet"])
+    return path
+
+
+def started_from(stored, **tuning):
+    plant = Exchanger(1, **tuning)
+    plant.mpc.load(stored)
+    return plant
+
+
+def fitted(stored):
+    policy = started_from(stored).mpc.policy
+    return policy.model, *policy.steward.history().recorded(0)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_features_increments_add_up_to_its_product(seed):
+    random = np.random.default_rng(seed)
+    region = Region(random.normal(size=3), random.uniform(0.2, 2, 3))
+    scaled = random.uniform(-1, 1, (50, 3))
+    first, second = random.permutation(3)[:2].tolist()
+    m, n = [(1, 1), (2, 1), (1, 2), (2, 0)][seed % 4]
+    found = features.values(
+        Feature(first, m, second, n), region, region.middle + region.half * scaled, 2, 2
+    )
+    product = scaled[:, first] ** m * scaled[:, second] ** n
+    np.testing.assert_allclose(found, product - product[0], atol=1e-12)
+
+
+def test_beyond_the_data_a_slope_stays_as_it_last_was():
+    region, square = Region(np.zeros(2), np.ones(2)), Feature(1, 2, 1, 0)
+    points = np.array([[0, 1.0], [0, 5.0], [0, -5.0]])
+    assert features.slope_at(square, region, points).tolist() == [2, 2, -2]
+
+
+@pytest.mark.parametrize("flow", [0.45, 0.8, 1.25])
+def test_the_responses_follow_the_flow(stored, flow):
+    model = Model.load(stored)
+    at = model.point(d=[flow], y=[60])
+    ((steam, _),) = model.traits(at)
+    assert model.varies_with[0] in ("flow", "outlet") and "flow" in model.varies_with
+    assert at.u[0] == pytest.approx(40 * flow / 0.8, rel=0.05)
+    assert steam.gain == pytest.approx(0.8 / flow, rel=0.15)
+    assert steam.response_time == pytest.approx(-1 / np.log(1 - flow / 10), rel=0.2)
+
+
+def test_the_model_runs_as_the_plant_does(stored):
+    u, flows = np.repeat([50, 25, 30, 60.0], 100), np.repeat([1, 0.5, 0.7, 1.2], 100)
+    true, pipe = [60.0], [50.0] * DELAY + u.tolist()
+    for steam, flow in zip(pipe, flows[:-1], strict=False):
+        true.append(true[-1] + (0.8 * steam - flow * (true[-1] - 20)) / 10)
+    errors = Model.load(stored).simulate(u, flows)[:, 0] - true
+    assert np.sqrt(np.mean(errors**2)) < 0.03 * np.ptp(true) + 0.5
+
+
+def test_the_simulation_and_the_regression_make_the_same_errors(stored):
+    model, rows, weights = fitted(stored)
+    known = Known(1, np.zeros(1), 0, 200, None)
+    (data,) = data_sets(rows, weights, Progress(model, model.curves), known, DEFAULT)
+    (equation,) = model.equations
+    without_start = equation._replace(start=equation.start.times(0))
+    errors = residuals(without_start, data)[1:]
+    assert np.std(np.diff(levels_in(model, rows)[:, 0]) - errors) < 0.05 * errors.std()
+
+
+def test_the_machine_agrees_with_a_general_solver_of_its_primal(stored):
+    model, rows, weights = fitted(stored)
+    known = Known(1, np.zeros(1), 0, 200, None)
+    (data,) = data_sets(rows, weights, Progress(model, model.curves), known, DEFAULT)
+    regression, tube = regress(model.equations[0], data, DEFAULT), 0.5
+    equation, factor, scale, deviation = regression
+    targets, *z = _samples(equation, data, 12) / deviation
+    root = scale[:, None] * np.linalg.inv(np.triu(factor[:-1, :-1]))
+    errors, spread = targets - equation.coefficients @ z, root.T @ z
+
+    def cost(x):
+        """The regression's, with each sample's square exchanged for the machine's loss."""
+        step = spread @ x[:-1]
+        left = errors - step @ spread
+        excess = np.maximum(abs(left - x[-1]) - tube, 0)
+        loss = np.where(excess < PULL, excess**2 / 2, PULL * (excess - PULL / 2))
+        return (step @ step - left @ left) / 2 + loss.sum()
+
+    x = minimize(cost, np.zeros(len(errors) + 1), options={"gtol": 1e-8}).x
+    found = learn_variation(regression, data, 12, tube).coefficients - equation.coefficients
+    np.testing.assert_allclose(found @ z, spread @ x[:-1] @ spread, atol=1e-3)
+    assert abs(found @ z).max() > 0.05
+
+
+def test_the_plan_predicts_what_the_whole_model_does(stored):
+    """A large step, whose course a linear model would miss."""
+    plant = started_from(stored, learn=False)
+    plant.hold(50, 0.5, 300)
+    plant.hold(70, 0.5, 3)
+    state, law = plant.mpc.policy.state, plant.mpc.policy.law
+    ahead, planned = law.design.ahead[0], state.planner.course.paths[0].copy()
+    start = plant.y
+    true = np.append(start, plant.hold(70, 0.5, ahead[-1]))[ahead - 1]
+    scaled = warped(law.curves, (np.append(start, true)[:, None] - 60) / 40, 2)[:, 0]
+    assert abs(planned - (scaled[1:] - scaled[0])).max() < 0.1 * (scaled[-1] - scaled[0])
+
+
+def test_a_bent_path_solves_its_equation(stored):
+    course, random = started_from(stored).mpc.policy.state.planner.course, np.random.default_rng(0)
+    course.feedback[0] = np.triu(random.normal(0, 0.05, (POINTS, POINTS)))
+    course.free[0] = linear = random.normal(size=POINTS)
+    bend(course, 0)
+    path = course.free[0]
+    np.testing.assert_allclose(path, linear + np.diff(path, prepend=0) @ course.feedback[0])
+
+
+def test_it_is_as_good_at_either_end_after_a_long_stay_elsewhere(stored):
+    plant = started_from(stored)
+    for k in range(12):
+        plant.hold(55 + 10 * (k % 2), 1.3, HOLD)
+    for flow in 0.4, 1.3:
+        plant.hold(55, flow, HOLD)
+        ys = plant.hold(65, flow, HOLD)
+        assert ys.max() < 66 and abs(ys[40:] - 65).max() < 0.3
+        assert plant.mpc.trusted
+
+
+def test_a_linear_plant_gets_no_features():
+    for seed in range(3):
+        plant = Exchanger(seed)
+        for k in range(10):
+            plant.hold(45 + 30 * (k % 2), 1.0)
+        assert plant.mpc.model.varies_with == []
+
+
+def test_the_window_and_the_tube_bound_the_support_vectors():
+    small, wide = (Exchanger(window=30).tour().mpc, Exchanger(epsilon=0.01).tour().mpc)
+    assert 0 < small.model_size <= 30 and small.model.varies_with
+    assert wide.model_size < small.model_size
+
+
+def test_it_opens_under_other_ranges(stored):
+    mpc = SvmMpc((-50, 150), (0, 200), d_range=(0, 2), learn=False)
+    mpc.load(stored)
+    ours, theirs = (
+        x.traits(x.point(d=[0.5], y=[60]))[0][0] for x in (mpc.model, Model.load(stored))
+    )
+    assert ours.gain == pytest.approx(theirs.gain, rel=0.02)
+
+
+@pytest.mark.parametrize(("place", "value"), [(0, 3), (0, -1), (1, 0), (1, 9), (2, 7), (3, -1)])
+def test_a_damaged_feature_is_refused(stored, tmp_path, place, value):
+    arrays = dict(np.load(stored))
+    arrays["model_features"][place] = value
+    np.savez(tmp_path / "bad.npz", **arrays)
+    with pytest.raises(ValueError, match="damaged: its model's features"):
+        Model.load(tmp_path / "bad.npz")
+
+
+def test_inspect_shows_the_variation_and_a_schedule(stored, tmp_path, capsys):
+    from svmpc.tools.commands.inspect import command
+
+    command(stored, out=tmp_path)
+    assert "The responses vary with" in capsys.readouterr().out
+    found = json.loads((tmp_path / "inspection.json").read_text())["variation"]
+    assert found["signal"] == "flow"
+    for point in found["points"]:
+        assert point["gain"]["outlet"]["steam"] == pytest.approx(0.8 / point["at"]["flow"], rel=0.2)
