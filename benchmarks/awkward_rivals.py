@@ -49,12 +49,17 @@ def step_test(case, i):
     for _ in range(2 * case.hold):
         advance(system, step, 0 * step)
         response.append(system.y[i] / 0.01)
+    return gain_delay_and_lag(np.array(response), not case.design.paths[0].extra[-1])
+
+
+def gain_delay_and_lag(response, integrates=False):
+    """From the response to a unit step."""
     gain = response[-1]
-    shape = np.array(response) / gain
+    shape = response / gain
     slope = np.diff(shape)
     k = slope.argmax()
     delay = max(k - shape[k] / slope[k], 0) + 0.5  # the tangent's foot, and the hold
-    if case.design.paths[0].extra[-1]:
+    if not integrates:
         return gain, delay, max(np.argmax(shape > 0.632) - delay, 0.1)
     return gain * slope[k] * ENDLESS, delay, ENDLESS
 

@@ -95,8 +95,11 @@ def controller(case, seed, **more):
 
 @lru_cache(128)
 def with_its_pi(seed, troubles):
+    return with_the_gentler_pi(draw_life(seed, troubles))
+
+
+def with_the_gentler_pi(life):
     """A life, its record under the PI, and the harm that the gentler PI does."""
-    life = draw_life(seed, troubles)
     under_pi, gentler = (
         live(life, Pi(life.gains * [x, 1], life.case.inputs)) for x in (1, GENTLER)
     )
@@ -104,7 +107,10 @@ def with_its_pi(seed, troubles):
 
 
 def score(seed, troubles=1):
-    life, under_pi, gentler_harm = with_its_pi(seed, troubles)
+    return judged(seed, *with_its_pi(seed, troubles))
+
+
+def judged(seed, life, under_pi, gentler_harm):
     case, names = life.case, tuple(each.name for each in life.events)
     try:
         record = live(life, controller(case, seed))

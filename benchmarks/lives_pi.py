@@ -25,10 +25,11 @@ class Pi:
         return self.u
 
 
-def simc_gains(case):
+def simc(gain, delay, lag):
     """Skogestad's rule (2003), with a closed loop as quick as the dead time."""
-    gains = []
-    for i in range(min(case.inputs, case.ref.shape[1])):
-        gain, delay, lag = step_test(case, i)
-        gains.append((lag / (2 * gain * delay), min(lag, 8 * delay)))
-    return np.array(gains)
+    return lag / (2 * gain * delay), min(lag, 8 * delay)
+
+
+def simc_gains(case):
+    loops = range(min(case.inputs, case.ref.shape[1]))
+    return np.array([simc(*step_test(case, i)) for i in loops])

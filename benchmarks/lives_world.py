@@ -1,5 +1,6 @@
 """A long life of a random plant: its set points, its loads and its troubles, all from one seed."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ class Life(NamedTuple):
     quantum: float  # of the sensors, or 0
     gains: np.ndarray  # of its PI
     events: tuple[Event, ...] = ()
+    advance: Callable = advance  # (system, the inputs and the disturbances, the load)
 
     def __str__(self):
         events = (f"{each.name} at {each.start}" for each in self.events)
@@ -85,14 +87,14 @@ def live(life, controller):
             if trouble.wear and start <= k < end:
                 trouble.wear(k - start, system)
             positions[n] = applied[loop]
-        advance(system, applied, case.load[k])
+        life.advance(system, applied, case.load[k])
     return Record(y, u, trusted)
 
 
 def late_errors(life, record):
     """The mean error in the second half of each hold."""
-    hold = life.case.hold
-    return abs(record.y - life.case.ref).reshape(HOLDS, hold, -1)[:, hold // 2 :].mean(axis=(1, 2))
+    hold, errors = life.case.hold, abs(record.y - life.case.ref).mean(axis=1)
+    return errors.reshape(-1, hold)[:, hold // 2 :].mean(axis=1)
 
 
 def draw_life(seed, troubles):
@@ -101,9 +103,9 @@ def draw_life(seed, troubles):
     kind = _kind(draw)
     case = _lengthened(experiment(kind, seed), draw)
     quantum = draw(0.002, 0.015) if draw.random.random() < 0.25 else 0.0
-    life, healthy = _with_a_working_pi(Life(kind.__name__, case, quantum, simc_gains(case)))
+    life, healthy = with_a_working_pi(Life(kind.__name__, case, quantum, simc_gains(case)))
     for index in draw.random.permutation(len(TROUBLES))[:troubles]:
-        life = _troubled(life, TROUBLES[index], healthy.u, draw)
+        life = troubled(life, TROUBLES[index], healthy.u, draw, _traits)
     return life
 
 
@@ -135,7 +137,7 @@ def _lengthened(case, draw):
     )
 
 
-def _with_a_working_pi(life):
+def with_a_working_pi(life):
     """The rule fails on some plants, such as those that ring. Then its gain is halved a few times.
 
     Also return the healthy life under that PI.
@@ -161,18 +163,20 @@ def _authority(case, loop):
     return min(1 / abs(_gain(case, loop)), 1.0)
 
 
-def _troubled(life, kind, healthy_u, draw):
+def _traits(case, loop):
+    integrates = not case.design.paths[0].extra[-1]
+    return case.design.time, _authority(case, loop), np.sign(_gain(case, loop)), integrates
+
+
+def troubled(life, kind, healthy_u, draw, traits):
+    """traits: (case, loop) → its time, its authority, its sign, and whether it integrates."""
     case, number = life.case, int(draw.random.integers(len(life.gains)))
     start = int(draw.random.uniform(*ONSETS) * case.hold)
     start -= start % case.hold if kind in SCHEDULED else 0
     settled = start - start % case.hold  # the end of the last whole hold
     level = healthy_u[settled - case.hold // 4 : settled, number].mean()
-    plant = (
-        _authority(case, number),
-        np.sign(_gain(case, number)),
-        not case.design.paths[0].extra[-1],
-    )
-    loop = Loop(number, case.design.time, case.hold, len(case.ref) - start, level, *plant)
+    time, *plant = traits(case, number)
+    loop = Loop(number, time, case.hold, len(case.ref) - start, level, *plant)
     trouble = kind(draw, loop)
     ages = np.arange(int(min(trouble.lasts, loop.left)))
     ref, load = case.ref.copy(), case.load.copy()

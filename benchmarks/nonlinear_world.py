@@ -32,6 +32,10 @@ class System(NamedTuple):
     step: float  # of the integration, in the plant's own time
     steps: int  # in a sample
 
+    @property
+    def y(self):
+        return outputs(self)
+
     def copy(self):
         return self._replace(
             x=self.x.copy(), positions=self.positions.copy(), sent=self.sent.copy()

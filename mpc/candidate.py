@@ -18,13 +18,12 @@ from .control.places import usual_place
 from .learning.acceptance import Comparison, Responses, compared, responses_of
 from .learning.fit import Known, Progress, fit_curves, fit_model
 from .learning.history import History, history_of
-from .learning.regression import Data
 from .learning.slowing import slowed_model
 from .model.curves import straight, unwarped
 from .model.fitted import FittedModel, Flags
 from .model.lags import lagged
 from .model.strokes import positions
-from .settings import DEFAULT, KEEPING, KNOWN_TIMES, LAG_WATCH, PIECE, SETTLING_FITS, Settings
+from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
 
@@ -67,6 +66,7 @@ class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
     laws: tuple[bytes, ...]  # packed, of each place
     responses: Sealed[list[Responses]]  # likewise
+    ground: Array  # (2, disturbances and outputs) between which those of the usual place hold
     seen: frozenset[int]  # the inputs that show an effect
     known: frozenset[int]  # those whose effect is known well enough, at some place
     support: int  # the number of support vectors
@@ -88,7 +88,8 @@ def learn(request: Request) -> Candidate:
         return slowed
     last, setup = request.last.value, request.setup.value
     rows, weights = request.history.since(request.changed_at).recorded(last.memory)
-    model, data, laws = _fitted(rows, weights, last, setup)
+    model, data = fit_model(rows, weights, last, setup.known, setup.settings)
+    laws = laws_for(model, rows, setup.preferences, setup.settings)
     progress = _progress(model, laws, setup.settings)
     if setup.settings.curvature and progress.sure:
         curves, support = fit_curves(rows, model, data, setup.known, setup.settings)
@@ -96,8 +97,7 @@ def learn(request: Request) -> Candidate:
     candidate = _candidate(progress, laws, rows, weights, setup.settings)
     if not (request.yardstick and candidate.modelled):
         return candidate
-    own, latest = candidate.responses.value, rows[-LAG_WATCH * candidate.time :]
-    comparison = compared(model, own, request.yardstick.value, latest, setup.settings)
+    comparison = compared(model, candidate.responses.value, request.yardstick.value, setup.settings)
     return candidate._replace(comparison=comparison)
 
 
@@ -105,7 +105,7 @@ def learn(request: Request) -> Candidate:
 def as_saved(model: FittedModel, history: History, setup: Setup) -> Candidate:
     """A stored model, which only needs its law."""
     rows, weights = history.recorded(0)
-    laws, _ = laws_for(model, rows, setup.preferences, setup.settings)
+    laws = laws_for(model, rows, setup.preferences, setup.settings)
     return _candidate(_progress(model, laws, setup.settings), laws, rows, weights, setup.settings)
 
 
@@ -134,26 +134,6 @@ def rehearse() -> None:
     history = history_of(rows, np.ones((len(u), 1)), 1)
     settled(history, default_setup(history), 2)
     lagged(positions(u, 1.0), 1.0)
-
-
-def _fitted(
-    rows: Array, weights: Array, last: Progress, setup: Setup
-) -> tuple[FittedModel, list[Data], list[Law]]:
-    """Features that only explain a fault or a load lead to dynamics that are wild somewhere.
-
-    Such a model gives way to one without them, unless that fits far worse.
-    """
-    known, preferences, settings = setup
-    model, data = fit_model(rows, weights, last, known, settings)
-    laws, plausible = laws_for(model, rows, preferences, settings)
-    if plausible:
-        return model, data, laws
-    plain, plain_data = fit_model(rows, weights, last._replace(sure=False), known, settings)
-    pairs = zip(plain.equations, model.equations, strict=True)
-    needed = settings.needed ** (KEEPING if last.model and last.model.varies else 1)
-    if max(without.variance / own.variance for without, own in pairs) > needed:
-        return model, data, laws
-    return plain, plain_data, laws_for(plain, rows, preferences, settings)[0]
 
 
 def _slowed(request: Request) -> Candidate | None:
@@ -207,10 +187,12 @@ def _candidate(
         & (law.design.inputs["known"] >= KNOWN_TIMES * law.design.inputs["time"])
         for law in laws
     ]
+    responses = _responses(progress.model, laws, rows)
     return Candidate(
         Sealed(progress),
         tuple(map(pack, laws)),
-        Sealed(_responses(progress.model, laws, rows)),
+        Sealed(responses),
+        ground=responses[0].ends[:, progress.model.inputs :],
         seen=frozenset(np.flatnonzero(laws[0].design.inputs["seen"]).tolist()),
         known=frozenset(np.flatnonzero(np.any(known, axis=0)).tolist()),
         support=progress.model.size,

@@ -4,8 +4,8 @@ While a model is young, every candidate does. A trusted one becomes the yardstic
 stood for long enough it is binding, and a refit must agree with it. Only a surer model then takes
 over that role, so the model cannot walk away in small steps.
 
-A model whose dynamics vary may reach where the yardstick has never been. It need then agree only
-roughly, and is taken even while the old one fails there.
+The yardstick knows only its own ground. When a set point or a measured disturbance takes the plant
+off that, a refit need only be roughly alike, and is taken even while predictions fail.
 
 While an actuator has no effect, no refit is taken. If the binding model then holds again, those
 rows are never learned from.
@@ -18,9 +18,8 @@ returns. So it does if a model that was found to have a slower part fails before
 
 import math
 
-from .candidate import Candidate, Sealed
+from .candidate import Candidate
 from .control.trust import Standing
-from .learning.acceptance import Responses
 from .settings import LAG_WATCH, STUCK, Settings
 
 
@@ -29,9 +28,9 @@ class Keeper:
 
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
-        self.yardstick: Sealed[list[Responses]] | None = None
+        self.yardstick: Candidate | None = None
         self._settings = settings
-        self._last_good: tuple[Candidate | None, Sealed[list[Responses]] | None] | None = None
+        self._last_good: tuple[Candidate | None, Candidate | None] | None = None
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
         self._fault = range(0)  # the rows since an actuator failed, until the model holds again
@@ -41,7 +40,7 @@ class Keeper:
     def take_stored(self, candidate: Candidate) -> None:
         self.accepted = candidate
         if candidate.modelled:
-            self.yardstick, self._binding_from = candidate.responses, 0
+            self.yardstick, self._binding_from = candidate, 0
 
     def is_binding(self, row: int) -> bool:
         return row >= self._binding_from
@@ -83,7 +82,8 @@ class Keeper:
 
     def take_slowed(self, candidate: Candidate) -> None:
         self._last_good = self.accepted, self.yardstick
-        self.accepted, self.yardstick, self._lag = candidate, candidate.responses, range(0)
+        self.accepted = self.yardstick = candidate
+        self._lag = range(0)
 
     def take_back(self) -> Candidate:
         """Return the last good model, which is accepted and binding again."""
@@ -101,9 +101,9 @@ class Keeper:
         That is not so where the proved model has never been, since it may well fail there.
         """
         comparison, binding = candidate.comparison, self.is_binding(now)
-        agrees = comparison is not None and comparison.agrees
-        farther = comparison is not None and comparison.farther
-        suspect = self._fault or (not farther and (standing.failing or asked in self._lag))
+        extends = comparison is not None and comparison.alike and standing.away
+        agrees = extends or (comparison is not None and comparison.agrees)
+        suspect = self._fault or (not extends and (standing.failing or asked in self._lag))
         if binding and (suspect or not agrees):
             return False
         if agrees and self._knows_less(candidate):
@@ -116,10 +116,10 @@ class Keeper:
         if not agrees or (standing.failing and not standing.holding):  # so it has not stood
             self.yardstick, self._binding_from = None, math.inf
         if standing.holding and not agrees:
-            self.yardstick = candidate.responses
+            self.yardstick = candidate
             self._binding_from = now + self._settings.proving * (now - self._began)
         elif standing.holding and binding and comparison and comparison.surer:
-            self.yardstick = candidate.responses
+            self.yardstick = candidate
         return True
 
     def suspect_change(self, now: int) -> None:

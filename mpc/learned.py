@@ -247,7 +247,7 @@ class Model:
             return None
         history, stride = storage.history_in(self._stored)
         _, preferences, settings = default_setup(history)
-        (law, *_), _ = laws_for(self._fitted, history.recorded(0)[0], preferences, settings)
+        law, *_ = laws_for(self._fitted, history.recorded(0)[0], preferences, settings)
         found = loop_margins(law, law.predictor.outputs["wait"], np.ones(self._counts[0]))
         return found and found._replace(delay=found.delay * stride * (self.period or 1))
 

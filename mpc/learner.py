@@ -1,7 +1,6 @@
 """Keeps the history, and decides when to ask for a new model."""
 
 from .candidate import Candidate, Request, Sealed, Setup, no_progress
-from .learning.acceptance import Responses
 from .learning.history import History
 from .settings import FEWEST_ROWS, HURRY
 
@@ -28,9 +27,10 @@ class Learner:
             return True
         return self.fresh >= (max(self._due / HURRY, FEWEST_ROWS) if eager else self._due)
 
-    def request(self, yardstick: Sealed[list[Responses]] | None) -> Request:
+    def request(self, yardstick: Candidate | None) -> Request:
         self.fresh, self._unanswered = 0, True
-        request = Request(self.history, self._last, self._setup, yardstick, self.changed_at)
+        responses = yardstick.responses if yardstick else None
+        request = Request(self.history, self._last, self._setup, responses, self.changed_at)
         return request._replace(places=self._places)
 
     def take(self, candidate: Candidate) -> None:

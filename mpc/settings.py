@@ -25,11 +25,8 @@ class Settings(NamedTuple):
     curvature: float = 1.1  # the most that a log slope is expected to vary over a whole range
     kernel_width: float = 0.28  # of the span of a signal's data
     tube: float = 0.5  # its ε, in deviations of the noise
-    # With a `variation` of 0 no features are sought. About 15 cuts the error on nonlinear plants,
-    # but a poor refit can then swing a plant widely.
-    variation: float = 0.0  # the log Bayes factor from which the features count
+    variation: float = 15.0  # the log Bayes factor from which features count; 0 seeks none
     variation_share: float = 0.02  # by which that grows for each row
-    needed: float = 1.5  # times the variance that is left without them: then even odd ones count
     # The estimator
     slowest_load: float = 0.003  # the quietest load's variance, over that of the innovations
     load_ratio: float = 20.0  # of each load's variance to the last
@@ -166,8 +163,10 @@ NEW_FEATURES, MOST_FEATURES = 8, 10  # of an output: that are tried in each fit;
 PLACES, PLACE_SPACING = 7, 0.3  # the most operating points with a law; their least distance
 KEEPING = 0.5  # of the proof that grows with the rows, which features already in use need
 LOYALTY = 0.8  # of the distance to its place, which another law must beat to take over
-WEAKEST = 0.3  # of an input's effect at a place: the least that it is taken to have near it
-ALIKE = 0.5  # of the proved model's effect, which one that reaches farther must keep
+CHECKS, WEAKEST = 8, 0.3  # of a signal's slopes; the least that each keeps of its value at a place
+AWAY = 4  # response times after the plant was off a model's ground, for which that counts
+AWAY_REFIT = 2  # response times between fits meanwhile, at least
+ALIKE = 0.5  # of the proved model's effect, which a refit must then keep
 LEAST_DAMPED = 0.5  # an output's own slopes enlarge a stretch of a plan by 1 over this at most
 
 # Responses
@@ -273,3 +272,4 @@ STUCK = 0.15  # of the model's gain: with less, of either sign, the actuator has
 REVERSED = 0.7  # likewise: with so much of the opposite sign, the plan turns round
 TESTED = 4  # times `significance`: the squares of the inputs' effect that test a model fully
 STRONGER = 3.0  # times the proved model's response, up to which a refit may be
+X = {}  # EXPERIMENT

@@ -1,5 +1,6 @@
 """Between samples, asks for models and brings in those that the keeper accepts."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from .keeper import Keeper
 from .learner import Learner
 from .learning.history import History
 from .model.fitted import FittedModel
-from .settings import FEWEST_ROWS, LONGEST, PIECE
+from .settings import AWAY_REFIT, FEWEST_ROWS, LONGEST, PIECE
 from .workers import Worker
 
 
@@ -56,7 +57,7 @@ class Steward:
             self.keeper.take_stored(settled(history, setup))
         if accepted := self.keeper.accepted:
             self.learner.take(accepted)
-            self._state.trust.verdict["kept"] = self.keeper.is_binding(0)
+            self._state.trust.verdict["binding"] = self.keeper.is_binding(0)
             self._use(accepted.laws, LONGEST, accepted.modelled)
 
     def count(self, news: int) -> None:
@@ -112,17 +113,26 @@ class Steward:
         self._ask()
 
     def _is_due(self, now: int, eager: bool) -> bool:
-        """A part that has become slow is looked for twice in each response time."""
+        """A part that has become slow is looked for twice in each response time.
+
+        On new ground, each model's moves are given time to show. Quicker refits would put those
+        down to a disturbance that has just moved, and expect it to go on causing them.
+        """
         kept, learner = self.keeper.accepted, self.learner
-        if kept and learner.changed_at is None and self.keeper.lagging_since(now) is not None:
+        if not kept or learner.changed_at is not None:
+            return learner.is_due(eager)
+        if self.keeper.lagging_since(now) is not None:
             return learner.fresh >= max(kept.time / 2, FEWEST_ROWS)
-        return learner.is_due(eager)
+        if not learner.is_due(eager):
+            return False
+        away = self.keeper.is_binding(now) and self._state.trust.verdict["away"].item()
+        return not away or learner.fresh >= AWAY_REFIT * kept.time
 
     def _ask(self) -> None:
         self._copy_rows()
         self._calls.mark_probes()
         keeper, now = self.keeper, self._now()
-        self._state.trust.verdict["kept"] = keeper.is_binding(now)
+        self._state.trust.verdict["binding"] = keeper.is_binding(now)
         self.arrived, self._rows_at_request = None, now
         request = self.learner.request(keeper.yardstick)
         if keeper.accepted and (since := keeper.lagging_since(now)) is not None:
@@ -167,7 +177,8 @@ class Steward:
         self.law = Packed(LAW, self._laws[self._calls.nearest_place(self.law.argument)])
 
     def _use(self, laws: tuple[bytes, ...], elapsed: int, stored: bool) -> None:
-        self._laws = laws
+        self._laws, yardstick = laws, self.keeper.yardstick
+        self._state.trust.ground[:] = yardstick.ground if yardstick else [[-math.inf], [math.inf]]
         self.law: Packed[Law] = Packed(LAW, laws[0])
         if len(laws) > 1:
             self._take_nearest()

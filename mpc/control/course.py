@@ -18,7 +18,7 @@ import numpy as np
 from ..._native.jit import Array, portable
 from ..._native.vectors import add_scaled, assign, fill
 from ..model.curves import warp
-from ..settings import LEAST_DAMPED, MOVES, POINTS
+from ..settings import CHECKS, LEAST_DAMPED, MOVES, POINTS
 from .cost import Cost
 from .law import Law
 from .variation import excess, restraint, scaled
@@ -31,13 +31,14 @@ class Course(NamedTuple):
     nodes: Array  # (channels, POINTS + 2) scratch: each warped signal now, and along its course
     met: Array  # (POINTS + MOVES, channels) scratch: likewise, in each stretch and at each move
     last: Array  # (variables,) scratch
+    checks: Array  # (CHECKS,) scratch
 
 
 def empty_course(inputs: int, channels: int, outputs: int) -> Course:
     paths, free = np.zeros((2, outputs, POINTS))
     nodes, met = np.zeros((channels, POINTS + 2)), np.zeros((POINTS + MOVES, channels))
     feedback = np.zeros((outputs, POINTS, POINTS))
-    return Course(paths, free, feedback, nodes, met, np.zeros(MOVES * inputs))
+    return Course(paths, free, feedback, nodes, met, np.zeros(MOVES * inputs), np.zeros(CHECKS))
 
 
 def follow(course: Course, cost: Cost, law: Law, levels: Array, now: Array) -> float:
@@ -47,7 +48,9 @@ def follow(course: Course, cost: Cost, law: Law, levels: Array, now: Array) -> f
         for v in range(len(cost.matrix)):
             assign(_effects(cost, v, o), law.design.matrix[v, o * POINTS :])
         _meet(course, law, o)
-        _add_slopes(course, cost, law, o)
+        _add_own_slopes(course, law, o)
+        for i in range(levels.shape[1]):
+            _add_slopes_of_input(course, cost, law, o, i)
         fill(course.last, 0.0)
         for q in range(POINTS):
             for v in range(len(course.last)):
@@ -113,22 +116,28 @@ def _meet(course: Course, law: Law, o: int) -> None:
 
 
 @portable
-def _add_slopes(course: Course, cost: Cost, law: Law, o: int) -> None:
+def _add_own_slopes(course: Course, law: Law, o: int) -> None:
+    variation, channel = law.variation, len(course.nodes) - len(course.paths) + o
+    for q in range(POINTS):
+        point, feedback = course.met[q], course.feedback[o, q]
+        share = restraint(course.checks, variation, o, channel, point)
+        fill(feedback, 0.0)
+        for k in range(len(variation.slopes)):
+            if variation.slopes[k].first == channel:
+                add_scaled(feedback, share * excess(variation, k, point), variation.kernels[k, q])
+
+
+@portable
+def _add_slopes_of_input(course: Course, cost: Cost, law: Law, o: int, i: int) -> None:
     """A variable is a level, so it adds to its own move and takes from the next."""
     variation, scale, inputs = law.variation, law.design.scale, len(law.design.inputs)
-    for q in range(POINTS):
-        fill(course.feedback[o, q], 0.0)
-    for k in range(len(variation.slopes)):
-        slope, kernels = variation.slopes[k], variation.kernels[k]
-        if slope.output != o:
-            continue
-        for m in range(MOVES if slope.first < inputs else 0):
-            point = course.met[POINTS + m]
-            size = excess(variation, k, point) * restraint(variation, o, slope.first, point)
-            v = m * inputs + slope.first
-            add_scaled(_effects(cost, v, o), size * float(scale[v]), kernels[m])
+    for m in range(MOVES):
+        point, v = course.met[POINTS + m], m * inputs + i
+        share = restraint(course.checks, variation, o, i, point)
+        for k in range(len(variation.slopes)):
+            if variation.slopes[k].output != o or variation.slopes[k].first != i:
+                continue
+            size, kernel = share * excess(variation, k, point), variation.kernels[k, m]
+            add_scaled(_effects(cost, v, o), size * float(scale[v]), kernel)
             if m:
-                v -= inputs
-                add_scaled(_effects(cost, v, o), -size * float(scale[v]), kernels[m])
-        for q in range(POINTS if slope.first >= len(course.nodes) - len(course.paths) else 0):
-            add_scaled(course.feedback[o, q], excess(variation, k, course.met[q]), kernels[q])
+                add_scaled(_effects(cost, v - inputs, o), -size * float(scale[v - inputs]), kernel)

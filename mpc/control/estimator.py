@@ -16,7 +16,7 @@ import numpy as np
 from ..._native.jit import Array, Records, compiled, portable, records
 from ..._native.vectors import add_scaled, clip, dot, fill, finite
 from ..model.curves import slope, unwarp, warp
-from ..settings import LOADS, LONGEST, TAILS, WILDEST, Settings
+from ..settings import CHECKS, LOADS, LONGEST, TAILS, WILDEST, Settings
 from .law import Law, top_speed
 from .log import Log, recent, recent_row
 from .screen import (
@@ -44,7 +44,7 @@ class Estimator(NamedTuple):
     chances: Array  # (outputs, LOADS)
     errors: Array  # (outputs, LOADS) of the latest reading, until that is absorbed
     now: Array  # (channels,) the latest value of each signal
-    point: Array  # (channels,) scratch
+    scratch: Array  # for `add_move`
     expected: Array  # (outputs,)
     sensors: Records  # of the outputs
     screens: Records  # likewise
@@ -94,10 +94,11 @@ def empty_estimator(drivers: int, outputs: int) -> Estimator:
     chances[:, 0] = 1.0
     own, forced, echo, told, coming = np.full((5, outputs, LONGEST + 1), 0.0)  # touched early
     loads, errors = np.full((outputs, LOADS, LONGEST + 1), 0.0), np.zeros((outputs, LOADS))
-    (now, point), expected = np.zeros((2, drivers + outputs)), np.zeros(outputs)
+    now, expected = np.zeros(drivers + outputs), np.zeros(outputs)
+    scratch = np.zeros(CHECKS + len(now))
     pending, screens = (own, forced, echo, loads, told, coming), empty_screens(outputs)
     return Estimator(
-        *pending, chances, errors, now, point, expected, sensors, screens, hesitations, gaps
+        *pending, chances, errors, now, scratch, expected, sensors, screens, hesitations, gaps
     )
 
 
@@ -136,7 +137,7 @@ def _recall_variation(estimator: Estimator, law: Law, log: Log, rows: int) -> No
             change = reached - warp(law.curves, c, recent(log, age + 1, c))
             pending = estimator.forced if c < drivers else estimator.own
             moved = Move(c, reached - change / 2, change, age)
-            add_move(pending, estimator.point, law.variation, law.curves, row, moved)
+            add_move(pending, estimator.scratch, law.variation, law.curves, row, moved)
 
 
 @portable
@@ -175,7 +176,7 @@ def move(estimator: Estimator, law: Law, channel: int, value: float) -> None:
     change, now[channel] = reached - warp(curves, channel, now[channel]), value
     if len(law.variation.slopes):
         moved = Move(channel, reached - change / 2, change, 0)
-        add_move(estimator.forced, estimator.point, law.variation, curves, now, moved)
+        add_move(estimator.forced, estimator.scratch, law.variation, curves, now, moved)
     for o in range(len(estimator.sensors)):
         pending = estimator.forced[o, : estimator.sensors[o].memory]
         add_scaled(pending, change, law.predictor.driven[o, channel])
@@ -338,7 +339,7 @@ def _add_own_move(estimator: Estimator, law: Law, o: int) -> None:
     channel = len(now) - len(estimator.sensors) + o
     reached = warp(law.curves, channel, now[channel]) - hesitation.level
     moved = Move(channel, reached - hesitation.told / 2, hesitation.told, 0)
-    add_move(estimator.own, estimator.point, law.variation, law.curves, now, moved)
+    add_move(estimator.own, estimator.scratch, law.variation, law.curves, now, moved)
 
 
 @portable

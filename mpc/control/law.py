@@ -70,14 +70,14 @@ LAW = outline(no_law(1, 0, 1))  # the same for every law
 
 def laws_for(
     model: FittedModel, rows: Array, preferences: Preferences, settings: Settings
-) -> tuple[list[Law], bool]:
+) -> list[Law]:
     """One for each place, the usual one first. rows: the recorded signals.
 
-    A place at which the model is implausible gets none. Also return whether there is no such place.
+    A place at which the model is implausible gets none.
     """
     rows = followed(rows, model.strokes)
     if not (model.varies and model.seen.any()):
-        return [linear_law(model, rows, preferences, settings)], True
+        return [linear_law(model, rows, preferences, settings)]
     usual = usual_place(rows)
     first = linear_law(linearised(model, usual[None])[0], rows, preferences, settings)
     places = places_from(usual, model, rows, first.time)
@@ -85,10 +85,10 @@ def laws_for(
     plausible = [True, *(_is_plausible(law, first) for law in others)]
     places, signals, laws = places[plausible], warped(model.curves, rows), []
     for k, law in enumerate(compress([first, *others], plausible)):
-        variation = variation_for(model, places, k, law.design)
+        variation = variation_for(model, places, k, law.design, law.predictor)
         predictor = with_variation(law.predictor, variation, signals)
         laws.append(law._replace(predictor=predictor, variation=variation))
-    return laws, all(plausible)
+    return laws
 
 
 def _is_plausible(law: Law, usual: Law) -> bool:

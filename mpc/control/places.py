@@ -6,7 +6,7 @@ from ..._native.jit import Array, portable
 from ..model.curves import Curves, warp, warped
 from ..model.fitted import FittedModel
 from ..model.regressors import moving_mean
-from ..settings import DISTURBED, LOYALTY, PLACE_SPACING, PLACES, WEAKEST
+from ..settings import LOYALTY, PLACE_SPACING, PLACES, WEAKEST
 from .design import Design
 from .variation import Variation
 
@@ -41,15 +41,6 @@ def pushes_alike(design: Design, usual: Design) -> bool:
         if np.sum(here * there) < WEAKEST**2 * np.sum(there**2):
             return False
     return True
-
-
-@portable
-def is_outside(variation: Variation, curves: Curves, inputs: int, now: Array) -> bool:
-    """Whether a disturbance or an output is beyond the data of a model whose dynamics vary."""
-    region, found = variation.region, False
-    for c in range(inputs, len(region.half)):
-        found |= abs(warp(curves, c, now[c]) - region.middle[c]) > region.half[c] + DISTURBED
-    return found
 
 
 @portable

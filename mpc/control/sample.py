@@ -23,7 +23,7 @@ from ..signals import (
 )
 from . import estimator, goals, hesitation, hunting, log, planner, probe, relays, screen, trust
 from .law import Law, largest_move, top_speed
-from .places import is_outside, nearest
+from .places import nearest
 from .state import CONTROL, FAILED, PROBING, UNREACHABLE, State
 
 # What `prepare` has to tell the learner, as the bits of one number:
@@ -89,9 +89,9 @@ def prepare(state: State, law: Law, applied: Array) -> int:
     verdict, eager = state.trust.verdict[0], flags.probing
     if law.modelled:
         eager |= planner.earn_reach(state.planner, law, verdict.misfit < state.settings.misfit)
-        for sensor in state.estimator.sensors:  # a young model's surprises may be its own fault
-            eager |= sensor.likeliest > TYPICAL_LOAD and not verdict.kept
-        eager |= is_outside(law.variation, law.curves, len(signals.u), state.estimator.now)
+        trust.watch_ground(state.trust, state.estimator.now[len(signals.u) :], signals.ref[0], law)
+        for sensor in state.estimator.sensors:  # an unproved model's surprises may be its own fault
+            eager |= sensor.likeliest > TYPICAL_LOAD and not trust.is_kept(state.trust)
         _watch_outcome(state, law)
         _prepare_plan(state, law)
     troubles = CHANGED * verdict.changed + LAGGING * verdict.lagging + UNANSWERED * verdict.stuck

@@ -16,10 +16,12 @@ from ..._native.vectors import clip, dot, fill
 from ..diagnosis import Diagnosis, about
 from ..model.fitted import Flags
 from ..settings import (
+    AWAY,
     BEGUN,
     CANCELLING,
     CHANCE,
     DISTRUSTED,
+    DISTURBED,
     EARLIER,
     HARMLESS,
     LOUDEST,
@@ -47,6 +49,7 @@ class Trust(NamedTuple):
     checks: Records  # of the outputs
     hunting: Hunting
     directed: Flags  # (outputs,) the user has stated a sign of its gains
+    ground: Array  # (2, disturbances and outputs) between which the binding model was proved
     verdict: Records
 
 
@@ -57,6 +60,7 @@ class Standing(NamedTuple):
     holding: bool  # it is sound, and needs no probing
     failing: bool  # its predictions are missing
     reversed: bool  # the plant answers its moves the opposite way
+    away: bool  # the plant has lately been taken off the ground on which it was proved
 
 
 class _Fit(NamedTuple):
@@ -96,14 +100,16 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         proved=bool,  # it has been sound at some time
         changed=bool,  # the predictions have failed for so long that the plant must have
         reopened=bool,  # a change is suspected, so probes are to test the model
-        kept=bool,  # refits must agree with the model, so they cannot follow a weaker plant
+        binding=bool,  # on its own ground, refits must agree with the model
+        away=int,  # steps for which the plant still counts as off that
         lagging=bool,  # moves have had less effect than a kept model expects
         stuck=bool,  # they have had none
         strained=bool,  # the plan is allowing for a gain that is not the model's
     )
     innovations, effects = np.zeros((2, outputs, WINDOW))
     hunting = empty_hunting(inputs, disturbances, outputs)
-    return Trust(innovations, effects, checks, hunting, directed, verdict)
+    ground = np.zeros((2, disturbances + outputs))
+    return Trust(innovations, effects, checks, hunting, directed, ground, verdict)
 
 
 def start_over(trust: Trust) -> None:
@@ -136,7 +142,28 @@ def standing(trust: Trust, probing: bool, settings: Settings) -> Standing:
         holding=verdict["sound"].item() and not probing,
         failing=verdict["misfit"].item() > settings.misfit / 2 or verdict["lagging"].item(),
         reversed=1 + min(trust.checks["gain"].tolist()) < -STUCK,
+        away=verdict["away"].item() > 0,
     )
+
+
+@portable
+def watch_ground(trust: Trust, now: Array, set_points: Array, law: Law) -> None:
+    """Enter a step. now: the disturbances, and then the outputs.
+
+    The set points count in place of the outputs, which a fault would take off the ground too.
+    """
+    verdict, disturbances = trust.verdict[0], len(now) - len(set_points)
+    verdict.away = max(verdict.away - 1, 0)
+    for j in range(len(now)):
+        value = now[j] if j < disturbances else set_points[j - disturbances]
+        if value < trust.ground[0, j] - DISTURBED or value > trust.ground[1, j] + DISTURBED:
+            verdict.away = AWAY * law.time
+
+
+@portable
+def is_kept(trust: Trust) -> bool:
+    """Whether refits are barred from following a weaker plant."""
+    return trust.verdict[0].binding and not trust.verdict[0].away
 
 
 @portable
@@ -191,7 +218,7 @@ def _count_failures(
     state, sensor, verdict = trust.checks[o], sensors[o], trust.verdict[0]
     holding = math.sqrt(state.gain**2 + state.missed**2) < settings.misfit / 2
     wrong = state.gain**2 + state.hunting**2 > settings.misfit**2
-    weaker = verdict.kept and state.gain < -settings.misfit / 2  # which no refit can follow
+    weaker = is_kept(trust) and state.gain < -settings.misfit / 2  # which no refit can follow
     belied = abs(sensor.innovation) < abs(sensor.innovation - state.gain * sensor.effect)
     verdict.lagging |= weaker
     if is_moving(sensors, law, o):

@@ -3,6 +3,12 @@
 A model whose dynamics vary has a law for each of a few *places*. Each is designed for the linear
 model that holds there, and the nearest is in charge. Every slope of a feature then adds what it has
 beyond its value at that place, so all the laws of a model predict alike.
+
+Where data are scarce, those excesses could reverse an input's effect, or make the output's own
+recurrence unstable. The plan would then hold the input at a bound, or rattle it. So they are scaled
+down until each of a few *checks* keeps a share of its value at the place. An input's checks are its
+effect over ever longer times. The output's are the real parts of A(ω) / A₀(ω), where A is one less
+the spectrum of its own taps. While those are positive, A has as many unstable roots as A₀.
 """
 
 from typing import NamedTuple
@@ -10,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, Records, portable, records
-from ..._native.vectors import add_scaled, clip
+from ..._native.vectors import add_scaled, clip, fill
 from ..model.curves import Curves, warp, warped
 from ..model.features import Feature, Region, derivative, increments, slope_at
 from ..model.fitted import FittedModel
 from ..model.regressors import Lags, convolved
-from ..settings import MOVES, POINTS, WEAKEST
+from ..settings import CHECKS, MOVES, POINTS, WEAKEST
 from .design import Design
 from .predictor import Predictor, pending
 
@@ -28,6 +34,7 @@ class Variation(NamedTuple):
     places: Array  # (laws, channels) in warped signals
     place: int  # of this law
     taps: Array  # (slopes, lags)
+    shares: Array  # (slopes, CHECKS) that a unit of each adds to the checks of its signal
     kernels: Array  # (slopes, POINTS, POINTS) K in `course.py`, of each move or stretch
     positions: Array  # (outputs, channels, POINTS + MOVES) of `Course.met`, among `Course.nodes`
 
@@ -47,18 +54,17 @@ def _empty_slopes(count: int) -> Records:
         output=int,
         **dict.fromkeys(Feature._fields, int),
         here=float,  # its value at the law's place
-        share=float,  # of its input's early effect there, that a unit of it adds; else 0
     )
 
 
 def no_variation() -> Variation:
-    none = np.zeros((0, 0))
-    return Variation(
-        _empty_slopes(0), Region(np.zeros(0), np.zeros(0)), none, 0, none, none[None], none[None]
-    )
+    none, region = np.zeros((0, 0)), Region(np.zeros(0), np.zeros(0))
+    return Variation(_empty_slopes(0), region, none, 0, none, none, none[None], none[None])
 
 
-def variation_for(model: FittedModel, places: Array, place: int, design: Design) -> Variation:
+def variation_for(
+    model: FittedModel, places: Array, place: int, design: Design, predictor: Predictor
+) -> Variation:
     region, places = model.region, warped(model.curves, places)
     drivers = len(model.equations[0].drivers)
     found = [
@@ -69,23 +75,33 @@ def variation_for(model: FittedModel, places: Array, place: int, design: Design)
     ]
     slopes, kernels = _empty_slopes(len(found)), np.zeros((len(found), POINTS, POINTS))
     taps = np.zeros((len(found), max(len(each) for *_, each in found)))
+    shares = np.zeros((len(found), CHECKS))
     for k, (o, slope, own_taps) in enumerate(found):
-        slopes[k] = o, *slope, slope_at(slope, region, places[place]), 0.0
+        slopes[k] = o, *slope, slope_at(slope, region, places[place])
         taps[k, : len(own_taps)] = own_taps
         step = convolved(own_taps, design.backwards[o, ::-1], design.horizon)
         if slope.first < model.inputs:
             kernels[k, :MOVES] = _after_moves(step, design.starts, design.ahead[o])
-            slopes[k].share = _early_share(step, design, o, slope.first)
+            shares[k] = _shares_of_effect(step, design, o, slope.first)
         elif slope.first >= drivers:
             kernels[k] = _after_ramps(step, design.ahead[o])
+            shares[k] = _shares_of_recurrence(own_taps, predictor.own[o], design.horizon)
     positions = _positions(design, drivers)
-    return Variation(slopes, region, places, place, taps, kernels, positions)
+    return Variation(slopes, region, places, place, taps, shares, kernels, positions)
 
 
-def _early_share(step: Array, design: Design, o: int, i: int) -> float:
-    """How many times the design's own response a step response has, until that is plain."""
-    own = design.steps[o, i, : design.inputs[i].time][: len(step)]
-    return float(step[: len(own)] @ own[: len(step)] / (own @ own + 1e-100))
+def _shares_of_effect(step: Array, design: Design, o: int, i: int) -> Array:
+    """How many times the design's own response a step response has, from when that is plain."""
+    own = design.steps[o, i, : len(step)]
+    lasts = np.linspace(min(design.inputs[i].time, len(step)), len(step), CHECKS, dtype=int) - 1
+    return np.cumsum(step * own)[lasts] / (np.cumsum(own**2)[lasts] + 1e-100)
+
+
+def _shares_of_recurrence(taps: Array, own: Array, horizon: int) -> Array:
+    """At frequencies from one that the horizon can just show, to the highest."""
+    frequencies = np.pi * np.geomspace(1 / (2 * horizon), 1, CHECKS)
+    turns = np.exp(-1j * np.outer(np.arange(max(len(taps), len(own))) + 1, frequencies))
+    return (taps @ turns[: len(taps)] / (own @ turns[: len(own)] - 1)).real
 
 
 def _after_moves(step: Array, starts: Lags, ahead: Array) -> Array:
@@ -117,7 +133,7 @@ def with_variation(predictor: Predictor, variation: Variation, signals: Array) -
     own, forced = predictor.pending_own.copy(), predictor.pending_forced.copy()
     drivers, lags = predictor.driven.shape[1], variation.taps.shape[1]
     signals = signals[-lags - 1 :]
-    for (o, *slope, here, _), taps in zip(variation.slopes.tolist(), variation.taps, strict=True):
+    for (o, *slope, here), taps in zip(variation.slopes.tolist(), variation.taps, strict=True):
         moves = increments(Feature(*slope), variation.region, signals)
         moves -= here * np.diff(signals[:, slope[0]])
         (forced if slope[0] < drivers else own)[o, :lags] += pending(taps, moves)
@@ -141,32 +157,30 @@ def excess(variation: Variation, k: int, point: Array) -> float:
 
 
 @portable
-def restraint(variation: Variation, o: int, channel: int, point: Array) -> float:
-    """The share of their excess that an input's slopes keep, at this point of the features' scale.
-
-    Where data are scarce, they could cancel its effect, or reverse it. The plan would then hold
-    that input at a bound, where nothing would ever show the error.
-    """
-    lost = 0.0
+def restraint(checks: Array, variation: Variation, o: int, channel: int, point: Array) -> float:
+    """The share of their excess that a signal's slopes keep at a point. checks: scratch."""
+    fill(checks, 0.0)
     for k in range(len(variation.slopes)):
-        slope = variation.slopes[k]
-        if slope.output == o and slope.first == channel:
-            lost -= slope.share * excess(variation, k, point)
-    return (1 - WEAKEST) / max(lost, 1 - WEAKEST)
+        if variation.slopes[k].output == o and variation.slopes[k].first == channel:
+            add_scaled(checks, -excess(variation, k, point), variation.shares[k])
+    lost = 1 - WEAKEST
+    for each in checks:
+        lost = max(lost, each)
+    return (1 - WEAKEST) / lost
 
 
 @portable
 def add_move(
-    pending: Array, point: Array, variation: Variation, curves: Curves, row: Array, move: Move
+    pending: Array, scratch: Array, variation: Variation, curves: Curves, row: Array, move: Move
 ) -> None:
-    """The other signals stood as in this row. point: scratch, with room for that."""
+    """The other signals stood as in this row. scratch: has room for that, and for the checks."""
+    checks, point = scratch[:CHECKS], scratch[CHECKS:]
     for c in range(len(point)):
         value = move.half_way if c == move.channel else warp(curves, c, row[c])
         point[c] = scaled(variation, c, value)
-    for k in range(len(variation.slopes)):
-        slope = variation.slopes[k]
-        if slope.first == move.channel:
-            size = move.change * excess(variation, k, point)
-            size *= restraint(variation, slope.output, slope.first, point) if slope.share else 1.0
-            taps = variation.taps[k, move.age :]
-            add_scaled(pending[slope.output, : len(taps)], size, taps)
+    for o in range(len(pending)):
+        change = move.change * restraint(checks, variation, o, move.channel, point)
+        for k in range(len(variation.slopes)):
+            if variation.slopes[k].output == o and variation.slopes[k].first == move.channel:
+                taps = variation.taps[k, move.age :]
+                add_scaled(pending[o, : len(taps)], change * excess(variation, k, point), taps)

@@ -13,7 +13,7 @@ from ..model.curves import Curves, warped
 from ..model.fitted import FittedModel
 from ..model.local import linearised
 from ..model.response import respond
-from ..settings import ALIKE, CERTAIN, DISTURBED, PLACE_SPACING, STRONGER, Settings
+from ..settings import ALIKE, CERTAIN, PLACE_SPACING, STRONGER, Settings
 
 
 class Responses(NamedTuple):
@@ -25,7 +25,6 @@ class Responses(NamedTuple):
     curves: Curves
     place: Array  # (channels,)
     ends: Array  # (2, channels) between which they hold
-    data: Array  # (2, channels) the least and the most that the model was fitted to
 
 
 class Comparison(NamedTuple):
@@ -33,7 +32,11 @@ class Comparison(NamedTuple):
     surer: bool  # its bands are no wider
     weakest: float  # the least share of its effect that an input has kept, of either sign
     same_signs: bool  # each input still pushes the outputs the same way, on the whole
-    farther: bool = False  # its dynamics vary, and the plant has lately left the other's data
+
+    @property
+    def alike(self) -> bool:
+        """Roughly. To reach new ground, a model must give up some of its fit to the old."""
+        return self.same_signs and self.weakest > ALIKE
 
 
 def responses_of(
@@ -42,20 +45,16 @@ def responses_of(
     ends = model.ends
     if model.varies:
         ends = np.array([place - PLACE_SPACING / 2, place + PLACE_SPACING / 2])
-    return Responses(steps, bands, horizon, model.curves, place, ends, model.ends)
+    return Responses(steps, bands, horizon, model.curves, place, ends)
 
 
 def compared(
-    model: FittedModel,
-    own: list[Responses],
-    yardstick: list[Responses],
-    latest: Array,
-    settings: Settings,
+    model: FittedModel, own: list[Responses], yardstick: list[Responses], settings: Settings
 ) -> Comparison:
-    """At each place of the yardstick. own: the model's responses. latest: recorded rows.
+    """At each place of the yardstick. own: the model's responses.
 
-    To reach farther, a model must give up some of its fit to the old places. It then only has to
-    be roughly alike there.
+    Only the usual place has surely been tested. At the others the features may have been guessing,
+    whatever their bands say, so only the signs must agree there.
     """
     found = []
     models = linearised(model, np.array([each.place for each in yardstick]))
@@ -66,16 +65,9 @@ def compared(
             steps, bands = np.array([(x.steps, x.bands) for x in there]).swapaxes(0, 1)
             new = new._replace(steps=steps, bands=bands)
         found.append(_compared(new, proved, settings))
-    beyond = abs(latest - latest.clip(*yardstick[0].data))[:, model.inputs :]
-    farther = model.varies and bool(beyond.max() > DISTURBED)
-    weakest, same_signs = min(x.weakest for x in found), all(x.same_signs for x in found)
-    return Comparison(
-        agrees=all(each.agrees for each in found) or (farther and same_signs and weakest > ALIKE),
-        surer=2 * sum(each.surer for each in found) > len(found),
-        weakest=weakest,
-        same_signs=same_signs,
-        farther=farther,
-    )
+    usual, same_signs = found[0], all(each.same_signs for each in found)
+    weakest = min(each.weakest for each in found)
+    return Comparison(usual.agrees and same_signs, usual.surer, weakest, same_signs)
 
 
 def _compared(new: Responses, proved: Responses, settings: Settings) -> Comparison:

@@ -108,8 +108,10 @@ def _fit_equation(
     if old and any(term.seen for term in old.drivers):
         plain = data._replace(weights=robust_weights(old, data, settings))
         wanted = last.sure and data.interval == 1 and settings.variation
-        if wanted and (features := selected(old, plain, rows, o, settings)):
-            varying = with_features(plain, features, rows, o)
+        # What the old equation missed may be a load, but may as well be what features are for.
+        lenient = data._replace(weights=np.sqrt(data.weights * plain.weights))
+        if wanted and (features := selected(old, lenient, rows, o, settings)):
+            varying = with_features(lenient, features, rows, o)
             first = regress(old, varying, settings).equation
             if is_proved(first, old, varying, settings):
                 varying = varying._replace(weights=data.weights)

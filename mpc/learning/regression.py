@@ -55,6 +55,7 @@ class Data(NamedTuple):
     own_lags: int  # the most. More would make a quiet plant's predictor ever slower
     interval: int  # rows between the output's results: see `seldom.py`
     features: tuple[Feature, ...] = ()  # whose sums follow those of the drivers
+    output_slopes: tuple[Array, ...] = ()  # of each of those, along the output, in each row
 
 
 class Regression(NamedTuple):
@@ -147,9 +148,25 @@ def _gram(edges: list[Lags], data: Data) -> Array:
     for first in range(0, len(data.weights), CHUNK):
         chunk = regressors(edges, data, first)
         gram += chunk @ chunk.T
-    hidden = white_noise_gram(np.append(-1, edges[0]))  # in the target and its own past
-    gram[: len(hidden), : len(hidden)] += data.weights.sum() * data.unseen_noise * hidden
+    _add_unseen_noise(gram, edges, data)
     return _reordered(gram, np.append(np.arange(1, len(gram)), 0))
+
+
+def _add_unseen_noise(gram: Array, edges: list[Lags], data: Data) -> None:
+    """It is in the target and its own past, and in each feature by its slope along the output.
+
+    Features that were spared it would stand in for that past, with sharp taps that ring elsewhere.
+    So would they in rows that count for little, which is why every row counts alike here.
+    """
+    first = len(edges) - 1 - len(data.features)
+    noisy = [np.append(-1, edges[0]), *edges[first:-1]]
+    slopes = np.array([np.ones(len(data.weights)), *data.output_slopes])
+    signals = np.arange(len(noisy)).repeat([len(each) - 2 for each in noisy])
+    weights = np.sign(data.weights) * data.weights.sum() / max(np.count_nonzero(data.weights), 1)
+    products = _reordered((slopes * weights) @ slopes.T, signals)
+    rows = np.arange(len(signals))
+    rows[signals > 0] += sum(len(each) - 2 for each in edges[1:first])
+    gram[np.ix_(rows, rows)] += data.unseen_noise * products * white_noise_gram(noisy)
 
 
 def _priors(gram: Array, layouts: list[_Layout], count: float) -> list[Prior]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array
-from ..model.features import Feature, Region, values
+from ..model.features import Feature, Region, slope_along, values
 from ..model.fitted import Equation
 from ..model.regressors import running_sum
 from ..settings import KEEPING, MOST_FEATURES, NEW_FEATURES, Settings
@@ -48,9 +48,14 @@ def with_features(data: Data, features: list[Feature], rows: Warped, o: int) -> 
     """Output o's data, with these features in place of any that they have."""
     own, *drivers, start = data.sums
     drivers = drivers[: len(drivers) - len(data.features)]
-    found = (values(x, rows.region, rows.signals, len(drivers), len(drivers) + o) for x in features)
+    signals, region, channel = rows.signals, rows.region, len(drivers) + o
+    found = (values(each, region, signals, len(drivers), channel) for each in features)
     sums = [seldom.summed(running_sum(each), data.interval) for each in found]
-    return data._replace(sums=[own, *drivers, *sums, start], features=tuple(features))
+    return data._replace(
+        sums=[own, *drivers, *sums, start],
+        features=tuple(features),
+        output_slopes=tuple(slope_along(channel, each, region, signals) for each in features),
+    )
 
 
 def _candidates(equation: Equation, own: int, channels: int, seed: int) -> list[Feature]:

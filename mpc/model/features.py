@@ -71,6 +71,12 @@ def slope_at(slope: Feature, region: Region, signals: Array) -> Array:
     return found / region.half[slope.first]
 
 
+def slope_along(channel: int, feature: Feature, region: Region, signals: Array) -> Array:
+    """In each row of the warped signals. It is 0 unless that channel is a factor."""
+    slopes = (slope_at(each, region, signals) for each in feature.slopes(0, channel))
+    return sum(slopes, np.zeros(len(signals)))
+
+
 def increments(slope: Feature, region: Region, signals: Array) -> Array:
     """Between the rows of the warped signals. In each row, the later channels move first."""
     (first, power, second, other_power), (middle, half) = slope, region

@@ -76,10 +76,15 @@ def taps(edges: Lags, theta: Array) -> Array:
     return _level_weights(edges, theta).repeat(edges[1:] - edges[:-1], axis=-1).cumsum(axis=-1)
 
 
-def white_noise_gram(edges: Lags) -> Array:
-    """The regressors' covariance, if the signal is unit white noise."""
-    difference = _level_weights(edges, np.eye(len(edges) - 2))
-    return (difference * (edges[1:] - edges[:-1])) @ difference.T
+def white_noise_gram(terms: list[Lags]) -> Array:
+    """The covariance of the regressors of these edges, if their signal is one unit white noise."""
+    cuts = np.unique(np.concatenate(terms))
+    filters = []
+    for edges in terms:
+        padded = np.pad(_level_weights(edges, np.eye(len(edges) - 2)), ((0, 0), (1, 1)))
+        filters.append(padded[:, np.searchsorted(edges, cuts[:-1], "right")])
+    weights = np.vstack(filters)
+    return (weights * np.diff(cuts)) @ weights.T
 
 
 @compiled
