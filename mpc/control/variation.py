@@ -4,11 +4,11 @@ A model whose dynamics vary has a law for each of a few *places*. Each is design
 model that holds there, and the nearest is in charge. Every slope of a feature then adds what it has
 beyond its value at that place, so all the laws of a model predict alike.
 
-Where data are scarce, those excesses could reverse an input's effect, or make the output's own
+Where data are scarce, those excesses could reverse a signal's effect, or make the output's own
 recurrence unstable. The plan would then hold the input at a bound, or rattle it. So they are scaled
-down until each of a few *checks* keeps a share of its value at the place. An input's checks are its
-effect over ever longer times. The output's are the real parts of A(ω) / A₀(ω), where A is one less
-the spectrum of its own taps. While those are positive, A has as many unstable roots as A₀.
+down until each of a few *checks* keeps a share of its value at the place. A driving signal's checks
+are its effect over ever longer times. The output's are the real parts of A(ω) / A₀(ω), where A is
+one less the spectrum of its own taps. While they are positive, A is as stable as A₀.
 """
 
 from typing import NamedTuple
@@ -75,26 +75,28 @@ def variation_for(
     ]
     slopes, kernels = _empty_slopes(len(found)), np.zeros((len(found), POINTS, POINTS))
     taps = np.zeros((len(found), max(len(each) for *_, each in found)))
-    shares = np.zeros((len(found), CHECKS))
+    shares, time = np.zeros((len(found), CHECKS)), design.inputs["time"].max()
     for k, (o, slope, own_taps) in enumerate(found):
         slopes[k] = o, *slope, slope_at(slope, region, places[place])
         taps[k, : len(own_taps)] = own_taps
-        step = convolved(own_taps, design.backwards[o, ::-1], design.horizon)
+        shock = design.backwards[o, ::-1]
+        step = convolved(own_taps, shock, design.horizon)
         if slope.first < model.inputs:
             kernels[k, :MOVES] = _after_moves(step, design.starts, design.ahead[o])
-            shares[k] = _shares_of_effect(step, design, o, slope.first)
-        elif slope.first >= drivers:
+        if slope.first < drivers:
+            usual = convolved(predictor.driven[o, slope.first], shock, design.horizon)
+            shares[k] = _shares_of_effect(step, usual, time)
+        else:
             kernels[k] = _after_ramps(step, design.ahead[o])
             shares[k] = _shares_of_recurrence(own_taps, predictor.own[o], design.horizon)
     positions = _positions(design, drivers)
     return Variation(slopes, region, places, place, taps, shares, kernels, positions)
 
 
-def _shares_of_effect(step: Array, design: Design, o: int, i: int) -> Array:
-    """How many times the design's own response a step response has, from when that is plain."""
-    own = design.steps[o, i, : len(step)]
-    lasts = np.linspace(min(design.inputs[i].time, len(step)), len(step), CHECKS, dtype=int) - 1
-    return np.cumsum(step * own)[lasts] / (np.cumsum(own**2)[lasts] + 1e-100)
+def _shares_of_effect(step: Array, usual: Array, time: int) -> Array:
+    """How many times the usual step response this one has, over that time and longer ones."""
+    lasts = np.linspace(min(time, len(step)), len(step), CHECKS, dtype=int) - 1
+    return np.cumsum(step * usual)[lasts] / (np.cumsum(usual**2)[lasts] + 1e-100)
 
 
 def _shares_of_recurrence(taps: Array, own: Array, horizon: int) -> Array:

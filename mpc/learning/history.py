@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._native.jit import Array, compiled
-from ..settings import FAULTS, FEWEST_OWN_LAGS, PIECE, PIECES, QUIET_PIECE
+from ..settings import DISTURBED, FAULTS, FEWEST_OWN_LAGS, PIECE, PIECES, QUIET_PIECE
 
 CAPACITY = PIECE * PIECES  # rows
 PARTS = 16  # of a piece, whose means hide the noise
@@ -83,7 +83,9 @@ class History(NamedTuple):
                 weights[k * PIECE : k * PIECE + min(memory, PIECE)] = 0.0
             expected = piece.first + PIECE
         for began, ended in self.faults:
-            weights[self._rows_before(began) : self._rows_before(ended)] = 0.0
+            first, end = self._rows_before(began), self._rows_before(ended)
+            if not _breaks_new_ground(rows[:end, self.inputs : -self.outputs], first):
+                weights[first:end] = 0.0
         if first := self._rows_before(self.start):
             weights[first : first + FEWEST_OWN_LAGS] = 0.0
         return rows[first:], weights[first:]
@@ -106,6 +108,14 @@ def pooled(rows: Array, weights: Array, inputs: int, stride: int) -> tuple[Array
 
     parts = means(rows[:, :inputs], stride - 1), means(rows[:, inputs:], 0)
     return np.hstack(parts), means(weights, 0)
+
+
+def _breaks_new_ground(disturbances: Array, first: int) -> bool:
+    """From that row on. Moves that cancel a new disturbance seem to have no effect either."""
+    before, since = np.split(disturbances, [first])
+    if not len(before):
+        return False
+    return bool((abs(since - since.clip(before.min(axis=0), before.max(axis=0))) > DISTURBED).any())
 
 
 def _least_useful(pieces: list[Piece]) -> int:
