@@ -23,7 +23,7 @@ from .model.curves import straight, unwarped
 from .model.fitted import FittedModel, Flags
 from .model.lags import lagged
 from .model.strokes import positions
-from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
+from .settings import DEFAULT, GROUND_MARGIN, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
 
@@ -66,7 +66,7 @@ class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
     laws: tuple[bytes, ...]  # packed, of each place
     responses: Sealed[list[Responses]]  # likewise
-    ground: Array  # (2, disturbances and outputs) between which those of the usual place hold
+    ground: Array  # (2, disturbances and outputs) on which it can be expected to hold
     seen: frozenset[int]  # the inputs that show an effect
     known: frozenset[int]  # those whose effect is known well enough, at some place
     support: int  # the number of support vectors
@@ -188,11 +188,12 @@ def _candidate(
         for law in laws
     ]
     responses = _responses(progress.model, laws, rows)
+    ends = progress.model.ends[:, progress.model.inputs :]
     return Candidate(
         Sealed(progress),
         tuple(map(pack, laws)),
         Sealed(responses),
-        ground=responses[0].ends[:, progress.model.inputs :],
+        ground=ends + GROUND_MARGIN * (ends - ends[::-1]),
         seen=frozenset(np.flatnonzero(laws[0].design.inputs["seen"]).tolist()),
         known=frozenset(np.flatnonzero(np.any(known, axis=0)).tolist()),
         support=progress.model.size,

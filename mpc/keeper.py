@@ -103,7 +103,7 @@ class Keeper:
         comparison, binding = candidate.comparison, self.is_binding(now)
         extends = comparison is not None and comparison.alike and standing.away
         agrees = extends or (comparison is not None and comparison.agrees)
-        suspect = self._fault or (not extends and (standing.failing or asked in self._lag))
+        suspect = self._fault or asked in self._lag or (standing.failing and not extends)
         if binding and (suspect or not agrees):
             return False
         if agrees and self._knows_less(candidate):

@@ -66,7 +66,11 @@ class Point(NamedTuple):
 
 
 class Model:
-    """Wherever `u` or `d` names an operating point, the default is the median of the data."""
+    """It describes the model that a run from its file controls with.
+
+    If it was fitted to a log, `simulate` and `start` run that log's twin instead. Wherever `u` or
+    `d` names an operating point, the default is the median of the data.
+    """
 
     def __init__(
         self, stored: storage.Stored, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
@@ -171,12 +175,12 @@ class Model:
 
         def misses(values: Array) -> Array:
             drivers[free] = values
-            off = (self._twin.rest(drivers, near)[1] - near) * wanted
+            off = (self._described.rest(drivers, near)[1] - near) * wanted
             return np.append(off, 1e-4 * (values - self._home[free]))
 
         if wanted.any() and len(free):
             drivers[free] = least_squares(misses, drivers[free], 50)
-        x = self._unscaled(np.append(drivers, self._twin.rest(drivers, near)[1]))
+        x = self._unscaled(np.append(drivers, self._described.rest(drivers, near)[1]))
         return Point(*np.split(x, [self._counts[0], self._drivers]))
 
     def simulate(self, u: ArrayLike, d: ArrayLike | None = None) -> Array:
@@ -282,7 +286,7 @@ class Model:
     def _paths(self, at: Point) -> Paths:
         x = self._scaled(np.concatenate(at))
         if (key := x.tobytes()) not in self._linearised:
-            twin = self._twin
+            twin = self._described
             if isinstance(twin, Whole):
                 found, none = self._posterior(x), np.zeros(self._counts[2])
                 process = Process(found.curves, summed_up(found), none, none)
@@ -325,9 +329,15 @@ class Model:
 
     @cached_property
     def _twin(self) -> Twin | Whole:
+        """That is simulated. A file that was fitted to a log has one of its own."""
         stored, (inputs, _, outputs) = self._stored, self._counts
-        if own := {k.removeprefix(TWIN): x for k, x in stored.items() if k.startswith(TWIN)}:
-            return unpacked(own, inputs, self._drivers, outputs)
+        own = {k.removeprefix(TWIN): x for k, x in stored.items() if k.startswith(TWIN)}
+        return unpacked(own, inputs, self._drivers, outputs) if own else self._described
+
+    @cached_property
+    def _described(self) -> Twin | Whole:
+        """The model that controls. If its dynamics do not vary, process models sum it up."""
+        stored, (inputs, _, outputs) = self._stored, self._counts
         if self._fitted:
             history, stride = storage.history_in(stored)
             rows, _ = history.recorded(0)

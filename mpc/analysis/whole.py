@@ -19,6 +19,7 @@ from ..model.strokes import followed
 from .process import FARTHEST, Run, runner
 
 PATIENCE, SETTLED = 30, 1e-6  # it comes to rest in so many of its spans
+FIRST = 5  # readings, whose mean stands for those before them
 
 
 class _Step(NamedTuple):
@@ -39,25 +40,48 @@ class Whole(NamedTuple):
 
     def rest(self, drivers: Array, near: Array) -> tuple[Run, Array]:
         """The plant at rest, and its outputs there. If it never settles, it starts at `near`."""
-        run, held = self._from(drivers, near), np.tile(drivers, (self.model.span * self.stride, 1))
+        _, run = self._started(drivers, near)
+        held = np.tile(drivers, (self.model.span * self.stride, 1))
         for _ in range(PATIENCE):
             course = run(held)
             if np.ptp(course, axis=0).max() < SETTLED and abs(course[-1]).max() < FARTHEST:
                 return run, course[-1]
-        return self._from(drivers, near), near
+        return self._started(drivers, near)[1], near
+
+    def after(self, drivers: Array, y: Array) -> Run:
+        """The plant after these rows, the last ones of which led to these readings."""
+        early = -len(drivers) % self.stride  # so that a step ends with the last row
+        drivers = np.pad(drivers, ((early, 0), (0, 0)), "edge")
+        readings = np.vstack([np.full((len(drivers) + 1, y.shape[1]), math.nan), y])
+        means = _means(readings[-len(drivers) :].reshape(-1, self.stride, y.shape[1]), axis=1)
+        plant, run = self._started(drivers[0], np.nan_to_num(_means(y[:FIRST], axis=0)))
+        first = max(len(means) - len(y) // self.stride, 0)
+        run(drivers[: first * self.stride])
+        for step, read in enumerate(means[first:], first):
+            run(drivers[step * self.stride : (step + 1) * self.stride])
+            for o in np.flatnonzero(np.isfinite(read)).tolist():
+                channel = drivers.shape[1] + o
+                simulation.move(plant, channel, warp(self.model.curves, channel, read[o]))
+        return run
 
     def finer(self, times: int) -> Whole:
         """With so many samples for each present one."""
         return self._replace(stride=self.stride * times)
 
-    def _from(self, drivers: Array, y: Array) -> Run:
+    def _started(self, drivers: Array, y: Array) -> tuple[Simulation, Run]:
         model, speeds = self.model, np.full(len(drivers), math.inf)
         np.divide(1, model.strokes, out=speeds[: model.inputs], where=model.strokes > 0)
         clock = records(stride=int, done=int, lead=float)
         clock[0] = self.stride, 0, self.lead
         step = _Step(np.zeros(len(drivers)), drivers.copy(), speeds, np.zeros(len(y)), clock)
         plant = simulation_at(model, self.levels, np.append(drivers, y))
-        return runner(_run, plant, step, model.curves, outputs=len(y))
+        return plant, runner(_run, plant, step, model.curves, outputs=len(y))
+
+
+def _means(readings: Array, axis: int) -> Array:
+    """NaN where there is no reading."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(readings, axis) / np.isfinite(readings).sum(axis)
 
 
 def whole(model: FittedModel, rows: Array, stride: int) -> Whole:

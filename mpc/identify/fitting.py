@@ -14,6 +14,7 @@ from ..._native.jit import Array
 from ..adaptive import Adaptive
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Twin
+from ..analysis.whole import Whole, whole
 from ..candidate import settled
 from ..controller import SvmMpc
 from ..learned import Model
@@ -41,10 +42,18 @@ class Errors(NamedTuple):
     one_step_rmse: Array
 
 
+class FreeRun(NamedTuple):
+    """As in `Errors`."""
+
+    free_run: Array
+    free_run_rmse: Array
+
+
 class Assessment(NamedTuple):
     readings: Array  # (samples, outputs) without spikes
-    svm: Errors
+    svm: Errors  # of the twin
     arx: Errors
+    controller: FreeRun  # of the model that a run controls with
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class Identified:
     """`mpc` is a controller that has learned from the log, whose extremes are its bounds."""
 
     mpc: SvmMpc
+    controller: Whole  # the model that it has
     twin: Twin  # runs freely
     svm: Recurrence  # predicts one step
     support: int  # its vectors
@@ -62,13 +72,13 @@ class Identified:
 
     @cached_property
     def model(self) -> Model:
-        """The twin, in the log's units."""
+        """In the log's units."""
         return Model(self.mpc.stored())
 
     def assess(
         self, u: ArrayLike, y: ArrayLike, d: ArrayLike | None = None, start: int = 0
     ) -> Assessment:
-        """Test both models on the samples from `start` on, which must not have been fitted.
+        """Test the models on the samples from `start` on, which must not have been fitted.
 
         A free run is given 50 readings: those before `start`, or else the first.
         """
@@ -80,24 +90,28 @@ class Identified:
         if not any(np.isfinite(record.y[a:b]).any() for _, a, b in record.spans(start)):
             raise ValueError(f"the validation data need more than {WARM_UP} readings in a row")
         svm = self._errors(self.twin, self.svm, record, start)
-        return Assessment(
-            readings, svm, self._errors(self.arx.model, self.arx.model, record, start)
-        )
+        arx = self._errors(self.arx.model, self.arx.model, record, start)
+        return Assessment(readings, svm, arx, self._free_run(self.controller, record, start))
+
+    def _free_run(self, model: Twin | Recurrence | Whole, record: Record, start: int) -> FreeRun:
+        free = np.full(record.y.shape, math.nan)
+        for span in record.spans(start):
+            free[span.start : span.stop] = free_run(model, record, span)
+        centre, half = self.centre[-record.outputs :], self.half[-record.outputs :]
+        return FreeRun(free * half + centre, rms(free - record.y) * half)
 
     def _errors(
         self, twin: Twin | Recurrence, model: Recurrence, record: Record, start: int
     ) -> Errors:
         stride, outputs = self.svm.stride, record.outputs
-        free, stepped = np.full((2, *record.y.shape), math.nan)
+        stepped = np.full(record.y.shape, math.nan)
         for span in record.spans(start):
-            free[span.start : span.stop] = free_run(twin, record, span)
             ahead = one_step(model, record, span, stride)
             stop = span.start + len(ahead) * stride
             read = record.y[span.start : stop].reshape(-1, stride, outputs).mean(axis=1)
             stepped[span.start + stride - 1 : stop : stride] = ahead - read
-        centre, half = self.centre[-outputs:], self.half[-outputs:]
-        rmse = rms(free - record.y) * half, rms(stepped) * half
-        return Errors(free * half + centre, stepped * half, *rmse)
+        free, stepped = self._free_run(twin, record, start), stepped * self.half[-outputs:]
+        return Errors(free.free_run, stepped, free.free_run_rmse, rms(stepped))
 
 
 def identify(
@@ -148,7 +162,9 @@ def identify(
         twin = blend.twin(search, excerpt, _between_curves(policy), ranked, arx)
     mpc.twin = twin.packed()
     progress(1.0)
-    return Identified(mpc, twin, *search.model(best), arx, centre, half, spikes)
+    assert policy.model
+    controller = whole(policy.model, excerpt.rows, excerpt.stride)
+    return Identified(mpc, controller, twin, *search.model(best), arx, centre, half, spikes)
 
 
 def _between_curves(policy: Adaptive) -> FittedModel:

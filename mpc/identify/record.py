@@ -14,6 +14,7 @@ from ..._native.vectors import assign, clip
 from ..analysis.process import FARTHEST
 from ..analysis.recurrence import Recurrence
 from ..analysis.twin import Member, Twin
+from ..analysis.whole import Whole
 from ..narx.history import History, empty_history, gather
 from ..narx.rollout import Narx, Trace, empty_trace, output_index, predict, row_start
 from ..tuning import MAX_STRIDE
@@ -63,7 +64,7 @@ class Record:
         return [span for span in spans if span.start < span.stop]
 
 
-def free_run(model: Member | Twin, record: Record, span: Span) -> Array:
+def free_run(model: Member | Twin | Whole, record: Record, span: Span) -> Array:
     """The outputs over the span, from the inputs and the `WARM_UP` readings before it."""
     first = max(span.origin, span.start - LONGEST_PAST)
     before, after = np.split(record.drivers[first : span.stop - 1], [span.start - 1 - first])

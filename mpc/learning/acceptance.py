@@ -54,7 +54,7 @@ def compared(
     """At each place of the yardstick. own: the model's responses.
 
     Only the usual place has surely been tested. At the others the features may have been guessing,
-    whatever their bands say, so only the signs must agree there.
+    whatever their bands say, so the models need only be alike there.
     """
     found = []
     models = linearised(model, np.array([each.place for each in yardstick]))
@@ -65,9 +65,13 @@ def compared(
             steps, bands = np.array([(x.steps, x.bands) for x in there]).swapaxes(0, 1)
             new = new._replace(steps=steps, bands=bands)
         found.append(_compared(new, proved, settings))
-    usual, same_signs = found[0], all(each.same_signs for each in found)
-    weakest = min(each.weakest for each in found)
-    return Comparison(usual.agrees and same_signs, usual.surer, weakest, same_signs)
+    usual, *others = found
+    return Comparison(
+        agrees=usual.agrees and all(each.alike for each in others),
+        surer=usual.surer,
+        weakest=min(each.weakest for each in found),
+        same_signs=all(each.same_signs for each in found),
+    )
 
 
 def _compared(new: Responses, proved: Responses, settings: Settings) -> Comparison:

@@ -133,6 +133,7 @@ def _summary(
         shares[kind] = shares.get(kind, 0.0) + share
     return {
         "version": 1,
+        "controller": {"free_run_rmse": by_name(result.controller.free_run_rmse)},
         **svm,
         "arx": arx | lags | {"stride": stride, "dead_time": fit.arx.delay * stride},
         "inputs": list(log.u.columns),

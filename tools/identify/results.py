@@ -17,16 +17,19 @@ from ..printing import columns_table, facts_table, number, show
 from ..report.curves import thin
 
 POINTS = 2000  # per curve, roughly
+COLOURS = "C1", "C0", "C4"  # of the ARX, the twin and the controller's model
+HEADINGS = "free run:\ncontroller", "\ntwin", "\nARX", "one step:\nSVM", "\nARX"
 
 
 def print_summary(summary: dict[str, Any]) -> None:
     arx, period = summary["arx"], summary["period"]
-    errors = [of[key] for key in ("free_run_rmse", "one_step_rmse") for of in (summary, arx)]
+    errors = [of["free_run_rmse"] for of in (summary["controller"], summary, arx)]
+    errors += [of["one_step_rmse"] for of in (summary, arx)]
     lines = [
         [name, *("unknown" if each[name] is None else number(each[name]) for each in errors)]
         for name in summary["outputs"]
     ]
-    table = columns_table("held-out RMSE", ("free run", "ARX", "one step", "ARX"), lines)
+    table = columns_table("held-out RMSE", HEADINGS, lines)
     delays = ", ".join(f"{name} {samples}" for name, samples in summary["dead_time"].items())
     rows = {
         "samples": "{fitted_samples:,} fitted, {tested_samples:,} tested".format_map(summary),
@@ -68,14 +71,16 @@ def draw(
             free, step = next(panels), next(panels)
             plot(free, result.readings[:, o], "measured", color="0.35")
             free.axvspan(time[first], time[first + WARM_UP], color="0.9", label="readings given")
-            for label, errors, colour in (("ARX", result.arx, "C1"), ("twin", result.svm, "C0")):
-                rmse = f"{label} free run, RMSE {number(errors.free_run_rmse[o])}"
-                plot(free, errors.free_run[:, o], rmse, color=colour)
+            runs = result.arx, result.svm, result.controller
+            for label, run, colour in zip(("ARX", "twin", "controller"), runs, COLOURS, strict=True):
+                rmse = f"{label}, RMSE {number(run.free_run_rmse[o])}"
+                plot(free, run.free_run[:, o], rmse, color=colour)
+            for label, errors, colour in zip(("ARX", "SVM"), runs[:2], COLOURS, strict=False):
                 rmse = f"{label}, RMSE {number(errors.one_step_rmse[o])}"
                 plot(step, errors.step_errors[:, o], rmse, steps=True, color=colour)
-            for axes, label in ((free, name), (step, "one-step error")):
+            for axes, label in ((free, f"{name}, free run"), (step, "one-step error")):
                 axes.set_ylabel(label)
-                axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0)
+                axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, borderaxespad=0)
         for axes, (name, column) in zip(panels, drivers.items(), strict=True):
             plot(axes, column.to_numpy(), "", color="C2", drawstyle="steps-post")
             axes.set_ylabel(str(name))
