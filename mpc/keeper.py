@@ -18,6 +18,7 @@ returns. So it does if a model that was found to have a slower part fails before
 
 import math
 
+from .._native.jit import Array
 from .candidate import Candidate
 from .control.trust import Standing
 from .settings import LAG_WATCH, STUCK, Settings
@@ -29,6 +30,7 @@ class Keeper:
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
         self.yardstick: Candidate | None = None
+        self.ground: Array | None = None  # of the latest model that came while predictions held
         self._settings = settings
         self._last_good: tuple[Candidate | None, Candidate | None] | None = None
         self._began = 0  # learning the plant as it is now
@@ -40,7 +42,7 @@ class Keeper:
     def take_stored(self, candidate: Candidate) -> None:
         self.accepted = candidate
         if candidate.modelled:
-            self.yardstick, self._binding_from = candidate, 0
+            self.yardstick, self.ground, self._binding_from = candidate, candidate.ground, 0
 
     def is_binding(self, row: int) -> bool:
         return row >= self._binding_from
@@ -113,6 +115,8 @@ class Keeper:
         if standing.proved and not candidate.modelled:
             return False
         self.accepted = candidate
+        if standing.holding and not (standing.failing and self.yardstick):
+            self.ground = candidate.ground
         if not agrees or (standing.failing and not standing.holding):  # so it has not stood
             self.yardstick, self._binding_from = None, math.inf
         if standing.holding and not agrees:

@@ -18,13 +18,13 @@ class Learner:
         self._places = 1  # of the last model
         self._due = float(FEWEST_ROWS)  # fresh rows
 
-    def is_due(self, eager: bool) -> bool:
+    def is_due(self, eager: bool, fewest: int = 0) -> bool:
         """The more data there are, the longer a fit waits, unless the controller is `eager`.
 
-        A request that was lost is made again at once.
+        fewest: fresh rows, however eager it is. A request that was lost is made again at once.
         """
-        if self._unanswered:
-            return True
+        if self._unanswered or self.fresh < fewest:
+            return self._unanswered
         return self.fresh >= (max(self._due / HURRY, FEWEST_ROWS) if eager else self._due)
 
     def request(self, yardstick: Candidate | None) -> Request:

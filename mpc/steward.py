@@ -40,6 +40,7 @@ class Steward:
         self.arrived: Candidate | None = None  # it is considered when the step ends
         self._state, self._calls = state, calls
         self._rows, self._misfit = state.log.state["rows"], state.trust.verdict["misfit"]
+        self._away = state.trust.verdict["away"]
         self._rows_copied = 0  # from the log to the history
         self._rows_at_request = 0
         self._use((pack(no_law(inputs, disturbances, outputs)),), 0, False)
@@ -123,10 +124,8 @@ class Steward:
             return learner.is_due(eager)
         if self.keeper.lagging_since(now) is not None:
             return learner.fresh >= max(kept.time / 2, FEWEST_ROWS)
-        if not learner.is_due(eager):
-            return False
-        away = self.keeper.is_binding(now) and self._state.trust.verdict["away"].item()
-        return not away or learner.fresh >= AWAY_REFIT * kept.time
+        away = self.keeper.is_binding(now) and self._away.item()
+        return learner.is_due(eager, AWAY_REFIT * kept.time if away else 0)
 
     def _ask(self) -> None:
         self._copy_rows()
@@ -177,8 +176,8 @@ class Steward:
         self.law = Packed(LAW, self._laws[self._calls.nearest_place(self.law.argument)])
 
     def _use(self, laws: tuple[bytes, ...], elapsed: int, stored: bool) -> None:
-        self._laws, yardstick = laws, self.keeper.yardstick
-        self._state.trust.ground[:] = yardstick.ground if yardstick else [[-math.inf], [math.inf]]
+        self._laws, keeper = laws, self.keeper
+        self._state.trust.ground[:] = keeper.ground if keeper.yardstick else [[-math.inf], [math.inf]]
         self.law: Packed[Law] = Packed(LAW, laws[0])
         if len(laws) > 1:
             self._take_nearest()

@@ -89,7 +89,7 @@ def prepare(state: State, law: Law, applied: Array) -> int:
     verdict, eager = state.trust.verdict[0], flags.probing
     if law.modelled:
         eager |= planner.earn_reach(state.planner, law, verdict.misfit < state.settings.misfit)
-        trust.watch_ground(state.trust, state.estimator.now[len(signals.u) :], signals.ref[0], law)
+        trust.watch_ground(state.trust, signals, state.estimator.now, law)
         for sensor in state.estimator.sensors:  # an unproved model's surprises may be its own fault
             eager |= sensor.likeliest > TYPICAL_LOAD and not trust.is_kept(state.trust)
         _watch_outcome(state, law)

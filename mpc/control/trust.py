@@ -37,6 +37,7 @@ from ..settings import (
     WINDOW,
     Settings,
 )
+from ..signals import Signals
 from .hunting import Hunting, empty_hunting, has_hunted, is_hunting, relent
 from .law import Law
 
@@ -147,16 +148,19 @@ def standing(trust: Trust, probing: bool, settings: Settings) -> Standing:
 
 
 @portable
-def watch_ground(trust: Trust, now: Array, set_points: Array, law: Law) -> None:
-    """Enter a step. now: the disturbances, and then the outputs.
+def watch_ground(trust: Trust, signals: Signals, now: Array, law: Law) -> None:
+    """Enter a step. now: every signal.
 
     The set points count in place of the outputs, which a fault would take off the ground too.
     """
-    verdict, disturbances = trust.verdict[0], len(now) - len(set_points)
+    verdict, disturbances = trust.verdict[0], len(signals.d)
     verdict.away = max(verdict.away - 1, 0)
-    for j in range(len(now)):
-        value = now[j] if j < disturbances else set_points[j - disturbances]
-        if value < trust.ground[0, j] - DISTURBED or value > trust.ground[1, j] + DISTURBED:
+    for j in range(len(signals.readings)):
+        value, o = now[len(signals.u) + j], j - disturbances
+        if o >= 0:
+            limit = signals.limits.outputs[o]
+            value = (signals.ref[0, o] - limit.centre) / limit.half
+        if not trust.ground[0, j] - DISTURBED < value < trust.ground[1, j] + DISTURBED:
             verdict.away = AWAY * law.time
 
 
