@@ -181,14 +181,14 @@ class Adaptive(Policy):
         return self._diagnose(self.steward.law.argument, self.steward.worker.trouble)
 
     def forecast(self) -> tuple[Array, Array, Array] | None:
-        if not self.modelled:
+        if not (self.modelled and self.accepted):
             return None
         law, pending = self.law, self.state.estimator.coming
         coming = np.zeros((len(pending), law.design.horizon))
         for o, row in enumerate(coming):
             count = self._foresee(self.steward.law.argument, o, len(row))
             row[:count] = pending[o, :count]
-        ahead, path, band = forecast(self.state, law, coming)
+        ahead, path, band = forecast(self.state, law, coming, self.accepted.ends)
         return ahead * self.stride, path, band
 
     def margins(self) -> LoopMargins | None:

@@ -66,7 +66,7 @@ class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
     laws: tuple[bytes, ...]  # packed, of each place
     responses: Sealed[list[Responses]]  # likewise
-    ground: Array  # (2, disturbances and outputs) on which it can be expected to hold
+    ends: Array  # of the model's data
     seen: frozenset[int]  # the inputs that show an effect
     known: frozenset[int]  # those whose effect is known well enough, at some place
     support: int  # the number of support vectors
@@ -79,6 +79,11 @@ class Candidate(NamedTuple):
     @property
     def modelled(self) -> bool:
         return bool(self.seen)
+
+    @property
+    def ground(self) -> Array:
+        """(2, channels) between which it can be expected to hold."""
+        return self.ends + GROUND_MARGIN * (self.ends - self.ends[::-1])
 
 
 @one_thread
@@ -188,12 +193,11 @@ def _candidate(
         for law in laws
     ]
     responses = _responses(progress.model, laws, rows)
-    ends = progress.model.ends[:, progress.model.inputs :]
     return Candidate(
         Sealed(progress),
         tuple(map(pack, laws)),
         Sealed(responses),
-        ground=ends + GROUND_MARGIN * (ends - ends[::-1]),
+        ends=progress.model.ends,
         seen=frozenset(np.flatnonzero(laws[0].design.inputs["seen"]).tolist()),
         known=frozenset(np.flatnonzero(np.any(known, axis=0)).tolist()),
         support=progress.model.size,

@@ -215,7 +215,7 @@ STIFFNESS = 300.0  # of a soft limit or a rate limit, over the weight of an erro
 WIDEST_MARGIN = 0.9  # the most of the way to a soft limit that doubt keeps clear
 SUREST = 1e-3  # the least relative error, when an input's reach is earned
 UNMODELLED = 0.03  # of a step response: an error that no posterior knows of, in a forecast's band
-NOVELTY = 1.0  # by which that grows for each unit beyond the data, if the dynamics vary
+NOVELTY = 1.0  # by which that grows for each unit beyond the data
 
 # The plan
 ITERATIONS, GOOD_ENOUGH = 12, 1e-6  # from the last plan; the share of the cost worth a step

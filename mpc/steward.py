@@ -176,8 +176,10 @@ class Steward:
         self.law = Packed(LAW, self._laws[self._calls.nearest_place(self.law.argument)])
 
     def _use(self, laws: tuple[bytes, ...], elapsed: int, stored: bool) -> None:
-        self._laws, keeper = laws, self.keeper
-        self._state.trust.ground[:] = keeper.ground if keeper.yardstick else [[-math.inf], [math.inf]]
+        self._laws, keeper, ground = laws, self.keeper, self._state.trust.ground
+        ground[0], ground[1] = -math.inf, math.inf
+        if keeper.yardstick and keeper.ground is not None:
+            ground[:] = keeper.ground[:, -ground.shape[1] :]
         self.law: Packed[Law] = Packed(LAW, laws[0])
         if len(laws) > 1:
             self._take_nearest()

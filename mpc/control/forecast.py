@@ -13,13 +13,14 @@ from .log import RING
 from .state import State
 
 
-def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array]:
+def forecast(state: State, law: Law, coming: Array, ends: Array) -> tuple[Array, Array, Array]:
     """Steps ahead, each output there, and the half-width of its 95% band.
 
     The band adds up the innovations to come, as large as they have just been, and the model's
     error times how far the inputs have lately moved and are still to move.
 
     coming: (outputs, horizon), as `foresee` gives it.
+    ends: (2, channels) of the model's data, beyond which its error grows.
     """
     design, curves, estimator, checks = law.design, law.curves, state.estimator, state.trust.checks
     (outputs, inputs, _), horizon, rows = (
@@ -32,7 +33,7 @@ def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array
     course = warped(curves, np.vstack([past, estimator.now[:inputs], state.planner.levels]))
     moves, travel = np.zeros((inputs, horizon)), np.ptp(course, axis=0)[:, None]
     moves[:, design.starts.clip(max=horizon - 1)] = np.diff(course[-MOVES - 1 :], axis=0).T
-    unmodelled = UNMODELLED + NOVELTY * _beyond_data(state, law)
+    unmodelled = UNMODELLED + NOVELTY * _beyond_data(state, ends)
     path, width = np.empty((2, horizon, outputs))
     for o, (steps, bands) in enumerate(zip(design.steps, design.bands, strict=True)):
         shock, deviation = design.backwards[o, ::-1], estimator.sensors[o].deviation
@@ -52,6 +53,15 @@ def forecast(state: State, law: Law, coming: Array) -> tuple[Array, Array, Array
     return ahead.astype(float), path, np.maximum(high - path, path - low)
 
 
+def _beyond_data(state: State, ends: Array) -> float:
+    """The farthest that a disturbance, an output or its set point lies."""
+    signals, limits = state.signals, state.signals.limits.outputs
+    now, (low, high) = state.estimator.now[len(signals.u) :], ends[:, len(signals.u) :]
+    wanted = (signals.ref[0] - limits["centre"]) / limits["half"]
+    points = np.array([now, np.append(now[: len(signals.d)], wanted.clip(-1, 1))])
+    return float(abs(points - points.clip(low, high)).max())
+
+
 def _variation(state: State, law: Law, o: int, linear: Array) -> Array:
     """What dynamics that vary add to an output's path under the law's linear model."""
     ahead, course = law.design.ahead[o], state.planner.course
@@ -63,15 +73,3 @@ def _variation(state: State, law: Law, o: int, linear: Array) -> Array:
     bend(course, o)
     added = np.append(0.0, course.free[o] - free + moves)
     return np.interp(np.arange(1, len(linear) + 1), np.append(0, ahead), added)
-
-
-def _beyond_data(state: State, law: Law) -> float:
-    """How far the outputs' course and the disturbances lie beyond a varying model's data."""
-    region, inputs = law.variation.region, len(law.design.inputs)
-    if not len(region.half):
-        return 0.0
-    (now,), paths = warped(law.curves, state.estimator.now[None]), state.planner.course.paths
-    end = now + np.append(np.zeros(len(now) - len(paths)), paths[:, -1])
-    return float(
-        (abs(np.array([now, end]) - region.middle) - region.half)[:, inputs:].max(initial=0)
-    )
