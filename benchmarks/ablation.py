@@ -17,6 +17,7 @@ LIVES = 30  # for each seed
 OFF = {
     "nothing": {},
     "the SVM": {"curvature": 0.0, "variation": 0.0},
+    "dynamics that vary": {"variation": 0.0},
     "the prior on the noise": {"noise_rows": 0.0},
     "caution": {"caution": 0.0},
     "hunting_caution": {"hunting_caution": 0.0},

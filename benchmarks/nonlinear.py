@@ -1,11 +1,16 @@
-"""The default controller on the kinds of nonlinear plant that were withheld from its tuning."""
+"""The default controller on the kinds of nonlinear plant that were withheld from its tuning.
+
+`python -m benchmarks.nonlinear` draws the manual's picture of three of them.
+"""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import pairwise, product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure as Picture
 from scipy.stats import gmean
 from svmpc.mpc import settings
 from svmpc.mpc.control.planner import planned_inputs
@@ -13,7 +18,7 @@ from svmpc.mpc.control.planner import planned_inputs
 from .awkward import stray
 from .figure import Figure
 from .lives import controller, hunts
-from .nonlinear_plants import WITHHELD
+from .nonlinear_plants import WITHHELD, arm, heated_pipe, ph
 from .nonlinear_rivals import exact, pid, searched_pid, searched_schedule
 from .nonlinear_world import error, experiment, outputs, simulate, stepper
 
@@ -99,6 +104,26 @@ def score(job):
     return Score(*errors, has_hunted(case, y), stray(case, y), len(held), sum(held))
 
 
+def picture(kind, seed=SEEDS[0], holds=(14, 22)):
+    """Some set points after it is learned, beside the searched PID."""
+    case, figure = experiment(kind, seed), Picture((10, 3.6), layout="constrained")
+    runs = {"PID": pid(case, searched_pid(case)), "svmpc": control(case, seed)[:2]}
+    shown = np.arange(*np.multiply(holds, case.hold))
+    outputs, inputs = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    outputs.plot(shown, case.ref[shown], "k--", linewidth=0.7, label="set point")
+    for (name, (y, u)), colour in zip(runs.items(), ("C1", "C0"), strict=True):
+        label = f"{name}, mean error {error(case, y):.4f}"
+        outputs.plot(shown, y[shown], color=colour, linewidth=1, label=label)
+        inputs.plot(shown, u[shown], color=colour, linewidth=0.7)
+    if case.measured.size:
+        inputs.plot(shown, case.measured[shown], color="0.4", linewidth=1, label="disturbance")
+        inputs.legend(loc="lower left")
+    outputs.set(ylabel="output")
+    outputs.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
+    inputs.set(ylabel="input", xlabel="samples")
+    figure.savefig(Path("docs/images", f"{kind.__name__}.png"), dpi=90)
+
+
 def run(kinds=WITHHELD, seeds=SEEDS):
     with ProcessPoolExecutor() as pool:
         scores = list(pool.map(score, product(kinds, seeds), chunksize=len(seeds)))
@@ -129,3 +154,8 @@ def run(kinds=WITHHELD, seeds=SEEDS):
         share("hunt once learned", every.hunted, 2),
         share("stray by half the range", every.stray > 0.5, 1),
     ]
+
+
+if __name__ == "__main__":
+    for each in ph, heated_pipe, arm:
+        picture(each)

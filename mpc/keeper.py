@@ -117,7 +117,8 @@ class Keeper:
         self.accepted = candidate
         if standing.holding and not (standing.failing and self.yardstick):
             self.ground = candidate.ground
-        if not agrees or (standing.failing and not standing.holding):  # so it has not stood
+        has_stood = binding or standing.holding or not standing.failing
+        if not (agrees and has_stood):
             self.yardstick, self._binding_from = None, math.inf
         if standing.holding and not agrees:
             self.yardstick = candidate

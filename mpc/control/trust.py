@@ -151,16 +151,18 @@ def standing(trust: Trust, probing: bool, settings: Settings) -> Standing:
 def watch_ground(trust: Trust, signals: Signals, now: Array, law: Law) -> None:
     """Enter a step. now: every signal.
 
-    The set points count in place of the outputs, which a fault would take off the ground too.
+    An output is off the ground only together with its set point. If either is alone there, the
+    likelier cause is a fault.
     """
     verdict, disturbances = trust.verdict[0], len(signals.d)
     verdict.away = max(verdict.away - 1, 0)
     for j in range(len(signals.readings)):
-        value, o = now[len(signals.u) + j], j - disturbances
-        if o >= 0:
-            limit = signals.limits.outputs[o]
-            value = (signals.ref[0, o] - limit.centre) / limit.half
-        if not trust.ground[0, j] - DISTURBED < value < trust.ground[1, j] + DISTURBED:
+        value = wanted = now[len(signals.u) + j]
+        if j >= disturbances:
+            limit = signals.limits.outputs[j - disturbances]
+            wanted = (signals.ref[0, j - disturbances] - limit.centre) / limit.half
+        below, above = trust.ground[0, j] - DISTURBED, trust.ground[1, j] + DISTURBED
+        if max(value, wanted) < below or min(value, wanted) > above:
             verdict.away = AWAY * law.time
 
 

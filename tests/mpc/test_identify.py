@@ -45,6 +45,29 @@ def test_it_finds_the_bend_and_the_dead_time(fit):
     assert 4 <= fit.mpc.settings["dead_time"][0] <= 8
 
 
+@pytest.mark.parametrize("stride", [1, 3])
+def test_the_controllers_model_runs_as_the_plant_does(stride):
+    u = np.repeat(random_steps(2, 500), 3)
+    true = lfilter([0, 0, 0, 0.05], [1, -0.95], u)
+    y = true + np.random.default_rng(0).normal(0, NOISE / 5, len(u))
+    run = identify(u[:1000], y[:1000], stride=stride).assess(u, y, start=1000).controller
+    assert np.isnan(run.free_run[:1000]).all()
+    assert abs(run.free_run[1000:, 0] - true[1000:]).max() < 0.03 * np.ptp(true)
+    assert run.free_run_rmse == pytest.approx(np.std(run.free_run[1000:, 0] - y[1000:], mean=0.0))
+
+
+def test_a_file_is_described_by_the_model_that_controls_and_simulated_by_its_twin(fit, tmp_path):
+    fit.mpc.save(tmp_path / "model.npz")
+    mpc = SvmMpc(*fit.model.ranges, learn=False)
+    mpc.load(tmp_path / "model.npz")
+    described, controlling = Model.load(tmp_path / "model.npz"), mpc.model
+    np.testing.assert_allclose(described.step_response().mean, controlling.step_response().mean)
+    u = np.repeat([0.2, 0.9], 30)
+    run, _ = fit.twin.rest((u[:1] - fit.centre[0]) / fit.half[0], np.zeros(1))
+    twin = run((u[:-1, None] - fit.centre[0]) / fit.half[0]) * fit.half[1] + fit.centre[1]
+    np.testing.assert_allclose(described.simulate(u)[1:], twin, atol=1e-5)
+
+
 @pytest.mark.parametrize("start", [0, 200])
 def test_a_free_run_sees_fifty_readings_and_no_others(fit, start):
     u, y, _ = bent(1)
@@ -54,6 +77,7 @@ def test_a_free_run_sees_fifty_readings_and_no_others(fit, start):
     first, second = (fit.assess(u, each, start=start) for each in (y, other))
     np.testing.assert_array_equal(first.svm.free_run, second.svm.free_run)
     np.testing.assert_array_equal(first.arx.free_run, second.arx.free_run)
+    np.testing.assert_array_equal(first.controller.free_run, second.controller.free_run)
     assert np.isfinite(first.svm.free_run[:, 0]).argmax() == given.stop
 
 

@@ -5,16 +5,21 @@ import json
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from svmpc.mpc import Model, SvmMpc, settings
+from svmpc.mpc import Model, SvmMpc
+from svmpc.mpc.control import variation
 from svmpc.mpc.control.course import bend
 from svmpc.mpc.learning.fit import Known, Progress, data_sets
+from svmpc.mpc.learning.history import history_of
 from svmpc.mpc.learning.regression import regress, residuals
 from svmpc.mpc.learning.support import _samples, learn_variation
 from svmpc.mpc.model import features
 from svmpc.mpc.model.curves import warped
 from svmpc.mpc.model.features import Feature, Region
+from svmpc.mpc.model.regressors import taps, white_noise_gram
 from svmpc.mpc.model.simulation import levels_in
-from svmpc.mpc.settings import DEFAULT, POINTS, PULL
+from svmpc.mpc.settings import CHECKS, DEFAULT, POINTS, PULL, WEAKEST
+
+from benchmarks import nonlinear, nonlinear_plants
 
 HOLD, NOISE, DELAY = 150, 0.03, 3
 FLOWS = 1, 1.3, 0.7, 1.2, 0.4, 1, 0.5, 1.3, 0.4, 0.9, 1.3, 0.6, 0.4, 1.1
@@ -44,13 +49,6 @@ class Exchanger:
             self.hold(55 + 10 * (k % 2), flow)
             self.hold(65 - 10 * (k % 2), flow)
         return self
-
-
-@pytest.fixture(scope="module", autouse=True)
-def seeking_features():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(settings, "DEFAULT", DEFAULT._replace(variation=15.0))
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -176,6 +174,55 @@ def test_it_is_as_good_at_either_end_after_a_long_stay_elsewhere(stored):
         ys = plant.hold(65, flow, HOLD)
         assert ys.max() < 66 and abs(ys[40:] - 65).max() < 0.3
         assert plant.mpc.trusted
+
+
+def test_the_noise_in_two_terms_is_that_of_their_filters():
+    edges = [np.array([0, 1, 2, 4, 8]), np.array([0, 3, 4, 6, 13])]
+    on_increments = np.vstack(
+        [np.pad(taps(x, np.eye(3)), ((0, 0), (1, 13 - x[-1]))) for x in edges]
+    )
+    on_levels = np.diff(on_increments, axis=1)
+    np.testing.assert_allclose(white_noise_gram(edges), on_levels @ on_levels.T, atol=1e-12)
+
+
+@pytest.mark.parametrize("excess", [-5, -0.5, 0.1, 3])
+def test_slopes_cannot_make_the_recurrence_unstable(excess):
+    """With one tap, that is its pole."""
+    own, slopes = -0.7, variation._empty_slopes(1)
+    slopes[0] = 0, 1, 1, 0, 0, 1 - excess  # the output alone, whose slope is 1 everywhere
+    varying = variation.no_variation()._replace(
+        slopes=slopes,
+        region=Region(np.zeros(2), np.ones(2)),
+        shares=variation._shares_of_recurrence(np.ones(1), np.array([own]), 50)[None],
+    )
+    share = variation.restraint(np.zeros(CHECKS), varying, 0, 1, np.zeros(2))
+    nearest = -1 + WEAKEST * (1 + own), 1 - WEAKEST * (1 - own)
+    assert own + share * excess == pytest.approx(np.clip(own + excess, *nearest), abs=1e-3)
+
+
+def test_a_quiet_plant_with_two_loops_does_not_rattle_its_valves():
+    case = nonlinear.experiment(nonlinear_plants.mixing, 5)
+    y, u, _ = nonlinear.control(case, 5)
+    travel = np.convolve(abs(np.diff(u, axis=0)).max(axis=1), np.ones(20))
+    assert travel.max() < 8 and not nonlinear.has_hunted(case, y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_disturbance_that_first_moves_late_is_soon_fed_forward(seed):
+    plant = Exchanger(seed)
+    for k in range(6):
+        plant.hold(55 + 5 * (k % 2), 1.0, HOLD)
+    first = abs(plant.hold(60, 1.3, HOLD) - 60).max()
+    plant.hold(60, 1.0, HOLD)
+    assert abs(plant.hold(60, 1.3, HOLD) - 60).max() < 0.7 * first
+
+
+@pytest.mark.parametrize(("disturbance", "weight"), [(0.0, 0), (0.5, 0), (0.8, 1)])
+def test_a_fault_is_set_aside_unless_a_disturbance_broke_new_ground(disturbance, weight):
+    rows = np.zeros((100, 3))
+    rows[20:30, 1], rows[70:, 1] = 0.5, disturbance
+    _, weights = history_of(rows, np.ones((100, 1)), 1).with_fault(60).recorded(0)
+    assert weights[:, 0].tolist() == [1] * 60 + [weight] * 40
 
 
 def test_a_linear_plant_gets_no_features():

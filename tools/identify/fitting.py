@@ -1,7 +1,7 @@
 """Fits a model to a log, tests it, and fills a folder with the results."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ def identify_log(
         hint = ": if it comes late in the log, lower --hold-out" if start else ""
         raise ValueError(f"no effect of any input shows in the {stop:,} samples fitted{hint}")
     summary = _summary(log, fit, model, result, stop)
-    summary |= {"warnings": warnings + _doubts(log, result), "folder": str(folder)}
+    summary |= {"warnings": [*warnings, *_doubts(log, result)], "folder": str(folder)}
     check_folder(folder, FILES)  # again, since a fit takes a while
     folder.mkdir(parents=True, exist_ok=True)
     fit.mpc.save(folder / "model.npz", names)
@@ -86,19 +86,18 @@ def _moving(log: Log, stop: int) -> tuple[Flags, Flags, list[str]]:
     )
 
 
-def _doubts(log: Log, result: Assessment) -> list[str]:
+def _doubts(log: Log, result: Assessment) -> Iterator[str]:
     tested = np.where(np.isfinite(result.svm.free_run), result.readings, np.nan)
     spread = rms(tested - np.nansum(tested, axis=0) / np.isfinite(tested).sum(axis=0).clip(1))
     quiet = spread < 0.75 * rms(np.diff(tested, axis=0))  # white noise alone gives 0.71
-    return [
-        f"the held-out readings of {name!r} hardly move, so they do not test the model"
-        if still
-        else f"the free run of {name!r} is no better than the mean of its held-out readings"
-        for name, still, poor in zip(
-            log.y.columns, quiet, result.svm.free_run_rmse >= spread, strict=True
-        )
-        if still or poor
-    ]
+    for o, name in enumerate(log.y.columns):
+        useless = f"free run of {name!r} is no better than the mean of its held-out readings"
+        if quiet[o]:
+            yield f"the held-out readings of {name!r} hardly move, so they do not test the model"
+        elif result.svm.free_run_rmse[o] >= spread[o]:
+            yield f"the {useless}"
+        elif result.controller.free_run_rmse[o] >= spread[o]:
+            yield f"the controller's {useless}, so trust only the twin"
 
 
 def _summary(

@@ -72,7 +72,9 @@ def draw(
             plot(free, result.readings[:, o], "measured", color="0.35")
             free.axvspan(time[first], time[first + WARM_UP], color="0.9", label="readings given")
             runs = result.arx, result.svm, result.controller
-            for label, run, colour in zip(("ARX", "twin", "controller"), runs, COLOURS, strict=True):
+            for label, run, colour in zip(
+                ("ARX", "twin", "controller"), runs, COLOURS, strict=True
+            ):
                 rmse = f"{label}, RMSE {number(run.free_run_rmse[o])}"
                 plot(free, run.free_run[:, o], rmse, color=colour)
             for label, errors, colour in zip(("ARX", "SVM"), runs[:2], COLOURS, strict=False):

@@ -11,6 +11,7 @@ from ..printing import columns_table, number, show
 
 TRAITS = "gain", "dead_time", "response_time"
 UNLIKE = 2.0  # times: if the PIDs for a low and a high value differ by more, a schedule is due
+VAGUE = 0.5  # of a response's peak: with a wider band, it is too little known to tune by
 
 
 def leading_signal(model: Model) -> str | None:
@@ -32,7 +33,8 @@ def variation(model: Model, at: Point) -> dict[str, Any] | None:
     drivers, points, rows = model.inputs + model.disturbances, model.across(name, at), []
     for point in points:
         row: dict[str, Any] = {
-            "at": dict(zip(drivers + model.outputs, np.concatenate(point).tolist(), strict=True))
+            "at": dict(zip(drivers + model.outputs, np.concatenate(point).tolist(), strict=True)),
+            "known": _is_known(model, point),
         }
         for key in TRAITS:
             row[key] = {
@@ -40,7 +42,15 @@ def variation(model: Model, at: Point) -> dict[str, Any] | None:
                 for output, traits in zip(model.outputs, model.traits(point), strict=True)
             }
         rows.append(row)
-    return {"signal": name, "points": rows, "schedule": _schedule(model, points)}
+    schedule = _schedule(model, points) if all(row["known"] for row in rows) else None
+    return {"signal": name, "points": rows, "schedule": schedule}
+
+
+def _is_known(model: Model, at: Point) -> bool:
+    """Whether each output's band is narrow beside its strongest response to an input."""
+    _, mean, band = model.step_response(at)
+    peaks, widest = (abs(each[:, : len(at.u)]).max(axis=(1, 2)) for each in (mean, band))
+    return bool((widest <= VAGUE * peaks).all())
 
 
 def _schedule(model: Model, points: list[Point]) -> list[dict[str, list[float | None]]] | None:
@@ -56,7 +66,7 @@ def _schedule(model: Model, points: list[Point]) -> list[dict[str, list[float | 
 
 def print_variation(found: dict[str, Any], unit: str) -> None:
     name, points, schedule = (found["variation"][key] for key in ("signal", "points", "schedule"))
-    headings = [f"{name}\n{point['at'][name]:.4g}" for point in points]
+    headings = [f"{name}\n{x['at'][name]:.4g}{'' if x['known'] else '?'}" for x in points]
     labels = "gain", f"dead time ({unit})", f"response ({unit})"
     rows = [
         [f"{driver} → {output}: {label}", *(number(x[key][output][driver]) for x in points)]
@@ -66,6 +76,8 @@ def print_variation(found: dict[str, Any], unit: str) -> None:
     ]
     print(f"\nThe responses vary with {', '.join(found['varies_with'])}.")
     show(columns_table("", headings, rows))
+    if not all(point["known"] for point in points):
+        print("? The data say too little of the responses there to tune a schedule.")
     if schedule:
         rows = [
             [f"{output}: {key}", *(number(pid[key][o]) for pid in schedule)]
