@@ -36,7 +36,7 @@ nav:
       - how-to/period.md
       - how-to/own-code.md
       - how-to/troubleshoot.md
-  - Parts: [control.md, models.md, runs.md, live.md, solvers.md]
+  - Parts: [control.md, nonlinear.md, models.md, runs.md, live.md, solvers.md]
   - Background: [safety.md, method.md, performance.md]
   - Reference:
       - reference/scenario.md

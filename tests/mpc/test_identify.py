@@ -52,7 +52,9 @@ def test_the_controllers_model_runs_as_the_plant_does(stride):
     y = true + np.random.default_rng(0).normal(0, NOISE / 5, len(u))
     run = identify(u[:1000], y[:1000], stride=stride).assess(u, y, start=1000).controller
     assert np.isnan(run.free_run[:1000]).all()
-    assert abs(run.free_run[1000:, 0] - true[1000:]).max() < 0.03 * np.ptp(true)
+    errors = abs(run.free_run[1000:, 0] - true[1000:])
+    assert errors.mean() < 0.01 * np.ptp(true)
+    assert errors.max() < abs(np.diff(true)).max()  # it cannot time a move within its own step
     assert run.free_run_rmse == pytest.approx(np.std(run.free_run[1000:, 0] - y[1000:], mean=0.0))
 
 
