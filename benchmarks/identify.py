@@ -53,6 +53,8 @@ def against_arx(name, summary):
 def measured(folder):
     summary, seconds, _ = command(folder / "cascaded_tanks.csv", TANKS)
     yield Figure("cascaded tanks: free-run RMSE, V", summary["free_run_rmse"]["yEst"], at_most=0.3)
+    error = summary["controller"]["free_run_rmse"]["yEst"]
+    yield Figure("cascaded tanks: the controller's free-run RMSE, V", error, at_most=0.35)
     yield Figure("cascaded tanks: seconds", seconds, at_most=30)
     yield from against_arx("cascaded tanks", summary)
     for name, options in OTHERS.items():

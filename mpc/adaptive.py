@@ -115,10 +115,13 @@ class Adaptive(Policy):
         weights = each("weights", tuning.weights, 1.0, len(outputs))
         smoothness = each("smoothness", tuning.smoothness, 1.0, inputs)
         direction = directions(tuning.direction, len(outputs), inputs)
+        learning = self.state.settings
+        if self.switched:  # a relay's ripple is predicted by one set of dynamics
+            learning = learning._replace(variation=0.0)
         return Setup(
             Known(inputs, noise, dead_time, tuning.window, tuning.epsilon),
             Preferences(weights / weights.max(), smoothness, tuning.horizon, direction),
-            self.state.settings,
+            learning,
         )
 
     def drive(self, driving: bool) -> None:

@@ -36,6 +36,7 @@ class Keeper:
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
         self._fault = range(0)  # the rows since an actuator failed, until the model holds again
+        self._had_fault = False  # since the plant was last new
         self._lag = range(0)  # the rows in which an actuator or a sensor may have slowed
         self._suspected = 0  # a change, since when there have been probes
 
@@ -56,6 +57,7 @@ class Keeper:
         """Moves have had no effect, for so many steps."""
         if self.accepted and self._settings.mending and not self._fault:
             self._fault = range(now - since - self.accepted.time, now + 1)
+            self._had_fault = True
 
     def ended_fault(self, now: int, misfit: float) -> int | None:
         """Enter a step. If the binding model has come through a fault, return its first row."""
@@ -110,7 +112,10 @@ class Keeper:
             return False
         if agrees and self._knows_less(candidate):
             return False
-        if binding and comparison and not comparison.surer and self._has_few_rows(candidate):
+        vaguer = binding and comparison is not None and not comparison.surer
+        if vaguer and self._has_few_rows(candidate):
+            return False
+        if vaguer and self._has_suspect_features(candidate) and not extends:
             return False
         if standing.proved and not candidate.modelled:
             return False
@@ -145,7 +150,7 @@ class Keeper:
             return False
         if self.is_binding(began):
             self._last_good = self.accepted, self.yardstick
-        self.accepted, self._began = candidate, began
+        self.accepted, self._began, self._had_fault = candidate, began, False
         self.yardstick, self._binding_from = None, math.inf
         return True
 
@@ -153,6 +158,11 @@ class Keeper:
         """Such a model may agree as far as the yardstick goes, and be absurd beyond that."""
         assert self.accepted
         return not self.accepted.known <= candidate.known
+
+    def _has_suspect_features(self, candidate: Candidate) -> bool:
+        """The first features after a fault may only be taking up its rows."""
+        assert self.accepted
+        return self._had_fault and len(candidate.laws) > len(self.accepted.laws) == 1
 
     def _has_few_rows(self, candidate: Candidate) -> bool:
         """As after a part has slowed, when the history starts again but the model stays.

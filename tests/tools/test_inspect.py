@@ -14,9 +14,9 @@ NAME = r"$\bad{$ [bold]level"
 def twin(tmp_path_factory):
     """A level with a gain of 2 from its pump and −1 from a measured drain; 0.02 s a row."""
     draw, file = np.random.default_rng(0), tmp_path_factory.mktemp("twin") / "model.npz"
-    pump, drain = (np.repeat(draw.uniform(0, 0.5, 400 // n), n) for n in (8, 10))
+    pump, drain = (np.repeat(draw.uniform(0, 0.5, 800 // n), n) for n in (8, 10))
     level = lfilter([0, 0, 0, 0.2], [1, -0.9], pump) - lfilter([0, 0.1], [1, -0.9], drain)
-    fit = identify(pump, level + draw.normal(0, 0.002, 400), drain, period=0.02, stride=1)
+    fit = identify(pump, level + draw.normal(0, 0.002, 800), drain, period=0.02, stride=1)
     fit.mpc.save(file, ["pump", "drain", NAME])
     return file
 
