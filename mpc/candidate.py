@@ -23,7 +23,7 @@ from .model.curves import straight, unwarped
 from .model.fitted import FittedModel, Flags
 from .model.lags import lagged
 from .model.strokes import positions
-from .settings import DEFAULT, GROUND_MARGIN, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
+from .settings import DEFAULT, KNOWN_TIMES, PIECE, SETTLING_FITS, Settings
 from .tuning import Tuning
 
 
@@ -65,7 +65,7 @@ class Request(NamedTuple):
 class Candidate(NamedTuple):
     progress: Sealed[Progress]  # which has the model
     laws: tuple[bytes, ...]  # packed, of each place
-    responses: Sealed[list[Responses]]  # likewise
+    responses: Sealed[list[Responses]]  # of those places that it knows
     ends: Array  # of the model's data
     seen: frozenset[int]  # the inputs that show an effect
     known: frozenset[int]  # those whose effect is known well enough, at some place
@@ -79,11 +79,6 @@ class Candidate(NamedTuple):
     @property
     def modelled(self) -> bool:
         return bool(self.seen)
-
-    @property
-    def ground(self) -> Array:
-        """(2, channels) between which it can be expected to hold."""
-        return self.ends + GROUND_MARGIN * (self.ends - self.ends[::-1])
 
 
 @one_thread
@@ -174,12 +169,16 @@ def _is_sure(law: Law, settings: Settings) -> Flags:
     return law.design.inputs["seen"] & (law.design.inputs["uncertainty"] < settings.enough)
 
 
-def _responses(model: FittedModel, laws: list[Law], rows: Array) -> list[Responses]:
+def _responses(
+    model: FittedModel, laws: list[Law], rows: Array, settings: Settings
+) -> list[Responses]:
+    """At the usual place, and at each other where the model is sure of them."""
     places = laws[0].variation.places
     places = unwarped(model.curves, places) if len(places) else [usual_place(rows)]
     return [
         responses_of(law.design.steps, law.design.bands, law.design.horizon, model, place)
         for law, place in zip(laws, places, strict=True)
+        if law is laws[0] or _is_sure(law, settings).any()
     ]
 
 
@@ -192,7 +191,7 @@ def _candidate(
         & (law.design.inputs["known"] >= KNOWN_TIMES * law.design.inputs["time"])
         for law in laws
     ]
-    responses = _responses(progress.model, laws, rows)
+    responses = _responses(progress.model, laws, rows, settings)
     return Candidate(
         Sealed(progress),
         tuple(map(pack, laws)),

@@ -30,7 +30,7 @@ class Keeper:
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
         self.yardstick: Candidate | None = None
-        self.ground: Array | None = None  # of the latest model that came while predictions held
+        self.ground: Array | None = None  # the ends of the latest model that came as predictions held
         self._settings = settings
         self._last_good: tuple[Candidate | None, Candidate | None] | None = None
         self._began = 0  # learning the plant as it is now
@@ -43,7 +43,7 @@ class Keeper:
     def take_stored(self, candidate: Candidate) -> None:
         self.accepted = candidate
         if candidate.modelled:
-            self.yardstick, self.ground, self._binding_from = candidate, candidate.ground, 0
+            self.yardstick, self.ground, self._binding_from = candidate, candidate.ends, 0
 
     def is_binding(self, row: int) -> bool:
         return row >= self._binding_from
@@ -121,7 +121,7 @@ class Keeper:
             return False
         self.accepted = candidate
         if standing.holding and not (standing.failing and self.yardstick):
-            self.ground = candidate.ground
+            self.ground = candidate.ends
         has_stood = binding or standing.holding or not standing.failing
         if not (agrees and has_stood):
             self.yardstick, self._binding_from = None, math.inf

@@ -164,7 +164,6 @@ PLACES, PLACE_SPACING = 7, 0.3  # the most operating points with a law; their le
 KEEPING = 0.5  # of the proof that grows with the rows, which features already in use need
 LOYALTY = 0.8  # of the distance to its place, which another law must beat to take over
 CHECKS, WEAKEST = 8, 0.3  # of a signal's slopes; the least that each keeps of its value at a place
-GROUND_MARGIN = 0.25  # of the span of its data: so far beyond them a model counts as at home
 AWAY = 4  # response times after the plant was off a model's ground, for which that counts
 AWAY_REFIT = 2  # response times between fits meanwhile, at least
 ALIKE = 0.5  # of the proved model's effect, which a refit must then keep

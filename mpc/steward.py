@@ -114,7 +114,7 @@ class Steward:
         self._ask()
 
     def _is_due(self, now: int, eager: bool) -> bool:
-        """A part that has become slow is looked for twice in each response time.
+        """A part that has become slow is looked for twice in each response time, then less often.
 
         On new ground, each model's moves are given time to show. Quicker refits would put those
         down to a disturbance that has just moved, and expect it to go on causing them.
@@ -122,8 +122,9 @@ class Steward:
         kept, learner = self.keeper.accepted, self.learner
         if not kept or learner.changed_at is not None:
             return learner.is_due(eager)
-        if self.keeper.lagging_since(now) is not None:
-            return learner.fresh >= max(kept.time / 2, FEWEST_ROWS)
+        if (since := self.keeper.lagging_since(now)) is not None:
+            grown = self._state.settings.refit * (now - since)
+            return learner.fresh >= max(kept.time / 2, grown, FEWEST_ROWS)
         away = self.keeper.is_binding(now) and self._away.item()
         return learner.is_due(eager, AWAY_REFIT * kept.time if away else 0)
 

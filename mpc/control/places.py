@@ -34,12 +34,17 @@ def places_from(usual: Array, model: FittedModel, rows: Array, time: int) -> Arr
 
 
 def pushes_alike(design: Design, usual: Design) -> bool:
-    """Whether every input's effect begins with the usual sign, and does not vanish."""
+    """Whether every input's effect begins and ends with the usual sign, and does not vanish.
+
+    A law that is wrong at either end would hold the input at a bound.
+    """
+    horizon = min(design.horizon, usual.steps.shape[2])
     for i in np.flatnonzero(usual.inputs["seen"]).tolist():
         time = min(usual.inputs[i].time, design.steps.shape[2])
-        here, there = design.steps[:, i, :time], usual.steps[:, i, :time]
-        if np.sum(here * there) < WEAKEST**2 * np.sum(there**2):
-            return False
+        for part in slice(time), slice(horizon - 1, horizon):
+            here, there = design.steps[:, i, part], usual.steps[:, i, part]
+            if np.sum(here * there) < WEAKEST**2 * np.sum(there**2):
+                return False
     return True
 
 
