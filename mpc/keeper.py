@@ -30,7 +30,7 @@ class Keeper:
     def __init__(self, settings: Settings) -> None:
         self.accepted: Candidate | None = None
         self.yardstick: Candidate | None = None
-        self.ground: Array | None = None  # the ends of the latest model that came as predictions held
+        self.ground: Array | None = None  # of the latest model that came while predictions held
         self._settings = settings
         self._last_good: tuple[Candidate | None, Candidate | None] | None = None
         self._began = 0  # learning the plant as it is now
@@ -93,7 +93,7 @@ class Keeper:
         """Return the last good model, which is accepted and binding again."""
         assert self._last_good
         self.accepted, self.yardstick = self._last_good
-        self._last_good, self._binding_from = None, 0
+        self._last_good, self._binding_from, self._had_fault = None, 0, True
         assert self.accepted
         return self.accepted
 
@@ -110,15 +110,15 @@ class Keeper:
         suspect = self._fault or asked in self._lag or (standing.failing and not extends)
         if binding and (suspect or not agrees):
             return False
-        if agrees and self._knows_less(candidate):
+        if (agrees and self._knows_less(candidate)) or (standing.proved and not candidate.modelled):
             return False
-        vaguer = binding and comparison is not None and not comparison.surer
-        if vaguer and self._has_few_rows(candidate):
+        if binding and comparison and not comparison.surer and self._is_hasty(candidate, extends):
             return False
-        if vaguer and self._has_suspect_features(candidate) and not extends:
-            return False
-        if standing.proved and not candidate.modelled:
-            return False
+        self._take_refit(candidate, agrees, now, standing)
+        return True
+
+    def _take_refit(self, candidate: Candidate, agrees: bool, now: int, standing: Standing) -> None:
+        comparison, binding = candidate.comparison, self.is_binding(now)
         self.accepted = candidate
         if standing.holding and not (standing.failing and self.yardstick):
             self.ground = candidate.ends
@@ -130,7 +130,6 @@ class Keeper:
             self._binding_from = now + self._settings.proving * (now - self._began)
         elif standing.holding and binding and comparison and comparison.surer:
             self.yardstick = candidate
-        return True
 
     def suspect_change(self, now: int) -> None:
         self._suspected = now
@@ -158,6 +157,11 @@ class Keeper:
         """Such a model may agree as far as the yardstick goes, and be absurd beyond that."""
         assert self.accepted
         return not self.accepted.known <= candidate.known
+
+    def _is_hasty(self, candidate: Candidate, extends: bool) -> bool:
+        """Of a refit that is less sure than the yardstick. extends: it is of new ground."""
+        suspect = self._has_suspect_features(candidate) and not extends
+        return suspect or self._has_few_rows(candidate)
 
     def _has_suspect_features(self, candidate: Candidate) -> bool:
         """The first features after a fault may only be taking up its rows."""

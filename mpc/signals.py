@@ -58,14 +58,14 @@ def take_readings(signals: Signals, y: Array, ref: Array, width: int, most: int)
                 return BAD_SET_POINT
             signals.ref[row, o] = wanted
     for j in range(len(signals.d)):
-        signals.readings[j] = _scaled(signals.d[j], signals.limits.disturbances, j)
+        signals.readings[j] = scaled_reading(signals.d[j], signals.limits.disturbances, j)
     for o in range(count):
-        signals.readings[len(signals.d) + o] = _scaled(y[o], outputs, o)
+        signals.readings[len(signals.d) + o] = scaled_reading(y[o], outputs, o)
     return rows or BAD_SET_POINT
 
 
 @portable
-def _scaled(reading: float, limits: Records, j: int) -> float:
+def scaled_reading(reading: float, limits: Records, j: int) -> float:
     scaled = clip((reading - limits[j].centre) / limits[j].half, -FARTHEST, FARTHEST)
     return scaled if finite(reading) else math.nan
 

@@ -14,7 +14,7 @@ from numpy.fft import irfft, rfft
 from ..._native.jit import Array, Records, records
 from ..model.curves import warped
 from ..model.fitted import FittedModel
-from ..model.regressors import fast_length
+from ..model.regressors import convolved, fast_length
 from ..settings import EARLIER, LOADS, WINDOW, Settings
 
 SIGNATURE = WINDOW + EARLIER**2  # entries
@@ -118,7 +118,7 @@ def _bank(own: Array, driven: Array, interval: int, settings: Settings) -> tuple
 def _responses(gains: Array, shocks: Array) -> Array:
     length = shocks.shape[1]
     filters = np.concatenate([np.ones((*gains.shape[:2], 1)), gains[..., : length - 1]], axis=2)
-    return irfft(rfft(filters, 2 * length) * rfft(shocks, 2 * length)[:, None])[..., :length].copy()
+    return convolved(filters, shocks[:, None], length).copy()
 
 
 def load_signatures(model: FittedModel, pace: int) -> Array:

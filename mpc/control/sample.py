@@ -305,10 +305,11 @@ def _watch_outcome(state: State, law: Law) -> None:
     """Relays make swings of their own, and so may whoever else is driving."""
     watch, verdict, settings = state.trust.hunting, state.trust.verdict[0], state.settings
     sensors, now, probing = state.estimator.sensors, state.estimator.now, state.flags[0].probing
+    disturbed = hunting.is_disturbed(watch, now[len(watch.inputs) :])
+    verdict.disturbed = law.design.horizon if disturbed else max(verdict.disturbed - 1, 0)
     if not verdict.proved:
         return
-    steady = state.flags[0].driving and len(state.relays.states) == 0
-    steady &= not hunting.is_disturbed(watch, now[len(watch.inputs) :])
+    steady = state.flags[0].driving and len(state.relays.states) == 0 and not disturbed
     for goal in state.goals:
         steady &= goal.move == 0
     for o in range(len(sensors)):

@@ -37,7 +37,7 @@ from ..settings import (
     WINDOW,
     Settings,
 )
-from ..signals import Signals
+from ..signals import Signals, scaled_reading
 from .hunting import Hunting, empty_hunting, has_hunted, is_hunting, relent
 from .law import Law
 
@@ -103,6 +103,7 @@ def empty_trust(inputs: int, disturbances: int, directed: Flags) -> Trust:
         reopened=bool,  # a change is suspected, so probes are to test the model
         binding=bool,  # on its own ground, refits must agree with the model
         away=int,  # steps for which the plant still counts as off that
+        disturbed=int,  # steps for which a measured disturbance's latest move may still act
         lagging=bool,  # moves have had less effect than a kept model expects
         stuck=bool,  # they have had none
         strained=bool,  # the plan is allowing for a gain that is not the model's
@@ -159,8 +160,8 @@ def watch_ground(trust: Trust, signals: Signals, now: Array, law: Law) -> None:
     for j in range(len(signals.readings)):
         value = wanted = now[len(signals.u) + j]
         if j >= disturbances:
-            limit = signals.limits.outputs[j - disturbances]
-            wanted = (signals.ref[0, j - disturbances] - limit.centre) / limit.half
+            o = j - disturbances
+            wanted = scaled_reading(signals.ref[0, o], signals.limits.outputs, o)
         below, above = trust.ground[0, j] - DISTURBED, trust.ground[1, j] + DISTURBED
         if max(value, wanted) < below or min(value, wanted) > above:
             verdict.away = AWAY * law.time
@@ -196,8 +197,7 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         _judge_whiteness(trust.checks, o, clip(sensors[o].surprise, -LOUDEST, LOUDEST), memory)
         if is_hunting(trust.hunting, o):
             state.missed = state.hunting = 1.0
-        state.reversed = state.reversed + 1 if 1 + state.gain < -REVERSED else 0
-        state.turned = state.reversed > law.predictor.outputs[o].delay and not trust.directed[o]
+        _judge_sign(trust, law, o)
         holding = _count_failures(trust, law, sensors, o, age, settings)
         patience = settings.persistence * law.pace
         patience *= 1 if state.gain else memory / SHORTEST_MEMORY + 1
@@ -210,6 +210,15 @@ def check(trust: Trust, law: Law, sensors: Records, settings: Settings) -> None:
         verdict.stuck |= 1 + state.gain < STUCK
     verdict.stuck &= verdict.misfit > settings.misfit
     conclude(trust, settings)
+
+
+@portable
+def _judge_sign(trust: Trust, law: Law, o: int) -> None:
+    """A load that opposes a measured disturbance looks like a reversal, though no input moved."""
+    state = trust.checks[o]
+    state.reversed = state.reversed + 1 if 1 + state.gain < -REVERSED else 0
+    lasting = state.reversed > law.predictor.outputs[o].delay and not trust.directed[o]
+    state.turned = lasting and (state.turned or not trust.verdict[0].disturbed)
 
 
 @portable
