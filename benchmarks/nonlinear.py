@@ -22,7 +22,7 @@ from .nonlinear_plants import WITHHELD, arm, heated_pipe, ph
 from .nonlinear_rivals import exact, pid, searched_pid, searched_schedule
 from .nonlinear_world import error, experiment, outputs, simulate, stepper
 
-SEEDS = range(3000, 3015)
+SEEDS = range(4000, 4015)
 NEW = 0.1  # by which a set point lies beyond the others, if it is on new ground
 
 

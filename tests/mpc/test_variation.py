@@ -8,6 +8,8 @@ from scipy.optimize import minimize
 from svmpc.mpc import Model, SvmMpc
 from svmpc.mpc.control import variation
 from svmpc.mpc.control.course import bend
+from svmpc.mpc.control.design import no_design
+from svmpc.mpc.control.places import pushes_alike
 from svmpc.mpc.learning.fit import Known, Progress, data_sets
 from svmpc.mpc.learning.history import history_of
 from svmpc.mpc.learning.regression import regress, residuals
@@ -223,6 +225,34 @@ def test_a_fault_is_set_aside_unless_a_disturbance_broke_new_ground(disturbance,
     rows[20:30, 1], rows[70:, 1] = 0.5, disturbance
     _, weights = history_of(rows, np.ones((100, 1)), 1).with_fault(60).recorded(0)
     assert weights[:, 0].tolist() == [1] * 60 + [weight] * 40
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_load_that_opposes_a_measured_disturbance_does_not_turn_the_plan_round(seed):
+    mpc, random = SvmMpc((-1, 1), (-1, 1), d_range=(-1, 1), seed=seed), np.random.default_rng(seed)
+    schedule = [(0.2 * (-1) ** k, 0.5 * (k // 2 % 2), 0.0) for k in range(8)]
+    schedule += [(0.55, 0.5, 0.0)] * 2 + [(0.55, 0.2, 0.45)]  # out of reach, until that load
+    y, pipe = 0.0, [0.0] * DELAY
+    for ref, d, load in np.repeat(schedule, 60, axis=0)[:-25]:
+        (u,) = mpc.step(y + 0.003 * random.normal(), ref, d)
+        pipe.append(0.35 * u + 0.3 * d + load)
+        y += (pipe.pop(0) - y) / 5
+    assert y == pytest.approx(0.55, abs=0.05)
+
+
+@pytest.mark.parametrize(("end", "alike"), [(0.2, True), (0.01, False), (-0.1, False)])
+def test_a_place_gets_no_law_if_its_response_ends_the_wrong_way(end, alike):
+    usual = no_design(1, 1)._replace(horizon=20, steps=np.linspace(0.1, 1, 20)[None, None])
+    usual.inputs["seen"], usual.inputs["time"] = True, 4
+    steps = np.interp(range(20), [0, 4, 19], [0.1, 0.3, end])
+    assert pushes_alike(usual._replace(steps=steps[None, None]), usual) == alike
+
+
+def test_a_gain_that_falls_towards_an_end_of_the_range_is_no_change_of_plant():
+    case = nonlinear.experiment(nonlinear_plants.ph, 3001)
+    mpc = nonlinear.controller(case, 3001)
+    y, _ = nonlinear.simulate(case, lambda k, _, y: mpc.step(y, case.ref[k]))
+    assert mpc.policy.steward.history().start == 0 and not nonlinear.has_hunted(case, y)
 
 
 def test_a_linear_plant_gets_no_features():
