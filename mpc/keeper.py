@@ -36,7 +36,6 @@ class Keeper:
         self._began = 0  # learning the plant as it is now
         self._binding_from = math.inf  # the yardstick
         self._fault = range(0)  # the rows since an actuator failed, until the model holds again
-        self._had_fault = False  # since the plant was last new
         self._lag = range(0)  # the rows in which an actuator or a sensor may have slowed
         self._suspected = 0  # a change, since when there have been probes
 
@@ -57,7 +56,6 @@ class Keeper:
         """Moves have had no effect, for so many steps."""
         if self.accepted and self._settings.mending and not self._fault:
             self._fault = range(now - since - self.accepted.time, now + 1)
-            self._had_fault = True
 
     def ended_fault(self, now: int, misfit: float) -> int | None:
         """Enter a step. If the binding model has come through a fault, return its first row."""
@@ -93,7 +91,7 @@ class Keeper:
         """Return the last good model, which is accepted and binding again."""
         assert self._last_good
         self.accepted, self.yardstick = self._last_good
-        self._last_good, self._binding_from, self._had_fault = None, 0, True
+        self._last_good, self._binding_from = None, 0
         assert self.accepted
         return self.accepted
 
@@ -149,7 +147,7 @@ class Keeper:
             return False
         if self.is_binding(began):
             self._last_good = self.accepted, self.yardstick
-        self.accepted, self._began, self._had_fault = candidate, began, False
+        self.accepted, self._began = candidate, began
         self.yardstick, self._binding_from = None, math.inf
         return True
 
@@ -159,14 +157,13 @@ class Keeper:
         return not self.accepted.known <= candidate.known
 
     def _is_hasty(self, candidate: Candidate, extends: bool) -> bool:
-        """Of a refit that is less sure than the yardstick. extends: it is of new ground."""
-        suspect = self._has_suspect_features(candidate) and not extends
-        return suspect or self._has_few_rows(candidate)
+        """Of a refit that is less sure than the yardstick. extends: it is of new ground.
 
-    def _has_suspect_features(self, candidate: Candidate) -> bool:
-        """The first features after a fault may only be taking up its rows."""
+        On old ground, its first features may only be taking up the rows of a fault.
+        """
         assert self.accepted
-        return self._had_fault and len(candidate.laws) > len(self.accepted.laws) == 1
+        first_features = len(candidate.laws) > len(self.accepted.laws) == 1
+        return (first_features and not extends) or self._has_few_rows(candidate)
 
     def _has_few_rows(self, candidate: Candidate) -> bool:
         """As after a part has slowed, when the history starts again but the model stays.

@@ -64,8 +64,9 @@ def test_a_failed_actuator_is_waited_out(position, seed):
     assert plant.gain == pytest.approx(1.5, rel=0.2)
 
 
-def test_a_supply_that_gives_out_short_of_a_far_set_point_spoils_no_model():
-    plant = Plant()
+@pytest.mark.parametrize("seed", range(4))
+def test_a_supply_that_gives_out_short_of_a_far_set_point_spoils_no_model(seed):
+    plant = Plant(seed)
     plant.live(95, 900, valve=lambda u: min(u, 55))
     y, _ = plant.live(45, 400)
     assert abs(y[250:] - 45).max() < 1
