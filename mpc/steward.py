@@ -75,10 +75,11 @@ class Steward:
         """Do at most one thing that takes time, so that no sample stands out."""
         learner, keeper, idle = self.learner, self.keeper, not self.worker.busy
         now, misfit, unchanged = self._now(), self._misfit.item(), learner.changed_at is None
-        if news & LAGGING:
-            keeper.note_lag(now, self._failing_since())
-        if news & UNANSWERED:
-            keeper.note_fault(now, self._failing_since())
+        if news & (LAGGING | UNANSWERED) and not self._is_excused():
+            if news & LAGGING:
+                keeper.note_lag(now, self._failing_since())
+            if news & UNANSWERED:
+                keeper.note_fault(now, self._failing_since())
         if (began := keeper.ended_fault(now, misfit)) is not None:
             self._copy_rows()
             learner.history = learner.history.with_fault(began)
@@ -96,6 +97,14 @@ class Steward:
 
     def _failing_since(self) -> int:
         return trust.failing_since(self._state.trust)
+
+    def _is_excused(self) -> bool:
+        """If a measured disturbance is misjudged, the moves that cancel it seem to fall short.
+
+        To blame an actuator would set aside the very rows that teach its effect.
+        """
+        disturbed = self._state.trust.verdict["disturbed"].item()
+        return disturbed and self._failing_since() <= self.law.value.design.horizon
 
     def _return_to_last_good(self) -> None:
         self._copy_rows()

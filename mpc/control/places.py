@@ -36,11 +36,12 @@ def places_from(usual: Array, model: FittedModel, rows: Array, time: int) -> Arr
 def pushes_alike(design: Design, usual: Design) -> bool:
     """Whether every input's effect begins and ends with the usual sign, and does not vanish.
 
-    A law that is wrong at either end would hold the input at a bound.
+    A law that is wrong at either end would hold the input at a bound. The beginning lasts until
+    both effects are plain, since a dead time may be longer here.
     """
     horizon = min(design.horizon, usual.steps.shape[2])
     for i in np.flatnonzero(usual.inputs["seen"]).tolist():
-        time = min(usual.inputs[i].time, design.steps.shape[2])
+        time = min(max(usual.inputs[i].time, design.inputs[i].time), horizon)
         for part in slice(time), slice(horizon - 1, horizon):
             here, there = design.steps[:, i, part], usual.steps[:, i, part]
             if np.sum(here * there) < WEAKEST**2 * np.sum(there**2):

@@ -248,6 +248,14 @@ def test_a_place_gets_no_law_if_its_response_ends_the_wrong_way(end, alike):
     assert pushes_alike(usual._replace(steps=steps[None, None]), usual) == alike
 
 
+def test_a_place_with_a_longer_dead_time_keeps_its_law():
+    usual, late = no_design(1, 1), no_design(1, 1)
+    usual.inputs["seen"], usual.inputs["time"], late.inputs["time"] = True, 4, 12
+    rise = np.linspace(0.1, 1, 20)[None, None]
+    late = late._replace(horizon=20, steps=(rise - 0.3).clip(0))
+    assert pushes_alike(late, usual._replace(steps=rise))
+
+
 def test_a_gain_that_falls_towards_an_end_of_the_range_is_no_change_of_plant():
     case = nonlinear.experiment(nonlinear_plants.ph, 3001)
     mpc = nonlinear.controller(case, 3001)
