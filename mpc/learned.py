@@ -27,6 +27,7 @@ from .classic.policy import Classic
 from .control.law import laws_for
 from .limits import checked_limits
 from .margins import LoopMargins, loop_margins
+from .model.curves import warped
 from .model.fitted import FittedModel, Term
 from .model.local import linearised
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 TWIN = "twin_"  # what the names of a stored twin's arrays begin with
 MOST_TIMES = 2000  # in a step response
 CERTAIN = 1.96  # deviations, in a band
+ROUGH = 0.2  # of a response that varies: an error of the features that no posterior knows of
 NEAR = 0.02  # of a signal's span: so far beyond its data still counts as within them
 FARTHEST_INPUT = 0.7  # a PID is tuned as if no input stood nearer to a bound than this, scaled
 ELSEWHERE = 0.15, 0.85  # quantiles of the inputs, at which a PID must hold too
@@ -175,12 +177,14 @@ class Model:
 
         def misses(values: Array) -> Array:
             drivers[free] = values
-            off = (self._described.rest(drivers, near)[1] - near) * wanted
+            off = (self._described.steady(drivers, near) - near) * wanted
             return np.append(off, 1e-4 * (values - self._home[free]))
 
         if wanted.any() and len(free):
+            if isinstance(self._described, Whole):  # far from its data, it may rest there too
+                drivers[free] = self._described.nearby(stated)[free]
             drivers[free] = least_squares(misses, drivers[free], 50)
-        x = self._unscaled(np.append(drivers, self._described.rest(drivers, near)[1]))
+        x = self._unscaled(np.append(drivers, self._described.steady(drivers, near)))
         return Point(*np.split(x, [self._counts[0], self._drivers]))
 
     def simulate(self, u: ArrayLike, d: ArrayLike | None = None) -> Array:
@@ -219,6 +223,7 @@ class Model:
         if self._fitted:
             steps, deviations = self._posterior(x).at(x, times, int(self._stored["stride"]))
             band = np.hypot(CERTAIN * deviations, mean - steps)
+            band = np.hypot(band, ROUGH * self._fitted.varies * mean)
         units = self._units[..., None]
         return StepResponse(times * (self.period or 1), mean * units, band * units)
 
@@ -245,13 +250,17 @@ class Model:
         pairs = zip(self._half.tolist(), times.tolist(), strict=False)
         return [half / time if time else math.inf for half, time in pairs]
 
-    def margins(self) -> LoopMargins | None:
+    def margins(self, at: Point | None = None) -> LoopMargins | None:
         """Of the default controller, if it runs this model with no tuning. See `SvmMpc.margins`."""
         if not (self._fitted and self._fitted.seen.any()):
             return None
         history, stride = storage.history_in(self._stored)
         _, preferences, settings = default_setup(history)
-        law, *_ = laws_for(self._fitted, history.recorded(0)[0], preferences, settings)
+        laws = laws_for(self._fitted, history.recorded(0)[0], preferences, settings)
+        law, x = laws[0], self._scaled(np.concatenate(at)) if at else self._home
+        if len(laws) > 1:
+            distances = law.variation.places - warped(law.curves, x[None])
+            law = laws[np.linalg.norm(distances, axis=1).argmin()]
         found = loop_margins(law, law.predictor.outputs["wait"], np.ones(self._counts[0]))
         return found and found._replace(delay=found.delay * stride * (self.period or 1))
 
@@ -267,6 +276,8 @@ class Model:
         points = [at]
         if not only_there:
             points += [self.point(u + self._centre[:size], at.d) for u in others]
+            for name in (each for each in self.varies_with if each not in self.inputs):
+                points += self.across(name, at)[::2]
         here, *models = ([row[:size] for row in self._paths(point)] for point in points)
         for i, name in enumerate(self.inputs):
             if not len(here[i][i].poles):

@@ -29,6 +29,9 @@ class Twin(NamedTuple):
         runs, outputs = zip(*(each.rest(drivers, near) for each in self.members), strict=True)
         return self._mixed(runs), (self.shares @ np.array(outputs)).clip(*self.stops)
 
+    def steady(self, drivers: Array, near: Array) -> Array:
+        return self.rest(drivers, near)[1]
+
     def after(self, drivers: Array, y: Array) -> Run:
         return self._mixed([each.after(drivers, y) for each in self.members])
 

@@ -1,11 +1,12 @@
 """Dynamics that vary, on plants whose equations give the right answers."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from svmpc.mpc import Model, SvmMpc
+from svmpc.mpc import Model, Pid, SvmMpc
 from svmpc.mpc.control import variation
 from svmpc.mpc.control.course import bend
 from svmpc.mpc.control.design import no_design
@@ -275,6 +276,38 @@ def test_the_window_and_the_tube_bound_the_support_vectors():
     small, wide = (Exchanger(window=30).tour().mpc, Exchanger(epsilon=0.01).tour().mpc)
     assert 0 < small.model_size <= 30 and small.model.varies_with
     assert wide.model_size < small.model_size
+
+
+def test_its_steady_states_are_the_plants_from_either_side(stored):
+    model = Model.load(stored)
+    for flow, outlet in product((0.4, 0.7, 1.0, 1.3), (55, 60, 65)):
+        steam = flow * (outlet - 20) / 0.8
+        assert model.point(u=[steam], d=[flow]).y == pytest.approx(outlet, abs=0.7)
+        assert model.point(d=[flow], y=[outlet]).u == pytest.approx(steam, rel=0.02)
+
+
+@pytest.fixture(scope="module")
+def cone():
+    """Its level answers several times as quickly near the bottom."""
+    case = nonlinear.experiment(nonlinear_plants.conical_tank, 0)
+    mpc = nonlinear.controller(case, 0)
+    nonlinear.simulate(case, lambda k, _, y: mpc.step(y, case.ref[k]))
+    return case, mpc.model
+
+
+def test_the_suggested_pid_holds_the_plant_at_both_ends_of_its_data(cone):
+    case, model = cone
+    kp, ki, kd, _ = model.suggest_pid()
+    for point in model.across("output 1"):
+        pid = Pid((-1, 1), kp=kp, ki=ki, kd=kd, period=1)
+        y, _ = nonlinear.simulate(case, lambda k, _, y, pid=pid, ref=point.y: pid.step(y, ref))
+        assert np.ptp(y[case.learned // 2 : case.learned]) < 0.01
+
+
+def test_the_margins_are_those_of_the_operating_point(cone):
+    _, model = cone
+    low, _, high = (model.margins(point) for point in model.across("output 1"))
+    assert low != high and max(low.peak, high.peak) < 1.1 * DEFAULT.peak
 
 
 def test_it_opens_under_other_ranges(stored):

@@ -11,8 +11,8 @@ from ...mpc import Model
 from ...mpc.learned import Point, StepResponse
 from ..figures import Picture, styled
 from ..printing import number
-from .facts import dead_time, remarks, time_unit
-from .variation import leading_signal
+from .facts import remarks, time_unit
+from .variation import leading_signal, to_a_tenth
 
 Units = Mapping[str, str]
 MOST_COLUMNS = 4  # with more inputs, each output has one panel for them all
@@ -66,7 +66,7 @@ def _step_responses(area: FigureBase, model: Model, units: Units, at: Point) -> 
             axes.set_ylim(max(low, -2 * reach), min(high, 2 * reach))
             figures = [f"gain {number(own.gain)}"] if own.gain else []
             if own.dead_time is not None:
-                figures.append(f"dead {dead_time(own, model.period)} {unit}")
+                figures.append(f"dead {to_a_tenth(own.dead_time, model.period)} {unit}")
                 figures.append(f"63% in {number(own.response_time)} {unit}")
             words = fill(", ".join([*figures, *remarks(own, unit)]), 160 // len(names))
             axes.set_title(f"{names[j]} → {model.outputs[o]}\n{words}", fontsize=8, y=1)

@@ -12,7 +12,7 @@ from ...mpc.analysis.path import Traits
 from ...mpc.learned import Point
 from ..errors import ScenarioError, require
 from ..printing import columns_table, facts_table, margins_in_words, number, show
-from .variation import pid_facts, print_variation, variation
+from .variation import pid_facts, print_variation, to_a_tenth, variation
 
 MISSED = 0.01  # of its range, by which an output may miss the value that was asked for
 
@@ -81,7 +81,7 @@ def facts(model: Model, at: Point) -> dict[str, Any]:
     except ValueError as error:
         pid = None
         warnings.append(f"no PID is suggested: {error}")
-    own = model.margins()
+    own = model.margins(at)
     return {
         "version": 1,
         "inputs": model.inputs,
@@ -123,19 +123,13 @@ def time_unit(period: float | None) -> str:
     return "s" if period else "samples"
 
 
-def dead_time(traits: Traits, period: float | None) -> str:
-    """To a tenth of a sample."""
-    tenth = (period or 1) / 10
-    return number(None if traits.dead_time is None else round(traits.dead_time / tenth) * tenth)
-
-
 def print_facts(found: dict[str, Any], units: dict[str, str]) -> None:
     unit, rows, notes = time_unit(found["period"]), [], {}
     relative = found["relative_gain"] if len(found["inputs"]) > 1 else None
     for output, row in found["gain"].items():
         for name in row:
             traits = Traits._make(found[key][output][name] for key in Traits._fields)
-            cells = number(traits.gain), dead_time(traits, found["period"])
+            cells = number(traits.gain), to_a_tenth(traits.dead_time, found["period"])
             rows.append([pair := f"{name} → {output}", *cells, number(traits.response_time)])
             if relative:
                 rows[-1].append(f"{relative[output][name]:.2f}" if name in found["inputs"] else "")

@@ -1,6 +1,7 @@
 """How a model's responses vary across its data, and a schedule of PIDs where one will not do."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,12 @@ def pid_facts(suggestion: Suggestion) -> dict[str, list[float | None]]:
     keys = "kp", "ki", "kd", "gain_margin", "phase_margin"
     columns = zip(keys, (*gains, *np.transpose(margins)), strict=True)
     return {key: [float(x) if x < math.inf else None for x in each] for key, each in columns}
+
+
+def to_a_tenth(time: float | None, period: float | None) -> str:
+    """Of a sample."""
+    tenth = (period or 1) / 10
+    return number(None if time is None else round(time / tenth) * tenth)
 
 
 def variation(model: Model, at: Point) -> dict[str, Any] | None:
@@ -68,11 +75,12 @@ def print_variation(found: dict[str, Any], unit: str) -> None:
     name, points, schedule = (found["variation"][key] for key in ("signal", "points", "schedule"))
     headings = [f"{name}\n{x['at'][name]:.4g}{'' if x['known'] else '?'}" for x in points]
     labels = "gain", f"dead time ({unit})", f"response ({unit})"
+    formats = number, partial(to_a_tenth, period=found["period"]), number
     rows = [
-        [f"{driver} → {output}: {label}", *(number(x[key][output][driver]) for x in points)]
+        [f"{driver} → {output}: {label}", *(words(x[key][output][driver]) for x in points)]
         for output in found["outputs"]
-        for driver in found["inputs"]
-        for key, label in zip(TRAITS, labels, strict=True)
+        for driver in found["inputs"] + found["disturbances"]
+        for key, label, words in zip(TRAITS, labels, formats, strict=True)
     ]
     print(f"\nThe responses vary with {', '.join(found['varies_with'])}.")
     show(columns_table("", headings, rows))
