@@ -33,6 +33,11 @@ def joint(x, u, p):
     return ca.vertcat(x[2], x[3], hub, link - hub), x[0] + x[1]
 
 
+def reactor(x, u, p):
+    first = u * (p["feed"] - x[0]) - p["k1"] * x[0] - p["k3"] * x[0] ** 2
+    return ca.vertcat(first, p["k1"] * x[0] - (u + p["k2"]) * x[1]) / 60, x[1]
+
+
 def lags(x, u, p):
     return ca.vertcat((p["gain"] * u - x[0]) / p["fast"], (x[0] - x[1]) / p["slow"]), x[1]
 
@@ -43,10 +48,11 @@ def quadratic(equations, simulation, design):
         ca.SX.sym("plan", len(design.starts)),
         ca.SX.sym("known", len(simulation.state) + 2),
     )
-    x, h, errors = known[:-2], simulation.period / 2, []
+    steps = 1 if equations is reactor else 2  # of Runge-Kutta: the joint is unstable with one
+    x, h, errors = known[:-2], simulation.period / steps, []
     for k in range(design.ahead.max()):
         u = plan[int(np.searchsorted(design.starts, k, "right")) - 1]
-        for _ in range(2):  # the fewest Runge-Kutta steps that are stable on the joint
+        for _ in range(steps):
             slopes = [0 * x]
             for share in (0, 0.5, 0.5, 1):
                 slopes.append(equations(x + share * h * slopes[-1], u, simulation.parameters)[0])
@@ -65,7 +71,7 @@ def condensed(function):
     return np.array(function(plan, 0)[0]), np.hstack([function(plan, each)[1] for each in units])
 
 
-def with_casadi(function, linear):
+def with_casadi(function, linear, bounds):
     """One real-time iteration, with qrqp, all generated as C."""
     plan, known = (ca.MX.sym("x", function.size1_in(k)) for k in range(2))
     duals = ca.MX.sym("duals", plan.numel())
@@ -74,7 +80,7 @@ def with_casadi(function, linear):
     hessian, term = (hessian, gains @ known) if linear else function(plan, known)
     quiet = dict.fromkeys(("print_header", "print_iter", "print_info", "error_on_fail"), False)
     solver = ca.conic("qp", "qrqp", {"h": hessian.sparsity()}, quiet)
-    found = solver(h=hessian, g=term, lbx=0, ubx=1, x0=plan, lam_x0=duals)
+    found = solver(h=hessian, g=term, lbx=bounds.low, ubx=bounds.high, x0=plan, lam_x0=duals)
     generator = ca.CodeGenerator("plan.c")
     generator.add(ca.Function("plan", [plan, duals, known], [found["x"], found["lam_x"]]))
     with tempfile.TemporaryDirectory() as folder:
@@ -139,11 +145,11 @@ def compare(name, case, equations):
 
     first = timed({})
     function = quadratic(equations, first.simulation, first.mpc.policy.law.design)
-    peers = {"CasADi": with_casadi(function, equations is lags)}
+    peers = {"CasADi": with_casadi(function, equations is lags, *case.plant.inputs)}
     last = timed(peers | ({"DAQP": with_daqp(function)} if equations is lags else {}))
     assert np.ptp(last.commands, axis=1).max() < 1e-3, "the peers disagree"
     decide, *theirs, observe = np.transpose(last.taken[LEARNED:]) * 1e6
-    part, ours, target = "decide + observe", decide + observe, 3
+    part, ours, target = "decide + observe", decide + observe, 3 if equations is joint else 2
     if equations is lags:
         part, ours, target = "decide", decide, 2
     for peer, taken in zip(last.peers, theirs, strict=True):
@@ -154,4 +160,6 @@ def compare(name, case, equations):
 
 def run():
     linear = Case(CASES["gain tripled"].plant, 0.2, 0.8)
-    return [*compare("joint", CASES["joint"], joint), *compare("two lags", linear, lags)]
+    yield from compare("joint", CASES["joint"], joint)
+    yield from compare("Van de Vusse, whose dynamics vary", CASES["Van de Vusse"], reactor)
+    yield from compare("two lags", linear, lags)
