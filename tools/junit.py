@@ -1,13 +1,16 @@
 """Results as JUnit XML, which CI servers show."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from .errors import require
 
+_LIMITS = "at_least", "at_most"
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -16,6 +19,7 @@ class Case(NamedTuple):
     passed: bool
     message: str
     excused: bool = False  # it failed, but few enough did
+    seconds: float = 0.0  # of the plant's time that it took. Checks are part of their run's
 
 
 def make_way(path: Path | None) -> None:
@@ -32,18 +36,38 @@ def make_way(path: Path | None) -> None:
     path.unlink()
 
 
+@contextmanager
+def failing_to_start(path: Path | None, title: str) -> Iterator[None]:
+    """An error, such as a rig that cannot be reached, leaves a file that says so."""
+    try:
+        yield
+    except Exception as error:
+        if path:
+            write(path, title, [Case("run", False, str(error))])
+        raise
+
+
 def of_checks(verdicts: Sequence[dict[str, Any]]) -> list[Case]:
-    return [Case(each["name"], each["passed"], each["message"]) for each in verdicts]
+    """Those that share a name are told apart by their limits."""
+    uses, cases = Counter(each["name"] for each in verdicts), []
+    for each in verdicts:
+        limits = (f" {key} {each[key]:g}" for key in _LIMITS if each[key] is not None)
+        name = each["name"] + ("".join(limits) if uses[each["name"]] > 1 else "")
+        cases.append(Case(name, each["passed"], each["message"]))
+    return cases
 
 
-def of_run(summary: dict[str, Any]) -> list[Case]:
+def of_run(summary: dict[str, Any], period: float) -> list[Case]:
     """The checks, after a case for the way that the run ended."""
     from .running.summary import ended_well
 
     message = f"{summary['stop_reason']}: {summary['message']}"
     message += "" if summary["safe_confirmed"] else "; the safe values were not confirmed"
     passed = ended_well(summary) and not summary["signal"]
-    return [Case("run", passed, message), *of_checks(summary["checks"])]
+    return [
+        Case("run", passed, message, seconds=summary["samples"] * period),
+        *of_checks(summary["checks"]),
+    ]
 
 
 def write(path: Path, title: str, cases: Sequence[Case]) -> None:
@@ -52,11 +76,18 @@ def write(path: Path, title: str, cases: Sequence[Case]) -> None:
 
     root, failed = ElementTree.Element("testsuites"), [x.excused for x in cases if not x.passed]
     counts = {"tests": len(cases), "failures": failed.count(False), "skipped": sum(failed)}
-    suite = add(root, "testsuite", name=title, errors=0, **counts)
+    total, uses = sum(case.seconds for case in cases), Counter[str]()
+    suite = add(root, "testsuite", name=title, errors=0, time=f"{total:.3f}", **counts)
     for case in cases:
-        element = add(suite, "testcase", classname=title, name=case.name)
+        name = case.name
+        while uses[name]:  # GitLab shows only the first case of a name
+            uses[case.name] += 1
+            name = f"{case.name} ({uses[case.name]})"
+        uses[name] += 1
+        element = add(suite, "testcase", classname=title, name=name, time=f"{case.seconds:.3f}")
         if not case.passed:
-            add(element, "skipped" if case.excused else "failure", message=case.message)
+            outcome = add(element, "skipped" if case.excused else "failure", message=case.message)
+            outcome.text = _text(case.message)
         add(element, "system-out").text = _text(case.message)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

@@ -258,6 +258,19 @@ def test_two_runs_may_share_a_unit_but_no_register(unit):
     assert (result.summary["stop_reason"], unit.heard) == ("busy", [])
 
 
+@over_tcp
+def test_a_wide_value_claims_each_of_its_registers(unit):
+    with claimed(unit.scenario(word(0, "float32"))), claimed(unit.scenario(word(2))):
+        assert tools.run(unit.scenario(word(1))).summary["stop_reason"] == "busy"
+
+
+@over_tcp
+def test_a_claim_holds_whatever_the_temporary_folder(unit, tmp_path, monkeypatch):
+    with claimed(unit.scenario(word(0))):
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+        assert tools.run(unit.scenario(word(0))).summary["stop_reason"] == "busy"
+
+
 @each_line
 def test_a_stop_gets_through_more_requests_than_one_attempt_has_time_for(unit):
     unit.pause, unit.lacks, unit.words = 0.015, {16}, [7] * 16

@@ -186,6 +186,68 @@ def test_a_run_and_then_new_checks(lab):
     assert lab.svmpc("run", BENCH, "--fast", "--junit", "new.toml")[0] == 2
 
 
+def test_each_case_has_a_name_of_its_own_a_time_and_a_body(lab):
+    checks = [{"signal": "level", "measure": "max", "at_most": x} for x in (2, 0.1, 0.1)]
+    assert lab.svmpc("run", lab.scenario(checks=checks), "--fast", "--junit=j.xml")[0] == 1
+    cases = list(ElementTree.parse("j.xml").iter("testcase"))
+    endings = "at_most 2", "at_most 0.1", "at_most 0.1 (2)"
+    assert [x.get("name") for x in cases] == ["run", *(f"max of level {x}" for x in endings)]
+    assert [float(x.get("time")) for x in cases] == [0.8, 0, 0, 0]
+    assert "the limit is 0.1" in cases[-1].find("failure").text
+
+
+def test_a_rig_that_cannot_be_opened_leaves_a_failed_case(lab):
+    device = {"kind": "serial", "port": str(lab.folder / "none"), "plant": None}
+    assert lab.svmpc("run", lab.scenario(device=device), "--junit=j.xml")[0] == 1
+    assert outcomes("j.xml") == {"run": "failure"}
+
+
+LOW = '[[checks]]\nsignal="level"\nmeasure="max"\nat_most=2\nto=0.6\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (LOW + LOW.replace("checks", "check"), "check: unknown key; did you mean checks?"),
+        ("[require]\nmissed_deadlines=0", "no check to judge"),
+    ],
+)
+def test_report_does_not_pass_on_checks_that_it_has_not_judged(lab, text, words):
+    lab.svmpc("run", lab.scenario(), "--fast", "--out=a")
+    Path("new.toml").write_text(text)
+    status, _, errors = lab.svmpc("report", "a", "--checks=new.toml")
+    assert status == 2 and words in errors
+
+
+def test_report_refuses_checks_that_are_all_for_another_device(lab):
+    lab.svmpc("run", BENCH, "--fast", "--out=a")
+    Path("new.toml").write_text(LOW.replace("level", "speed") + 'device="rig"')
+    status, _, errors = lab.svmpc("report", "a", "--checks=new.toml")
+    assert status == 2 and "none for that run's device" in errors
+
+
+def test_a_killed_run_is_judged_only_if_its_samples_have_no_hole(lab):
+    lab.svmpc("run", lab.scenario(), "--fast", "--out=a")
+    Path("new.toml").write_text(LOW)
+    Path("a/summary.json").write_text(Path("a/summary.json").read_text()[:200])
+    assert lab.svmpc("report", "a", "--checks=new.toml")[0] == 0
+    lines = Path("a/samples.csv").read_text().splitlines(keepends=True)
+    Path("a/samples.csv").write_text("".join(lines[:10] + lines[11:]))
+    status, out, _ = lab.svmpc("report", "a", "--checks=new.toml")
+    assert status == 1 and "lost samples" in out
+
+
+def test_report_fails_if_its_junit_file_does(lab):
+    checks = [{"signal": "level", "measure": "max", "at_most": 0.1}]
+    lab.svmpc("run", lab.scenario(checks=checks), "--fast", "--out=a")
+    assert lab.svmpc("report", "a", "--junit=j.xml")[0] == 1
+
+
+def test_a_pid_needs_no_model_where_the_scenario_is_frozen(lab):
+    frozen = lab.scenario(controller={"kind": "svm-mpc", "learn": False})
+    assert lab.svmpc("run", frozen, "--fast", "--controller=pid")[0] == 0
+
+
 def test_junit_of_a_sweep_and_of_latency(lab):
     options = "--seeds=1", "--jobs=1", "--vary=controller.ki=6,0.1", "--junit=j.xml"
     assert lab.svmpc("sweep", BENCH, *options)[0] == 1

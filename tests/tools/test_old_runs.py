@@ -30,6 +30,12 @@ def test_the_model_of_a_version_2_run_can_be_inspected(lab):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+def test_an_old_classic_run_replays_but_for_rounding(version):
+    result = replay(TESTS / f"version{version}" / "classic_run")
+    assert result.identical and result.difference is None
+
+
+@pytest.mark.parametrize("version", [1, 2])
 def test_replay_names_another_version_of_the_controller(version):
     with pytest.raises(ScenarioError, match="another version of the controller"):
         replay(TESTS / f"version{version}" / "run")

@@ -56,7 +56,7 @@ def command(
         junit: Write the results to this file, as JUnit XML.
         as_json: Print the result as one JSON object.
     """
-    from ..junit import Case, make_way, write
+    from ..junit import Case, failing_to_start, make_way, write
     from ..latency.results import draw_latency, print_latency
     from ..latency.verdict import check_latency
     from ..running.compiling import compile_once
@@ -68,7 +68,7 @@ def command(
     if scenario and load_scenario(scenario, device=device).controller.learns:
         compile_once(say)
     say("Measuring…")
-    with redirect_stdout(sys.stderr):
+    with failing_to_start(junit, "latency"), redirect_stdout(sys.stderr):
         result = check_latency(
             scenario,
             device=device,
@@ -95,7 +95,8 @@ def command(
     title = f"{summary['subject']} at {summary['rate']:g} Hz"
     if junit:
         message = "; ".join([result.verdict, *summary["reasons"]])
-        write(junit, title, [Case("latency", result.verdict == "pass", message)])
+        passed, seconds = result.verdict == "pass", summary["ticks"] / summary["rate"]
+        write(junit, title, [Case("latency", passed, message, seconds=seconds)])
     if plot:
         draw_latency(shown, 1 / summary["rate"], f"{title}: {result.verdict}", plot)
     return int(result.verdict != "pass")

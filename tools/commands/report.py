@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from ..errors import require
 from ..files import check_picture, unused
 from . import Json
 
@@ -22,7 +23,8 @@ def command(
             status is then 1 if one fails.
         out: A new PNG, SVG or PDF file. Default: a new report*.png in the run's folder, or a new
             comparison*.png here.
-        junit: Write the results to this file, as JUnit XML.
+        junit: Write the results to this file, as JUnit XML. The exit status is then 1 if a
+            check has failed.
         as_json: Print the measures as one JSON object.
     """
     from ..figures import save
@@ -45,7 +47,8 @@ def command(
         for each in shown
         for case in of_checks(each.checks)
     ]
-    status = int(bool(checks) and not all(each.passed for each in cases))
+    require(cases or not checks, "report", "the runs have no check to judge")
+    status = int(bool(checks or junit) and not all(each.passed for each in cases))
     if junit:
         write(junit, shown[0].title if len(shown) == 1 else "comparison", cases)
     if as_json:

@@ -53,7 +53,7 @@ def command(
         junit: Write the results to this file, as JUnit XML.
         as_json: Print the summary as one JSON object.
     """
-    from ..junit import make_way
+    from ..junit import failing_to_start, make_way
     from ..live.bridge import LOOPBACK
     from ..running.announcing import announce
     from ..running.runner import execute
@@ -62,7 +62,7 @@ def command(
     require(live or not listen, "--listen", "needs --live")
     listen = (listen or LOOPBACK) if live else None
     make_way(junit)
-    with redirect_stdout(sys.stderr):  # a user's plant may print
+    with failing_to_start(junit, scenario), redirect_stdout(sys.stderr):  # a user's plant may print
         loaded = load(
             scenario,
             device=device,

@@ -86,7 +86,7 @@ def command(
     require(not lockstep and not noise, plant, "is a scenario: --lockstep and --noise need a plant")
     require(wait is None or wait > 0, "--wait", "must be positive")
 
-    from ..junit import make_way
+    from ..junit import failing_to_start, make_way
     from ..running.announcing import announce
     from ..serving.session import serve
 
@@ -99,7 +99,7 @@ def command(
             say(f"  {name}: {place}")
         say(f"Serving {plant}. Its time starts at the first command. Ctrl-C stops.")
 
-    with redirect_stdout(sys.stderr):  # a user's plant may print
+    with failing_to_start(junit, plant), redirect_stdout(sys.stderr):  # a user's plant may print
         loaded = load(plant, device=device, duration=duration, seed=seed, period=period)
         folder = out or new_folder("runs", Path(plant).stem)
         faults = parse_faults(fault, loaded.seed)

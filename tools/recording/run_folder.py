@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -86,9 +87,10 @@ class StoredRun:
 
     @cached_property
     def summary(self) -> dict[str, Any] | None:
-        """None if the run was killed, or is still going on."""
-        file = self.folder / "summary.json"
-        return self._json(file.name, dict) if file.exists() and file.stat().st_size else None
+        """None if the run was killed before it was all written, or is still going on."""
+        with suppress(FileNotFoundError, ScenarioError):
+            return self._json("summary.json", dict)
+        return None
 
     def chunks(self) -> Iterator[csv_file.Columns]:
         return csv_file.chunks(self.scenario.layout, self.samples, self.origin.version)

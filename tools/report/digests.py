@@ -72,7 +72,7 @@ def digest(
     require(parts, title, "has no samples")
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if summary is None:
-        ending = "no summary: the run was killed, or is still going on"
+        ending = "no whole summary: the run was killed, or is still going on"
     else:
         ending = "" if summary.get("stop_reason") == "done" else str(summary.get("message"))
     measured = measures.result()

@@ -30,16 +30,18 @@ def judge(
         return []
     keys = [(_window(each, scenario.period), each.band) for each in checks]
     measures = {key: Measures(scenario, *key) for key in keys}
-    rows, last = 0, -math.inf
+    rows, skipped, last = 0, 0, -math.inf
     for chunk in with_modes(scenario, (each for each in chunks if len(each["time"]))):
         rows, last = rows + len(chunk["time"]), float(chunk["time"][-1])
+        skipped += int(chunk["skipped"].sum())
         missed = missed and missed - int((chunk["skipped"] + chunk["late"]).sum())
         for each in measures.values():
             each.add(chunk)
     for each in measures.values():
         each.finish(missed or 0)  # ticks that were skipped after the last sample
 
-    lost = rows < summary.get("samples", 0)
+    taken = round(max(last, 0.0) / scenario.period) + 1 - skipped  # as far as the last row tells
+    lost = rows < summary.get("samples", taken if rows else 0)
     trips = [_trip(each, summary, last, lost) for each in stated if each.measure == "trip"]
     stopped = reason == STOPPED or reason.startswith("SIG")
     whole = reason == "done" or (stopped and not scenario.duration)

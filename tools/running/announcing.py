@@ -34,5 +34,5 @@ def announce(result: Result, as_json: bool, xml: Path | None, say: Callable[[str
     for failure in summary["failed_requirements"]:
         say(f"svmpc: requirement failed: {failure}")
     if xml:
-        junit.write(xml, result.title, junit.of_run(summary))
+        junit.write(xml, result.title, junit.of_run(summary, result.scenario.period))
     return summary["exit_status"]

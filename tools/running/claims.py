@@ -1,16 +1,18 @@
 """Keeps two programs on this computer off one device. A serial port has a lock of its own."""
 
+import errno
 import hashlib
+import os
 import socket
-import tempfile
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...hal import Device, DeviceError, Identity
 from ...hal.device import Array
-from ..parts.devices import node_of
+from ..parts.devices import node_of, register_of
 from ..scenario import Scenario
 from ..scenario.own_code import python_file
 from ..scenario.tables import Modbus, Opcua, Python, Zmq
@@ -25,14 +27,36 @@ def claimed(scenario: Scenario) -> Iterator[None]:
     """The operating system frees the locks, however this process ends."""
     with ExitStack() as locks:
         for name, detail in _resources(scenario):
-            from filelock import FileLock, Timeout
-
             digest = hashlib.sha256(repr((name, detail)).encode()).hexdigest()[:16]
-            path = Path(tempfile.gettempdir(), f"svmpc-{digest}.lock")
             try:
-                locks.enter_context(FileLock(path, timeout=0, mode=0o666))  # for every user
-            except Timeout:
+                locks.enter_context(_lock(f"svmpc-{digest}"))
+            except TimeoutError:
                 raise busy(name) from None
+        yield
+
+
+def _lock(key: str) -> AbstractContextManager[object]:
+    """The same for every user and service. To enter one that is taken raises `TimeoutError`.
+
+    On Linux a service may have a /tmp of its own, but it shares the names of abstract sockets.
+    """
+    if sys.platform == "linux":
+        return _abstract_socket(key)
+    from filelock import FileLock
+
+    folder = os.environ["PROGRAMDATA"] if sys.platform == "win32" else "/tmp"
+    return FileLock(Path(folder, f"{key}.lock"), timeout=0, mode=0o666)
+
+
+@contextmanager
+def _abstract_socket(key: str) -> Iterator[None]:
+    with socket.socket(socket.AF_UNIX) as holder:  # it never listens
+        try:
+            holder.bind(f"\0{key}")
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            raise TimeoutError from None
         yield
 
 
@@ -47,10 +71,11 @@ def _resources(scenario: Scenario) -> list[tuple[str, object]]:
         return [(name, sorted(table.options.items()))]
     if isinstance(table, Modbus) and (host := table.host):  # separate loops may share a PLC
         host = _resolved(host)
-        written = [(x.register.table, x.register.address) for x in scenario.inputs if x.register]
+        written = [register_of(x.register, table.word_order) for x in scenario.inputs if x.register]
         return [
-            (f"register {address} of {host}:{table.port}", (table.device_id, bank))
-            for bank, address in written
+            (f"register {address} of {host}:{table.port}", (table.device_id, each.table))
+            for each in written
+            for address in each.addresses
         ]
     if isinstance(table, Opcua):
         url = urlsplit(table.url)

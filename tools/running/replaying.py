@@ -21,6 +21,8 @@ from ..recording import arrivals
 from ..recording.run_folder import COMMANDS, CONTROLLER, MODELS, StoredRun
 from .wiring import pass_on
 
+ROUNDING = 1e-9  # of an input's span
+
 
 class Difference(NamedTuple):
     sample: int  # its row in samples.csv, counted from 0
@@ -31,7 +33,7 @@ class Difference(NamedTuple):
 
 
 class Replay(NamedTuple):
-    identical: bool
+    identical: bool  # but for rounding, if another version made the run
     samples: int  # that were confirmed
     commands: int  # of the operator, that were carried out
     difference: Difference | None
@@ -51,6 +53,9 @@ class _Recording(Device):
         self._run, self._layout, self._until = run, run.scenario.layout, until
         self.confirmed, self.time = 0, 0.0
         self.difference: Difference | None = None
+        self.rounded = 0  # samples, whose commands differed by no more than this:
+        spans = np.array([each.max - each.min for each in run.scenario.inputs])
+        self._rounding = ROUNDING * spans if run.origin.controller != CONTROLLER else 0.0
 
     def ticks(self) -> Iterator[Tick]:
         layout, period, expected = self._layout, self._run.scenario.period, 0
@@ -80,10 +85,12 @@ class _Recording(Device):
 
     def write(self, u: Array, timeout: float) -> Array | None:
         if u.tobytes() != self._u.tobytes():
-            i = int(np.flatnonzero(u.view("u8") != self._u.view("u8"))[0])
-            name, then, now = self._layout.inputs[i], float(self._u[i]), float(u[i])
-            self.difference = Difference(self.confirmed, self.time, name, then, now)
-            raise _Over(f"{name} was {then!r}, and is now {now!r}")
+            differs = u.view("u8") != self._u.view("u8")
+            for i in np.flatnonzero(differs & ~(abs(u - self._u) < self._rounding)).tolist():
+                name, then, now = self._layout.inputs[i], float(self._u[i]), float(u[i])
+                self.difference = Difference(self.confirmed, self.time, name, then, now)
+                raise _Over(f"{name} was {then!r}, and is now {now!r}")
+            self.rounded += 1
         self.confirmed += 1
         return None if all(map(math.isnan, self._applied.tolist())) else self._applied
 
@@ -142,7 +149,8 @@ def replay(
     cause = str(outcome.error) if over else _shortfall(stored, outcome, count, until)
     require(count or cause, where, "has no samples to replay")
     if not cause:
-        message = f"All {count:,} samples gave the same commands, bit for bit"
+        how = f"but for rounding in {recording.rounded:,}" if recording.rounded else "bit for bit"
+        message = f"All {count:,} samples gave the same commands, {how}"
     elif difference or (not over and outcome.reason != "done"):
         if not difference:
             difference = Difference(count, _time_of(stored, count), None, None, None)

@@ -181,7 +181,8 @@ def _check_controller(scenario: Scenario) -> None:
     heeded = table.mode == "automatic" or not (own or (table.kind, table.mode) == ("pid", "manual"))
     heeded &= table.learns or not scenario.listens
     require(heeded, "controller.mode", f"{table.mode} is for svm-mpc and classic")
-    require(table.learn or table.model, "controller.learn", "false needs a model to run")
+    frozen = table.learns and not table.learn
+    require(table.model or not frozen, "controller.learn", "false needs a model to run")
     require(table.learn or table.kind != "classic", "controller.learn", "classic always learns")
     blind = table.kind == "classic" and scenario.disturbances
     require(not blind, "disturbances", "classic cannot feed them forward")

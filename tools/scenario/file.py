@@ -52,6 +52,7 @@ _CHOICES = {
     ".table": "holding, input, coil or discrete",
     ".word_order": "big or little",
 }
+_OTHER_KEYS = {*Scenario.__struct_encode_fields__, "devices"} - {"checks", "require"}
 _ONE_SIDED = ("trip", "soft_limits")  # keys that may hold inf
 
 
@@ -74,13 +75,14 @@ def with_checks_of(source: Source, scenario: Scenario) -> Scenario:
     """With the `[[checks]]` and `[require]` of another file, which needs no other keys."""
     with _reading(source):
         tables = _tables(source)
-        stated = msgspec.convert(tables, _Requirements)
-        require(stated.checks or stated.require != Require(), "checks", "there are none")
+        stated = msgspec.convert({k: tables[k] for k in tables.keys() - _OTHER_KEYS}, _Requirements)
         check_requirements(made := replace(scenario, checks=stated.checks, require=stated.require))
+        applies = made.own_checks or stated.require != Require()
+        require(applies, "checks", f"there are none{" for that run's device" * bool(made.checks)}")
         return made
 
 
-class _Requirements(msgspec.Struct):
+class _Requirements(msgspec.Struct, forbid_unknown_fields=True):
     checks: list[Check] = []
     require: Require = msgspec.field(default_factory=Require)
 

@@ -51,9 +51,13 @@ def cases_of(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> list[C
     """Failures that `min_pass` allows are excused, so that CI agrees with the exit status."""
     excused = not summary["exit_status"]
     return [
-        Case(f"row {i}: {plan.describe(i)}", row["passed"], row["message"], excused)
-        for i, row in enumerate(rows)
+        Case(f"row {i}: {plan.describe(i)}", x["passed"], x["message"], excused, _seconds(plan, x))
+        for i, x in enumerate(rows)
     ]
+
+
+def _seconds(plan: Plan, row: Row) -> float:
+    return (row["samples"] or 0) * row.get("period", plan.scenario["period"])
 
 
 def print_sweep(plan: Plan, rows: Sequence[Row], summary: dict[str, Any]) -> None:
