@@ -22,7 +22,7 @@ from .figure import Figure
 from .lives_pi import Pi
 from .lives_world import LEARNING, SETTLED, draw_life, late_errors, live
 
-SEEDS = range(500_000, 501_000)
+SEEDS = range(900_000, 901_000)
 SEVERAL = range(600_000, 600_300)  # the seeds of lives with two or three troubles
 SHOWN = 5  # of the worst lives
 PICTURES = Path("build/lives")
