@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -88,9 +87,14 @@ class StoredRun:
     @cached_property
     def summary(self) -> dict[str, Any] | None:
         """None if the run was killed before it was all written, or is still going on."""
-        with suppress(FileNotFoundError, ScenarioError):
-            return self._json("summary.json", dict)
-        return None
+        file = self.folder / "summary.json"
+        try:
+            return self._json(file.name, dict) if file.exists() else None
+        except ScenarioError:
+            text = file.read_bytes()
+            if text[:1] in b"{" and b"\n}" not in text:  # the start of what svmpc writes
+                return None
+            raise
 
     def chunks(self) -> Iterator[csv_file.Columns]:
         return csv_file.chunks(self.scenario.layout, self.samples, self.origin.version)
